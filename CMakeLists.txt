@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.25)
+project(TwinVM VERSION 0.1.0 LANGUAGES C CXX ASM)
+
+option(TWINVM_WERROR "Treat compiler warnings as errors" OFF)
+set(TWINVM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Libraries.cmake)
+include(cmake/Modules.cmake)
+
+add_subdirectory(vmm)
+
+find_package(GTest)
+if(GTest_FOUND)
+  enable_testing()
+  add_subdirectory(tests)
+else()
+  message(STATUS "GoogleTest is not installed, so the tests are left out")
+endif()

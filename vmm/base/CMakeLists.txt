@@ -1,0 +1,1 @@
+twinvm_module(base fmt::fmt cereal::cereal PkgConfig::xxhash Threads::Threads)

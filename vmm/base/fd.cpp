@@ -1,0 +1,36 @@
+#include "base/fd.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/error.h"
+
+namespace twinvm {
+
+Fd open_file(const std::filesystem::path& path, int flags, mode_t mode) {
+  return Fd{checked(::open(path.c_str(), flags | O_CLOEXEC, mode), path.native())};
+}
+
+Bytes read_file(const std::filesystem::path& path) {
+  const Fd file = open_file(path, O_RDONLY);
+  Bytes contents;
+  std::array<std::uint8_t, 64 * kKiB> block;
+  for (;;) {
+    const ssize_t count = ::read(file.get(), block.data(), block.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (checked(count, path.native()) == 0) return contents;
+    contents.insert(contents.end(), block.begin(), block.begin() + count);
+  }
+}
+
+void write_all(int fd, ByteView bytes, std::string_view what) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(fd, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    bytes = bytes.subspan(checked(count, what));
+  }
+}
+
+}  // namespace twinvm

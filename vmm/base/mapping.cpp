@@ -1,0 +1,37 @@
+#include "base/mapping.h"
+
+#include <sys/mman.h>
+
+#include "base/address.h"
+#include "base/error.h"
+
+namespace twinvm {
+namespace {
+
+ByteSpan map(std::size_t size, int flags, int fd) {
+  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+  if (start == MAP_FAILED) fail_errno(fmt::format("cannot map {} KiB of memory", size / kKiB));
+  return {static_cast<std::uint8_t*>(start), size};
+}
+
+void unmap(ByteSpan bytes) {
+  if (!bytes.empty()) ::munmap(bytes.data(), bytes.size());
+}
+
+}  // namespace
+
+Mapping Mapping::anonymous(std::size_t size) {
+  size = round_up(size, kPageSize);
+  const ByteSpan wide = map(size + kHugePageSize, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+  const auto start = reinterpret_cast<std::uintptr_t>(wide.data());
+  const std::size_t skip = round_up(start, kHugePageSize) - start;
+  unmap(wide.first(skip));
+  unmap(wide.subspan(skip + size));
+  return Mapping{wide.subspan(skip, size)};
+}
+
+Mapping Mapping::shared(int fd, std::size_t size) { return Mapping{map(size, MAP_SHARED, fd)}; }
+
+Mapping::~Mapping() { unmap(bytes_); }
+
+}  // namespace twinvm

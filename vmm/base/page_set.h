@@ -1,0 +1,54 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/address.h"
+
+namespace twinvm {
+
+/// A set of pages as a bitmap, laid out like KVM's dirty log. It grows as needed.
+class PageSet {
+ public:
+  static constexpr std::size_t kWordBits = 64;
+
+  void insert(PageNumber page) { words(page, 1)[0] |= bit(page); }
+  void erase(PageNumber page) { words(page, 1)[0] &= ~bit(page); }
+  void clear() { std::ranges::fill(words_, 0); }
+
+  bool contains(PageNumber page) const {
+    return page / kWordBits < words_.size() && (words_[page / kWordBits] & bit(page)) != 0;
+  }
+
+  PageSet& operator|=(const PageSet& other) {
+    words_.resize(std::max(words_.size(), other.words_.size()));
+    for (std::size_t i = 0; i < other.words_.size(); ++i) words_[i] |= other.words_[i];
+    return *this;
+  }
+
+  /// Visits the pages in ascending order.
+  void for_each(auto&& visit) const {
+    for (std::size_t i = 0; i < words_.size(); ++i) {
+      for (std::uint64_t word = words_[i]; word != 0; word &= word - 1) {
+        visit(PageNumber{i * kWordBits + std::countr_zero(word)});
+      }
+    }
+  }
+
+  /// The words that hold `count` pages from `first` on.
+  std::span<std::uint64_t> words(PageNumber first, std::size_t count) {
+    const std::size_t end = round_up(first + count, kWordBits) / kWordBits;
+    if (words_.size() < end) words_.resize(end);
+    return std::span{words_}.first(end).subspan(first / kWordBits);
+  }
+
+ private:
+  static constexpr std::uint64_t bit(PageNumber page) { return 1ULL << page % kWordBits; }
+
+  std::vector<std::uint64_t> words_;
+};
+
+}  // namespace twinvm

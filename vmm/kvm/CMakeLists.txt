@@ -1,0 +1,1 @@
+twinvm_module(kvm twinvm_base)

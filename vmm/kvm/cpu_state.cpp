@@ -1,0 +1,91 @@
+#include "kvm/cpu_state.h"
+
+#include <asm/processor-flags.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "kvm/registers.h"
+
+namespace twinvm::kvm {
+namespace {
+
+/// Clears what the processor keeps at its own discretion.
+VectorState comparable(VectorState state) {
+  state.x87_opcode = 0;
+  state.x87_instruction = state.x87_operand = 0;
+  state.mxcsr_mask = 0;
+  state.reserved = {};
+  state.in_use = 0;
+  return state;
+}
+
+/// Clears the leftovers of events that have been delivered.
+kvm_vcpu_events comparable(const kvm_vcpu_events& events) {
+  kvm_vcpu_events kept{};
+  if (events.exception.injected != 0 || events.exception.pending != 0) {
+    kept.exception = events.exception;
+  }
+  if (events.interrupt.injected != 0) kept.interrupt = events.interrupt;
+  kept.interrupt.shadow = events.interrupt.shadow;
+  kept.nmi = events.nmi;
+  return kept;
+}
+
+struct Part {
+  std::string_view name;
+  Bytes bytes;
+};
+
+std::array<Part, 7> comparable_parts(const CpuState& state) {
+  Bytes msrs;
+  for (const auto& [index, value] : state.msrs) {
+    std::ranges::copy(bytes_of(value), std::back_inserter(msrs));
+  }
+  return {{{"a general register", copy_of(bytes_of(kvm::comparable(state.regs)))},
+           {"a segment or control register", copy_of(bytes_of(state.special))},
+           {"a vector or x87 register", copy_of(bytes_of(comparable(state.vector)))},
+           {"xcr0", copy_of(bytes_of(state.xcr0))},
+           {"a pending event", copy_of(bytes_of(comparable(state.events)))},
+           {"a debug register", copy_of(bytes_of(state.debug))},
+           {"a model-specific register", msrs}}};
+}
+
+}  // namespace
+
+Checksum CpuState::checksum() const {
+  Checksum sum = 0;
+  for (const Part& part : comparable_parts(*this)) sum = twinvm::checksum(part.bytes, sum);
+  return sum;
+}
+
+kvm_regs comparable(kvm_regs regs) {
+  regs.rflags &= ~X86_EFLAGS_RF;
+  return regs;
+}
+
+std::string difference(const kvm_regs& a, const kvm_regs& b) {
+  const kvm_regs first = comparable(a);
+  const kvm_regs second = comparable(b);
+  for (const auto& [name, field] : kRegisters) {
+    if (first.*field != second.*field) {
+      return fmt::format("{} ({:#x} against {:#x})", name, first.*field, second.*field);
+    }
+  }
+  return {};
+}
+
+std::string difference(const CpuState& a, const CpuState& b) {
+  if (std::string name = difference(a.regs, b.regs); !name.empty()) return name;
+  const auto first = comparable_parts(a);
+  const auto second = comparable_parts(b);
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    const auto [here, there] = std::ranges::mismatch(first[i].bytes, second[i].bytes);
+    if (here != first[i].bytes.end() || there != second[i].bytes.end()) {
+      return fmt::format("{} (at byte {})", first[i].name, here - first[i].bytes.begin());
+    }
+  }
+  return {};
+}
+
+}  // namespace twinvm::kvm

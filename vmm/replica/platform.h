@@ -1,0 +1,94 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "kvm/exit.h"
+#include "replica/hardware.h"
+#include "world/world.h"
+
+namespace twinvm {
+
+/// How a guest ended.
+struct Outcome {
+  int exit_status = 0;
+  std::string message;  ///< For the user, if there is something to explain.
+
+  void serialize(auto& archive) { archive(exit_status, message); }
+};
+
+/// Two MiB of virtual addresses at which the probe's page table can stand, near some code.
+struct ProbeWindow {
+  VirtualAddress base;
+  /// An empty page-directory entry that the engine fills for the moment. Without one, the platform
+  /// keeps the window mapped, and no instruction there can fault without an exit.
+  std::optional<PhysicalAddress> borrowed_entry;
+
+  void serialize(auto& archive) { archive(base, borrowed_entry); }
+};
+
+/// The code that serves one replica's exits: system calls for a program, devices for a kernel.
+///
+/// A platform is a deterministic function of its state, its Hardware and the World's replies. It
+/// makes no host call, and it does not know the mode. Its replica may be the faulty one, so nothing
+/// that it reads from the guest can be trusted.
+///
+/// Calls never overlap, but other processors may be running. So a call touches the registers of the
+/// processor that it is given and of no other.
+class Platform {
+ public:
+  virtual ~Platform() = default;
+
+  /// Puts the guest into RAM and sets up the processors. Only the first replica loads: any other
+  /// starts from a copy.
+  virtual void load() = 0;
+
+  virtual void handle(unsigned cpu, const kvm::Exit& exit) = 0;
+
+  /// Takes in time, OutsideEvents and ready handles. Called at some point after `wakeup` is due,
+  /// and sometimes when it is not. Touches no processor.
+  virtual void attend() = 0;
+  virtual Wakeup wakeup() const = 0;
+
+  /// Delivers whatever waits for a stopped processor and it can take now: an interrupt, a signal, a
+  /// thread. Returns whether it has anything to run. The processor may have stopped anywhere.
+  virtual bool prepare(unsigned cpu) = 0;
+
+  /// Whether `prepare` has something for this processor, now or once it can take it. The engine
+  /// then wakes or stops it.
+  virtual bool has_pending(unsigned cpu) const = 0;
+
+  /// Whether the processor has anything to run as things stand.
+  virtual bool busy(unsigned cpu) const = 0;
+
+  /// Set once the guest has ended.
+  virtual const std::optional<Outcome>& outcome() const = 0;
+
+  /// All state outside Hardware. `restore` also adds the banks of RAM that the state uses.
+  virtual Bytes save() const = 0;
+  virtual void restore(ByteView state) = 0;
+
+  /// The engine has replaced these pages with all processors stopped. Drops the translations that
+  /// could be stale because of it.
+  virtual void pages_replaced(std::span<const PageNumber> pages) = 0;
+
+  /// A window within 2 GiB of `site`, or nothing if a rendezvous cannot be there.
+  virtual std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const = 0;
+};
+
+/// What to run: makes the platform of each replica.
+class Guest {
+ public:
+  virtual ~Guest() = default;
+
+  virtual Shape shape() const = 0;
+  virtual std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) = 0;
+
+  /// Where a symbol is in the guest that runs on `platform`, one of this Guest's own.
+  virtual std::optional<VirtualAddress> locate(const Platform& platform,
+                                               std::string_view symbol) = 0;
+};
+
+}  // namespace twinvm

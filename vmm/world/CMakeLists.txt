@@ -1,0 +1,1 @@
+twinvm_module(world twinvm_base)

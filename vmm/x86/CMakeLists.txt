@@ -1,0 +1,1 @@
+twinvm_module(x86 twinvm_kvm PkgConfig::capstone)

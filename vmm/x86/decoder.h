@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/address.h"
+
+struct cs_insn;
+
+namespace twinvm::x86 {
+
+constexpr std::size_t kLongestInstruction = 15;
+
+/// Where control goes after an instruction.
+enum class Flow {
+  next,      ///< To the following instruction.
+  branch,    ///< To `target` or to the following instruction.
+  jump,      ///< To `target`.
+  call,      ///< To `target`, and perhaps back.
+  computed,  ///< A return, or a jump through a register or memory.
+  unknown,   ///< An indirect call, a system call, a trap or a privileged instruction.
+};
+
+struct Instruction {
+  VirtualAddress address;
+  std::uint8_t size = 0;
+  std::array<std::uint8_t, kLongestInstruction> encoding{};
+  Flow flow = Flow::next;
+  VirtualAddress target;
+  /// Where in the encoding the RIP-relative displacement is, or 0.
+  std::uint8_t displacement_offset = 0;
+  /// For a REP string instruction, the bytes that it handles in one turn. Otherwise 0.
+  std::uint8_t repeat_width = 0;
+  bool touches_memory = false;
+  /// Whether Emitter::relocate can make it do the same from another address.
+  bool relocatable = false;
+
+  ByteView bytes() const { return ByteView{encoding}.first(size); }
+  VirtualAddress end() const { return address + size; }
+};
+
+/// Decodes 64-bit code with Capstone. One thread at a time.
+class Decoder {
+ public:
+  Decoder();
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder();
+
+  /// The instruction at the start of `code`, if Capstone knows it.
+  std::optional<Instruction> decode(ByteView code, VirtualAddress address);
+
+  /// The same in Intel syntax, or "(unknown)".
+  std::string disassemble(ByteView code, VirtualAddress address);
+
+ private:
+  bool read(ByteView code, VirtualAddress address);
+
+  std::size_t handle_ = 0;
+  cs_insn* instruction_ = nullptr;
+};
+
+}  // namespace twinvm::x86
