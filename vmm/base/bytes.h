@@ -56,6 +56,19 @@ T load(ByteView bytes, std::size_t offset = 0) {
   return value;
 }
 
+/// Every whole T in a buffer.
+template <Plain T>
+std::vector<T> load_all(ByteView bytes) {
+  std::vector<T> values(bytes.size() / sizeof(T));
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = load<T>(bytes, i * sizeof(T));
+  return values;
+}
+
+template <Plain T>
+Bytes copy_all(const std::vector<T>& values) {
+  return copy_of({reinterpret_cast<const std::uint8_t*>(values.data()), values.size() * sizeof(T)});
+}
+
 /// Writes a T at any alignment. Throws std::out_of_range if it does not fit.
 template <Plain T>
 void store(ByteSpan bytes, std::size_t offset, const T& value) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cerrno>
 #include <cstdint>
 #include <string>
 
@@ -14,19 +15,31 @@ enum class Handle : std::int64_t { none = -1, standard_input, standard_output, s
 /// What a platform can ask of the World. Each line gives the request's fields, then the reply's.
 /// A negative result is an errno. No request blocks on a peer: one that would is EAGAIN, and the
 /// platform names the handle in its Wakeup.
+///
+/// A path starts at `handle`, or at TwinVM's working directory if that is `none`. An empty path
+/// means the handle itself. A "place" is a handle, a path, and AT_ flags as the first argument.
 enum class Op : std::uint8_t {
+  // ---- Without a handle
+
   /// args: a clock id → result: nanoseconds.
   clock,
   /// args: a size → data.
   random,
   /// → data: the OutsideEvents since the last call.
   take_events,
-  /// handle: a directory, path, args: open's flags and mode → result: a new Handle.
+  /// → result: the umask, data: the InheritedDescriptors.
+  inheritance,
+  /// data: PollEntries → data: the same, with the events that are ready.
+  poll,
+  /// → result: a new Handle, to an empty file that has no name.
+  create_anonymous,
+
+  // ---- On a handle
+
+  /// handle, path, args: open's flags and mode, a umask → result: a new Handle, data: its mode_t.
   open,
   /// handle.
   close,
-  /// handle, path, args: fstatat's flags → data: a struct stat.
-  stat,
   /// handle, args: a size → result: the count, data. One packet, if the handle carries packets.
   read,
   /// handle, data → result: the count.
@@ -35,9 +48,73 @@ enum class Op : std::uint8_t {
   read_at,
   /// handle, data, args: an offset → result: the count.
   write_at,
+  /// handle, args: lseek's offset and whence → result: the new offset.
+  seek,
+  /// handle, args: a size → result: the count, data: records as from getdents64.
+  list,
   /// handle, args: 1 for data only.
   sync,
+  /// handle, args: a length.
+  truncate,
+  /// handle, args: fallocate's mode, offset and length.
+  allocate,
+  /// handle, args: 1 to turn O_APPEND on, or 0.
+  set_append,
+  /// handle, args: flock's operation.
+  lock_file,
+  /// handle, args: one of fcntl's locking commands, data: a struct flock → data: the same.
+  lock_range,
+  /// handle, args: an ioctl from ioctls.h that only looks → data.
+  inspect,
+  /// handle, args: any other ioctl from ioctls.h and its integer argument, data.
+  control,
+
+  // ---- On a place
+
+  /// → data: a struct stat.
+  stat,
+  /// args: then statx's mask → data: a struct statx.
+  extended_stat,
+  /// → data: a struct statfs.
+  stat_file_system,
+  /// args: then access's mode.
+  access,
+  /// → data: the target.
+  read_link,
+  /// → data: what a link in /proc/self/fd would say.
+  path_of,
+  /// args: then a mode.
+  change_mode,
+  /// args: then a user and a group.
+  change_owner,
+  /// data: utimensat's two timespecs.
+  change_times,
+  /// name → data.
+  get_attribute,
+  /// → data: names, each ending in a NUL.
+  list_attributes,
+  /// name, data, args: then setxattr's flags.
+  set_attribute,
+  /// name.
+  remove_attribute,
+
+  // ---- On the directory entry that handle and path name
+
+  /// args: a mode that includes the type (directory, FIFO or regular), and a umask.
+  make_node,
+  /// name: the target.
+  make_symlink,
+  /// args: unlinkat's flags.
+  remove,
+  /// new_handle and name: the new entry, args: renameat2's flags.
+  rename,
+  /// As rename, but handle and path are a place.
+  link,
 };
+
+/// The result for a path that leads into /proc/self, which only the platform can describe. The
+/// reply's data is the rest of the path.
+constexpr std::int64_t kLeadsToSelf = -EREMOTE;
 
 /// The most data that one request or reply may carry. It bounds the log.
 constexpr std::size_t kLargestTransfer = 1 * kMiB;
@@ -48,9 +125,11 @@ struct Request {
   std::array<std::int64_t, 4> args{};
   std::string path;
   Bytes data;
+  Handle new_handle = Handle::none;
+  std::string name;
 
   bool operator==(const Request&) const = default;
-  void serialize(auto& archive) { archive(op, handle, args, path, data); }
+  void serialize(auto& archive) { archive(op, handle, args, path, data, new_handle, name); }
 };
 
 struct Reply {
@@ -59,6 +138,19 @@ struct Reply {
 
   bool operator==(const Reply&) const = default;
   void serialize(auto& archive) { archive(result, data); }
+};
+
+/// A descriptor that TwinVM was started with.
+struct InheritedDescriptor {
+  Handle handle = Handle::none;
+  std::int32_t number = 0;
+  std::int32_t flags = 0;  ///< As from F_GETFL.
+  std::uint64_t mode = 0;  ///< As from stat.
+};
+
+struct PollEntry {
+  Handle handle = Handle::none;
+  std::int64_t events = 0;
 };
 
 /// Something that happened to the guest without its asking.
