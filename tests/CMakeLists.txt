@@ -6,9 +6,25 @@ file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC ${modules} GTest::gmock GTest::gtest)
+target_link_libraries(test_support PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(support/product.cpp PROPERTIES COMPILE_DEFINITIONS
+  "TWINVM_BUILD_DIR=\"${PROJECT_BINARY_DIR}\";TWINVM_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 
 # Unit tests need no KVM.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE test_support rapidcheck GTest::gtest_main)
 gtest_discover_tests(unit_tests PROPERTIES LABELS unit DISCOVERY_MODE PRE_TEST)
+
+# System tests need KVM or the twinvm binary. scripts/test says which suites run where and when.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS system/*.cpp)
+if(sources)
+  add_executable(system_tests ${sources})
+  target_link_libraries(system_tests PRIVATE test_support GTest::gtest_main)
+  add_dependencies(system_tests guest_tests)
+  if(TARGET twinvm)
+    add_dependencies(system_tests twinvm)
+  endif()
+  gtest_discover_tests(system_tests TEST_FILTER "-Long*:*/Long*"
+    PROPERTIES LABELS system DISCOVERY_MODE PRE_TEST)
+endif()
