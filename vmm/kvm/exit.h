@@ -26,6 +26,13 @@ struct MemoryAccess {
   ByteSpan data;
 };
 
+/// RDMSR or WRMSR, in a machine that diverts them. `data` holds the 64-bit value.
+struct MsrAccess {
+  std::uint32_t index = 0;
+  bool write = false;
+  ByteSpan data;
+};
+
 struct Halt {};
 
 /// The processor cannot go on: a triple fault, or code that KVM cannot run.
@@ -36,6 +43,6 @@ struct Crash {
 /// The host stopped it, at an arbitrary point. Platforms never see this.
 struct Kicked {};
 
-using Exit = std::variant<PortAccess, MemoryAccess, Halt, Crash, Kicked>;
+using Exit = std::variant<PortAccess, MemoryAccess, MsrAccess, Halt, Crash, Kicked>;
 
 }  // namespace twinvm::kvm

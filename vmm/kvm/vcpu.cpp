@@ -70,6 +70,11 @@ Exit Vcpu::decode_exit() {
       unfinished_ = true;
       return MemoryAccess{PhysicalAddress{run.mmio.phys_addr}, run.mmio.is_write != 0,
                           ByteSpan{run.mmio.data, run.mmio.len}};
+    case KVM_EXIT_X86_RDMSR:
+    case KVM_EXIT_X86_WRMSR:
+      unfinished_ = true;
+      return MsrAccess{run.msr.index, run.exit_reason == KVM_EXIT_X86_WRMSR,
+                       writable_bytes_of(run.msr.data)};
     case KVM_EXIT_HLT: return Halt{};
     case KVM_EXIT_INTR:
     case KVM_EXIT_SET_TPR:
@@ -111,6 +116,8 @@ void Vcpu::interrupt(std::uint8_t vector) {
   TWINVM_IOCTL(fd_, KVM_INTERRUPT, &request);
   TWINVM_IOCTL(fd_, KVM_GET_SREGS, &shared().s.regs.sregs);  // They list the queued interrupt.
 }
+
+void Vcpu::raise_nmi() { TWINVM_IOCTL(fd_, KVM_NMI, 0); }
 
 void Vcpu::flush_tlb() {
   settle();

@@ -43,6 +43,7 @@ class Vcpu {
   /// Whether an interrupt can be delivered before the next instruction. Settles.
   bool interruptible();
   void interrupt(std::uint8_t vector);
+  void raise_nmi();
 
   /// Makes run() return Kicked as soon as the guest can take an interrupt. That point is not
   /// repeatable, so it is of no use to a replica that must be deterministic.

@@ -33,6 +33,10 @@ class Vm {
   /// Cleans the pages in `bitmap`, so that the next write to each is logged again.
   void protect(const Slot& slot, std::span<std::uint64_t> bitmap);
 
+  /// Makes RDMSR and WRMSR exit, except for the registers that a CpuState holds. Otherwise KVM
+  /// answers from clocks, and from state that no checkpoint covers.
+  void divert_msrs();
+
   const System& system() const { return system_; }
   const Fd& fd() const { return fd_; }
 

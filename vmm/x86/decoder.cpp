@@ -112,8 +112,9 @@ void describe_memory(const cs_insn& raw, Instruction& out) {
 
 }  // namespace
 
-Decoder::Decoder() {
-  if (const cs_err error = cs_open(CS_ARCH_X86, CS_MODE_64, &handle_); error != CS_ERR_OK) {
+Decoder::Decoder(CodeWidth width) {
+  const cs_mode mode = width == CodeWidth::bits64 ? CS_MODE_64 : CS_MODE_32;
+  if (const cs_err error = cs_open(CS_ARCH_X86, mode, &handle_); error != CS_ERR_OK) {
     fail("Capstone: {}", cs_strerror(error));
   }
   cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);

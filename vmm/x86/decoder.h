@@ -41,10 +41,13 @@ struct Instruction {
   VirtualAddress end() const { return address + size; }
 };
 
-/// Decodes 64-bit code with Capstone. One thread at a time.
+enum class CodeWidth { bits32, bits64 };
+
+/// Decodes with Capstone. One thread at a time.
 class Decoder {
  public:
-  Decoder();
+  Decoder() : Decoder(CodeWidth::bits64) {}
+  explicit Decoder(CodeWidth width);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder();
