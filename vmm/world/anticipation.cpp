@@ -1,0 +1,161 @@
+// What HostWorld does on a leader's word alone, and how it makes that good or takes it back.
+
+#include <fcntl.h>
+
+#include <cassert>
+
+#include "base/checksum.h"
+#include "base/error.h"
+#include "world/host_world.h"
+#include "world/operations.h"
+
+namespace twinvm {
+
+using namespace world;
+
+namespace {
+
+bool opens_without_effect(int flags) {
+  return (flags & O_PATH) != 0 || (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
+}
+
+std::int64_t seek(File& file, std::int64_t offset, int whence) {
+  return file.perform({.op = Op::seek, .args = {offset, whence}}).result;
+}
+
+Checksum checksum_of_write(const Request& request) {
+  return checksum(request.data, checksum(bytes_of(request.args)));
+}
+
+}  // namespace
+
+std::optional<Reply> HostWorld::anticipate(const Request& request) {
+  const Lock lock{mutex_};
+  std::optional<Anticipation> anticipation = try_early(request);
+  if (!anticipation) return std::nullopt;
+  Reply reply = std::move(anticipation->reply);
+  unconfirmed_.push_back(std::move(*anticipation));
+  return reply;
+}
+
+void HostWorld::confirm(const Request& request) {
+  const Lock lock{mutex_};
+  assert(!unconfirmed_.empty());
+  const Anticipation oldest = std::move(unconfirmed_.front());
+  unconfirmed_.pop_front();
+  if (!oldest.keep) return;
+  oldest.keep(request);
+  changed_.ring();
+}
+
+void HostWorld::retract() {
+  const Lock lock{mutex_};
+  for (; !unconfirmed_.empty(); unconfirmed_.pop_back()) {
+    if (unconfirmed_.back().undo) unconfirmed_.back().undo();
+  }
+  changed_.ring();
+}
+
+auto HostWorld::try_early(const Request& request) -> std::optional<Anticipation> {
+  const Traits traits = traits_of(request.op);
+  if (traits.nature == Nature::effect) return std::nullopt;
+  if (traits.subject == Subject::nothing) return try_on_nothing(request);
+  if (traits.subject == Subject::place) return try_on_place(request);
+  const ChannelPtr channel = handles_.find(request.handle);
+  if (!channel) return Anticipation{{-EBADF}};
+  if (request.op == Op::close) return try_close(channel, request.handle);
+  if (traits.nature == Nature::deferrable) return try_write(channel, request);
+  return try_on_handle(channel, request);
+}
+
+auto HostWorld::try_on_nothing(const Request& request) -> std::optional<Anticipation> {
+  Reply reply = perform_on_nothing(request);
+  if (request.op == Op::create_anonymous) return closed_on_retraction(std::move(reply));
+  if (request.op != Op::take_events) return Anticipation{std::move(reply)};
+  auto undo = [this, taken = load_all<OutsideEvent>(reply.data)] { events_.put_back(taken); };
+  return Anticipation{std::move(reply), std::move(undo)};
+}
+
+auto HostWorld::try_on_place(const Request& request) -> std::optional<Anticipation> {
+  const auto flags = static_cast<int>(request.args[0]);
+  if (request.op == Op::open && !opens_without_effect(flags)) return std::nullopt;
+  const Route route = handles_.route(request);
+  if (!route.target.file) return Anticipation{route.no_target()};
+  File& file = *route.target.file;
+
+  if (request.op != Op::open) {
+    if (S_ISREG(file.type()) && output_.owes(file)) return std::nullopt;
+    return Anticipation{file.perform(request)};
+  }
+  const bool inert =
+      S_ISDIR(file.type()) || (S_ISREG(file.type()) && !handles_.may_be_locked(file));
+  if (!inert && (flags & O_PATH) == 0) return std::nullopt;
+  return closed_on_retraction(handles_.open(route, request));
+}
+
+auto HostWorld::try_on_handle(const ChannelPtr& channel, const Request& request)
+    -> std::optional<Anticipation> {
+  if (channel->is(Stream::Kind::device)) return std::nullopt;
+  if (!channel->stream && output_.owes(*channel->file)) return std::nullopt;
+  if (traits_of(request.op).nature == Nature::query) {
+    return Anticipation{perform_on_handle(channel, request)};
+  }
+
+  if (request.op == Op::read && channel->stream) {
+    Bytes taken;
+    Anticipation anticipation{channel->read(request, &taken)};
+    if (anticipation.reply.result >= 0 && request.args[0] != 0) {
+      anticipation.undo = [channel, bytes = std::move(taken)] { channel->stream->put_back(bytes); };
+    }
+    return anticipation;
+  }
+
+  const std::int64_t offset = seek(*channel->file, 0, SEEK_CUR);
+  if (offset < 0 && request.op != Op::seek) return std::nullopt;
+  return Anticipation{channel->file->perform(request),
+                      [channel, offset] { seek(*channel->file, offset, SEEK_SET); }};
+}
+
+auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
+    -> std::optional<Anticipation> {
+  const std::size_t size = request.data.size();
+  const bool bad_offset =
+      request.op == Op::write_at && (channel->stream || !fits(request.args[0], size, INT64_MAX));
+  if (!channel->written || channel->failure != 0 || channel->is(Stream::Kind::device) ||
+      bad_offset || size == 0) {
+    return std::nullopt;
+  }
+  if (!output_.has_room()) {
+    const bool lossy = channel->device && channel->is(Stream::Kind::packets);
+    if (!channel->stream || lossy || !output_.owes(*channel->file)) return std::nullopt;
+    return Anticipation{{-EAGAIN}};
+  }
+
+  output_.promise(*channel, size);
+  auto undo = [this, channel, size] { output_.withdraw(*channel, size); };
+  // The bytes come from the follower and the checksum from the leader.
+  auto keep = [this, channel, sum = checksum_of_write(request)](const Request& confirmed) {
+    if (checksum_of_write(confirmed) != sum) {
+      throw Error(fmt::format("output to {} was damaged after it was compared", channel->name()),
+                  status::kUnrecovered);
+    }
+    output_.keep(channel, confirmed);
+  };
+  return Anticipation{{static_cast<std::int64_t>(size)}, std::move(undo), std::move(keep)};
+}
+
+auto HostWorld::try_close(const ChannelPtr& channel, Handle handle) -> std::optional<Anticipation> {
+  if (channel->written || channel->failure != 0) return std::nullopt;
+  channel->closing = true;
+  return Anticipation{{},
+                      [channel] { channel->closing = false; },
+                      [this, handle](const Request&) { handles_.close(handle); }};
+}
+
+auto HostWorld::closed_on_retraction(Reply opened) -> Anticipation {
+  if (opened.result < 0) return {std::move(opened)};
+  const Handle handle{opened.result};
+  return {std::move(opened), [this, handle] { handles_.close(handle); }};
+}
+
+}  // namespace twinvm

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "world/file.h"
+#include "world/stream.h"
+
+namespace twinvm::world {
+
+/// What a Handle names: a file, and what the World remembers of its use.
+struct Channel {
+  FilePtr file;
+  std::optional<Stream> stream;  ///< Unset for a file, disk or directory.
+  bool device = false;           ///< It stands behind one of a booted guest's devices.
+  int inherited_as = -1;         ///< The descriptor by which TwinVM got it.
+
+  bool written = false;  ///< A write has succeeded, so the next can be promised.
+  bool closing = false;  ///< Its closing has been promised.
+
+  int failure = 0;    ///< The errno of a promised write that was lost. It is never cleared.
+  bool told = false;  ///< A later write has reported that failure.
+
+  bool is(Stream::Kind kind) const { return stream && stream->kind() == kind; }
+
+  /// For the user.
+  std::string name() const;
+
+  /// Takes input. `taken` is for `put_back`: a packet may be longer than the reply.
+  Reply read(const Request& request, Bytes* taken = nullptr);
+
+  /// Serves write or write_at, as far as that is possible without blocking.
+  std::int64_t write(const Request& request);
+};
+
+using ChannelPtr = std::shared_ptr<Channel>;
+
+}  // namespace twinvm::world

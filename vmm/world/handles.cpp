@@ -1,0 +1,157 @@
+#include "world/handles.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "base/error.h"
+#include "world/inheritance.h"
+
+namespace twinvm::world {
+namespace {
+
+/// With this many handles open, the monitor's own descriptors could cost the guest some of its own.
+constexpr std::size_t kManyHandles = 64;
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) < 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+mode_t current_umask() {
+  const mode_t mask = ::umask(0);
+  ::umask(mask);
+  return mask;
+}
+
+bool creates(int flags) { return (flags & (O_CREAT | O_PATH)) == O_CREAT; }
+
+Last last_for(const Request& request) {
+  const auto flags = static_cast<int>(request.args[0]);
+  const bool keep = request.op == Op::open
+                        ? (flags & O_NOFOLLOW) != 0 || (creates(flags) && (flags & O_EXCL) != 0)
+                        : (flags & AT_SYMLINK_NOFOLLOW) != 0;
+  return keep ? Last::keep : Last::follow;
+}
+
+}  // namespace
+
+Handles::Handles(std::unique_ptr<FileSystem> file_system) : file_system_(std::move(file_system)) {
+  const std::vector<int> inherited = inherited_descriptors();
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0) plug_descriptor(fd);
+  }
+  const Found root = file_system_->root();
+  if (!root.file) fail("cannot open the root directory: {}", describe_errno(root.error));
+  root_ = root.file;
+  working_directory_ = file_system_->working_directory();
+  inherit(inherited);
+}
+
+void Handles::inherit(const std::vector<int>& descriptors) {
+  std::vector<InheritedDescriptor> list;
+  for (const int fd : descriptors) {
+    using enum FileSystem::Role;
+    const bool is_output = fd == STDOUT_FILENO || fd == STDERR_FILENO;
+    const Handle handle = fd <= STDERR_FILENO ? Handle{fd} : next_handle();
+    Fd copy{checked(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "cannot take over an inherited descriptor")};
+    Channel& channel = insert(
+        handle, file_system_->adopt(std::move(copy), is_output ? standard_output : inherited));
+    channel.inherited_as = fd;
+    list.push_back({handle, fd, ::fcntl(fd, F_GETFL), channel.file->status().st_mode});
+  }
+  inheritance_ = {current_umask(), copy_all(list)};
+}
+
+ChannelPtr Handles::find(Handle handle) const {
+  const auto found = channels_.find(handle);
+  return found == channels_.end() || found->second->closing ? nullptr : found->second;
+}
+
+Handle Handles::adopt(Fd fd) {
+  const Handle handle = next_handle();
+  insert(handle, file_system_->adopt(std::move(fd), FileSystem::Role::device)).device = true;
+  return handle;
+}
+
+Reply Handles::create_anonymous() { return opened(file_system_->create_anonymous()); }
+
+std::int64_t Handles::close(Handle handle) {
+  const ChannelPtr channel = std::move(channels_.extract(handle).mapped());
+  // Standard error stays, for TwinVM's own messages.
+  if (channel->inherited_as >= 0 && channel->inherited_as != STDERR_FILENO) {
+    plug_descriptor(channel->inherited_as);
+  }
+  if (channel->failure != 0) return -channel->failure;
+  const bool may_fail = channel->written && !channel->stream;
+  return may_fail ? channel->file->perform({.op = Op::close}).result : 0;
+}
+
+Route Handles::route(const Request& request) const {
+  return route(request.handle, request.path, last_for(request));
+}
+
+Route Handles::route(Handle start, const std::string& path, Last last) const {
+  if (start == Handle::none) return walk(root_, working_directory_, path, last);
+  const ChannelPtr channel = find(start);
+  return walk(root_, channel ? Found{channel->file} : Found{.error = EBADF}, path, last);
+}
+
+Reply Handles::open(const Route& route, const Request& request) {
+  if (route.failure) return *route.failure;
+  const auto flags = static_cast<int>(request.args[0]);
+  const auto mode = static_cast<mode_t>(request.args[1] & ALLPERMS);
+  const auto umask = static_cast<mode_t>(request.args[2] & ACCESSPERMS);
+  const FilePtr& target = route.target.file;
+
+  Found found = route.target;
+  if (creates(flags) && route.directory) {
+    if (route.name.ends_with('/')) return {-EISDIR};
+    found = route.directory->create(route.name, flags, mode, umask);
+  } else if (target) {
+    if ((flags & O_DIRECTORY) != 0 && !S_ISDIR(target->type())) return {-ENOTDIR};
+    if ((flags & O_PATH) == 0 && S_ISLNK(target->type())) return {-ELOOP};
+    found = target->open(flags, mode, umask);
+  }
+  // Nobody reads this FIFO yet, and the guest would wait until somebody does.
+  if (found.error == ENXIO && target && S_ISFIFO(target->type()) && (flags & O_NONBLOCK) == 0) {
+    return {-EAGAIN};
+  }
+  return opened(found);
+}
+
+Reply Handles::change_entry(const Request& request) {
+  const bool links = request.op == Op::link;
+  const Route from = links ? route(request) : route(request.handle, request.path, Last::entry);
+  if (from.failure || (links && !from.target.file)) return from.no_target();
+  if (!links && request.op != Op::rename) return {from.directory->change_entry(from.name, request)};
+
+  const Route to = route(request.new_handle, request.name, Last::entry);
+  if (to.failure) return {to.failure->result == kLeadsToSelf ? -EXDEV : to.failure->result};
+  if (links) return {to.directory->link(*from.target.file, to.name)};
+  const auto flags = static_cast<unsigned>(request.args[0]);
+  return {from.directory->rename(from.name, *to.directory, to.name, flags)};
+}
+
+Channel& Handles::insert(Handle handle, FilePtr file) {
+  if (channels_.size() == kManyHandles) raise_descriptor_limit();
+  const auto channel = std::make_shared<Channel>();
+  const mode_t type = file->type();
+  const bool storage = S_ISREG(type) || S_ISDIR(type) || S_ISBLK(type) || S_ISLNK(type);
+  if (!storage && file->descriptor() >= 0) channel->stream.emplace(*file);
+  channel->file = std::move(file);
+  channels_[handle] = channel;
+  return *channel;
+}
+
+Handle Handles::next_handle() { return last_ = Handle{static_cast<std::int64_t>(last_) + 1}; }
+
+Reply Handles::opened(const Found& found) {
+  if (!found.file) return {-found.error};
+  const Handle handle = next_handle();
+  insert(handle, found.file);
+  return {static_cast<std::int64_t>(handle), copy_of(bytes_of(found.file->status().st_mode))};
+}
+
+}  // namespace twinvm::world

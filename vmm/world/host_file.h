@@ -1,0 +1,43 @@
+#pragma once
+
+#include "world/file.h"
+
+namespace twinvm::world {
+
+/// A path by which this process reaches whatever one of its descriptors refers to.
+std::string path_to_descriptor(int fd);
+
+/// A file of the host's.
+class HostFile : public File {
+ public:
+  explicit HostFile(Fd fd);
+
+  int descriptor() const override { return fd_.get(); }
+  Reply perform(const Request& request) override;
+  Found open(int flags, mode_t mode, mode_t umask) override;
+  Found lookup(const std::string& name) override;
+  Found create(const std::string& name, int flags, mode_t mode, mode_t umask) override;
+  std::int64_t change_entry(const std::string& name, const Request& request) override;
+  std::int64_t rename(const std::string& name, File& to, const std::string& new_name,
+                      unsigned flags) override;
+  std::int64_t link(File& source, const std::string& name) override;
+
+ private:
+  Reply perform_on_handle(const Request& request);
+  Reply perform_on_place(const Request& request) const;
+
+  Fd fd_;
+};
+
+/// As openat, but never blocks on a peer, and the descriptor is TwinVM's alone.
+Found open_on_host(int directory, const std::string& path, int flags, mode_t mode = 0);
+
+class HostFileSystem final : public FileSystem {
+ public:
+  Found root() override;
+  Found working_directory() override;
+  Found create_anonymous() override;
+  FilePtr adopt(Fd fd, Role role) override;
+};
+
+}  // namespace twinvm::world

@@ -1,0 +1,199 @@
+#include "world/host_world.h"
+
+#include <sys/ioctl.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/error.h"
+#include "world/host_file.h"
+#include "world/operations.h"
+#include "world/readiness.h"
+
+namespace twinvm {
+
+using namespace world;
+
+namespace {
+
+/// How long a terminating signal leaves a slow reader to catch up.
+constexpr Duration kGraceAfterSignal = 200ms;
+
+/// A reader that takes nothing for so long is stuck, if the guest has crashed meanwhile.
+constexpr Duration kStuckAfter = 2s;
+
+std::unique_ptr<FileSystem> make_file_system(HostWorld::Options options) {
+  if (options.overlay) fail("the overlay is not available yet");
+  return std::make_unique<HostFileSystem>();
+}
+
+Reply read_clock(std::int64_t id) {
+  timespec time{};
+  // A negative id would name one of the monitor's threads or descriptors.
+  if (id < 0 || id > CLOCK_TAI) return {-EINVAL};
+  if (::clock_gettime(static_cast<clockid_t>(id), &time) < 0) return {-errno};
+  return {to_duration(time).count()};
+}
+
+Reply read_random(std::size_t size) {
+  Bytes bytes(size);
+  for (std::size_t done = 0; done < size;) {
+    const ssize_t count = ::getrandom(bytes.data() + done, size - done, 0);
+    if (count < 0 && errno != EINTR) return {-errno};
+    done += std::max<ssize_t>(count, 0);
+  }
+  return {static_cast<std::int64_t>(size), std::move(bytes)};
+}
+
+}  // namespace
+
+HostWorld::HostWorld(Options options) : handles_(make_file_system(options)) {}
+
+Handle HostWorld::adopt(Fd fd) {
+  const Lock lock{mutex_};
+  return handles_.adopt(std::move(fd));
+}
+
+Reply HostWorld::call(Request request) {
+  Lock lock{mutex_};
+  if (traits_of(request.op).nature == Nature::effect || request.op == Op::open) {
+    // A stuck console must not hold up a disk.
+    const ChannelPtr channel = handles_.find(request.handle);
+    if (!channel || !channel->device) await_earlier_output(lock);
+  }
+  return perform(request);
+}
+
+/// Every request that takes effect passes through here, except the writes that Output keeps.
+Reply HostWorld::perform(const Request& request) {
+  switch (traits_of(request.op).subject) {
+    case Subject::nothing: return perform_on_nothing(request);
+    case Subject::entry: return handles_.change_entry(request);
+    case Subject::place: {
+      const Route route = handles_.route(request);
+      if (request.op == Op::open) return handles_.open(route, request);
+      return route.target.file ? route.target.file->perform(request) : route.no_target();
+    }
+    case Subject::handle: break;
+  }
+  const ChannelPtr channel = handles_.find(request.handle);
+  return channel ? perform_on_handle(channel, request) : Reply{-EBADF};
+}
+
+Reply HostWorld::perform_on_nothing(const Request& request) {
+  switch (request.op) {
+    case Op::clock: return read_clock(request.args[0]);
+    case Op::random: return read_random(transfer_size(request.args[0]));
+    case Op::take_events: return {0, copy_all(events_.take())};
+    case Op::inheritance: return handles_.inheritance();
+    case Op::create_anonymous: return handles_.create_anonymous();
+    case Op::poll:
+      return {0, copy_all(Readiness{handles_, output_, load_all<PollEntry>(request.data)}.ready())};
+    default: return {-ENOSYS};
+  }
+}
+
+Reply HostWorld::perform_on_handle(const ChannelPtr& channel, const Request& request) {
+  switch (request.op) {
+    case Op::read: return channel->read(request);
+    case Op::write:
+    case Op::write_at: return {output_.write(channel, request)};
+    case Op::close: {
+      const std::int64_t result = handles_.close(request.handle);
+      changed_.ring();  // A wait may be keeping it open.
+      return {result};
+    }
+    case Op::sync:
+      if (channel->failure != 0) return {-channel->failure};
+      break;
+    case Op::lock_range: handles_.note_lock(*channel->file); break;
+    default: break;
+  }
+  Reply reply = channel->file->perform(request);
+  if (request.op == Op::inspect && request.args[0] == FIONREAD && channel->stream &&
+      reply.result == 0) {
+    store(reply.data, 0, static_cast<int>(channel->stream->available(load<int>(reply.data))));
+  }
+  return reply;
+}
+
+bool HostWorld::wait(const Wakeup& wakeup, Instant limit) {
+  std::vector<PollEntry> wanted;
+  wanted.reserve(wakeup.interests.size());
+  for (const auto& interest : wakeup.interests)
+    wanted.push_back({interest.handle, interest.events});
+
+  Doorbell::Sleeper sleeper{changed_};
+  for (;;) {
+    const Instant now = Clock::now();
+    if (events_.waiting() || now >= wakeup.deadline) return true;
+    Lock lock{mutex_, std::defer_lock};
+    if (!wanted.empty()) lock.lock();
+    const Readiness readiness{handles_, output_, wanted};
+    if (lock) lock.unlock();
+    if (readiness.any()) return true;
+    if (now >= limit || interrupted_.exchange(false)) return false;
+    sleeper.sleep(std::min(limit, wakeup.deadline), readiness.descriptors());
+  }
+}
+
+void HostWorld::interrupt_wait() {
+  interrupted_ = true;
+  changed_.ring();
+}
+
+void HostWorld::post(OutsideEvent event) {
+  events_.post(event);
+  if (is_terminating(event)) patience_ = Clock::now() + kGraceAfterSignal;
+  changed_.ring();
+}
+
+/// Effects come after earlier output, unless that would keep a signal from ending the guest.
+void HostWorld::await_earlier_output(Lock& lock) {
+  if (output_.backlog() == 0) {
+    if (!events_.waiting()) patience_ = kNever;
+    return;
+  }
+  Doorbell::Sleeper sleeper{changed_};
+  while (output_.backlog() > 0 && Clock::now() < patience_.load()) {
+    lock.unlock();
+    sleeper.sleep(patience_);
+    lock.lock();
+  }
+}
+
+void HostWorld::await_last_output(Lock& lock, int exit_status) {
+  const int signal = exit_status - status::kSignalBase;
+  const bool killed = signal > 0 && signal <= SIGRTMAX;
+  Doorbell::Sleeper sleeper{changed_};
+  Instant stuck = kNever;
+  for (std::size_t before = 0; output_.backlog() > 0;) {
+    if (killed && output_.backlog() != before) stuck = Clock::now() + kStuckAfter;
+    before = output_.backlog();
+    const int further = events_.terminating_signal();
+    const Instant limit = killed || further != 0 ? std::min(stuck, patience_.load()) : kNever;
+    if (Clock::now() >= limit) {
+      if (killed) return;
+      throw Error(fmt::format("stopped with {} bytes of the program's output unread", before),
+                  status::kSignalBase + further);
+    }
+    lock.unlock();
+    sleeper.sleep(limit);
+    lock.lock();
+  }
+}
+
+void HostWorld::finish(int exit_status) {
+  Lock lock{mutex_};
+  await_last_output(lock, exit_status);
+  if (exit_status != 0) return;
+  for (const Output::Loss& loss : output_.losses()) {
+    if (loss.channel->told) continue;
+    const int error = loss.channel->failure;
+    throw Error(fmt::format("output to {} was lost: {}", loss.name, describe_errno(error)),
+                error == EPIPE ? status::kSignalBase + SIGPIPE : status::kFailure);
+  }
+}
+
+}  // namespace twinvm

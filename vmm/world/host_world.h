@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "base/fd.h"
+#include "world/doorbell.h"
+#include "world/events.h"
+#include "world/handles.h"
+#include "world/host.h"
+#include "world/output.h"
+
+namespace twinvm {
+
+/// The real host. It gives the guest every descriptor that is not close-on-exec, and takes up any
+/// of 0, 1 and 2 that is closed, so make it before opening anything. Ignore SIGPIPE and SIGXFSZ.
+class HostWorld final : public Host {
+ public:
+  struct Options {
+    bool overlay = false;  ///< Changes to files and disks stay in memory.
+  };
+
+  explicit HostWorld(Options options);
+
+  /// Gives a handle for what stands behind a booted guest's device: a disk, a console, or a tap or
+  /// datagram socket, which drops the packets that it has no room for. Open a read-only disk with
+  /// O_RDONLY.
+  Handle adopt(Fd fd);
+
+  Reply call(Request request) override;
+  std::optional<Reply> anticipate(const Request& request) override;
+  void confirm(const Request& request) override;
+  void retract() override;
+  bool wait(const Wakeup& wakeup, Instant limit) override;
+  void interrupt_wait() override;
+  void post(OutsideEvent event) override;
+  bool has_events() const override { return events_.waiting(); }
+  void listen(std::function<void()> listener) override { events_.listen(std::move(listener)); }
+  void finish(int exit_status) override;
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  /// An anticipated request that is not confirmed yet.
+  struct Anticipation {
+    Reply reply;
+    std::function<void()> undo;
+    std::function<void(const Request&)> keep;  ///< Makes good a promise.
+  };
+
+  // host_world.cpp
+  Reply perform(const Request& request);
+  Reply perform_on_nothing(const Request& request);
+  Reply perform_on_handle(const world::ChannelPtr& channel, const Request& request);
+  void await_earlier_output(Lock& lock);
+  void await_last_output(Lock& lock, int exit_status);
+
+  // anticipation.cpp
+  std::optional<Anticipation> try_early(const Request& request);
+  std::optional<Anticipation> try_on_nothing(const Request& request);
+  std::optional<Anticipation> try_on_place(const Request& request);
+  std::optional<Anticipation> try_on_handle(const world::ChannelPtr& channel,
+                                            const Request& request);
+  std::optional<Anticipation> try_write(const world::ChannelPtr& channel, const Request& request);
+  std::optional<Anticipation> try_close(const world::ChannelPtr& channel, Handle handle);
+  Anticipation closed_on_retraction(Reply opened);
+
+  std::mutex mutex_;  ///< Guards the handles, the output and what is unconfirmed.
+  world::Handles handles_;
+  world::Doorbell changed_;
+  world::Events events_;
+  std::atomic<bool> interrupted_ = false;
+  std::atomic<Instant> patience_ = kNever;  ///< A terminating signal brings it near.
+  world::Output output_{mutex_, changed_};
+  std::deque<Anticipation> unconfirmed_;
+};
+
+}  // namespace twinvm

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "world/request.h"
+
+namespace twinvm::world {
+
+/// What a request acts on, in the terms of request.h.
+enum class Subject { nothing, handle, place, entry };
+
+/// What may be done on a leader's word alone.
+enum class Nature {
+  query,       ///< Changes nothing.
+  undoable,    ///< Can be taken back, in the usual case.
+  deferrable,  ///< Can be promised, in the usual case.
+  effect,      ///< Nothing.
+};
+
+struct Traits {
+  Subject subject = Subject::handle;
+  Nature nature = Nature::effect;
+};
+
+constexpr Traits traits_of(Op op) {
+  using enum Op;
+  switch (op) {
+    case clock:
+    case random:
+    case inheritance:
+    case poll: return {Subject::nothing, Nature::query};
+    case take_events:
+    case create_anonymous: return {Subject::nothing, Nature::undoable};
+
+    case read_at:
+    case inspect: return {Subject::handle, Nature::query};
+    case read:
+    case seek:
+    case list: return {Subject::handle, Nature::undoable};
+    case write:
+    case write_at:
+    case close: return {Subject::handle, Nature::deferrable};
+
+    case stat:
+    case extended_stat:
+    case stat_file_system:
+    case access:
+    case read_link:
+    case path_of:
+    case get_attribute:
+    case list_attributes: return {Subject::place, Nature::query};
+    case open: return {Subject::place, Nature::undoable};
+    case change_mode:
+    case change_owner:
+    case change_times:
+    case set_attribute:
+    case remove_attribute: return {Subject::place, Nature::effect};
+
+    case make_node:
+    case make_symlink:
+    case remove:
+    case rename:
+    case link: return {Subject::entry, Nature::effect};
+
+    default: return {Subject::handle, Nature::effect};
+  }
+}
+
+}  // namespace twinvm::world

@@ -1,0 +1,144 @@
+#include "world/stream.h"
+
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <linux/major.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/sysmacros.h>
+#include <termios.h>
+
+#include <algorithm>
+#include <array>
+
+#include "world/host_file.h"
+
+namespace twinvm::world {
+namespace {
+
+/// A tap's largest frame with its headers, rounded up.
+constexpr std::size_t kLargestPacket = 68 * kKiB;
+
+/// What a terminal that polls as writable takes without blocking.
+constexpr std::size_t kTerminalRoom = 256;
+
+constexpr unsigned kTunMinor = 200;
+
+Stream::Kind kind_of(const File& file) {
+  using enum Stream::Kind;
+  if (S_ISFIFO(file.type()) || is_harmless_device(file.status())) return bytes;
+  if (S_ISSOCK(file.type())) {
+    int type = SOCK_STREAM;
+    socklen_t size = sizeof type;
+    ::getsockopt(file.descriptor(), SOL_SOCKET, SO_TYPE, &type, &size);
+    return type == SOCK_STREAM ? bytes : packets;
+  }
+  if (file.status().st_rdev == makedev(MISC_MAJOR, kTunMinor)) return packets;
+  return ::isatty(file.descriptor()) != 0 ? terminal : device;
+}
+
+bool is_pty_master(int fd) {
+  int number = 0;
+  return ::ioctl(fd, TIOCGPTN, &number) == 0;
+}
+
+/// Whether a terminal is set to return from a read at once, with nothing if need be.
+bool reads_without_waiting(int fd) {
+  termios settings{};
+  return ::tcgetattr(fd, &settings) == 0 && (settings.c_lflag & ICANON) == 0 &&
+         settings.c_cc[VMIN] == 0 && settings.c_cc[VTIME] == 0 && !is_pty_master(fd);
+}
+
+}  // namespace
+
+bool is_harmless_device(const struct stat& status) {
+  enum Minor : unsigned { null = 3, zero = 5, random = 8, urandom = 9 };
+  const unsigned number = minor(status.st_rdev);
+  return S_ISCHR(status.st_mode) && major(status.st_rdev) == MEM_MAJOR &&
+         (number == null || number == zero || number == random || number == urandom);
+}
+
+Stream::Stream(const File& file)
+    : fd_(file.descriptor()), type_(file.type()), kind_(kind_of(file)) {}
+
+Reply Stream::take(std::size_t size) {
+  if (put_back_.empty()) return take_from_host(kind_ == Kind::packets ? kLargestPacket : size);
+  Bytes taken = std::move(put_back_.front());
+  put_back_.pop_front();
+  if (kind_ != Kind::packets && taken.size() > size) {
+    put_back_.emplace_front(taken.begin() + static_cast<std::ptrdiff_t>(size), taken.end());
+    taken.resize(size);
+  }
+  // A faulty leader's short read must not make this one short.
+  while (kind_ == Kind::bytes && taken.size() < size) {
+    const std::size_t room = size - taken.size();
+    Bytes more = put_back_.empty() ? take_from_host(room).data : take(room).data;
+    if (more.empty()) break;
+    taken.insert(taken.end(), more.begin(), more.end());
+  }
+  return {static_cast<std::int64_t>(taken.size()), std::move(taken)};
+}
+
+void Stream::put_back(Bytes taken) {
+  if (kind_ != Kind::bytes) {
+    put_back_.push_front(std::move(taken));
+  } else if (!taken.empty()) {  // The end of a pipe can be read again and again.
+    if (put_back_.empty()) put_back_.emplace_front();
+    put_back_.front().insert(put_back_.front().begin(), taken.begin(), taken.end());
+  }
+}
+
+std::size_t Stream::available(std::size_t on_host) const {
+  if (kind_ == Kind::packets && has_put_back()) return put_back_.front().size();
+  for (const Bytes& piece : put_back_) on_host += piece.size();
+  return on_host;
+}
+
+Reply Stream::take_from_host(std::size_t size) {
+  if (!ready(POLLIN)) return {kind_ == Kind::terminal && reads_without_waiting(fd_) ? 0 : -EAGAIN};
+  return fill(size, [&](char* to, std::size_t room) {
+    if (S_ISSOCK(type_)) return ::recv(fd_, to, room, MSG_DONTWAIT);
+    const int own = private_descriptor();
+    return ::read(own >= 0 ? own : fd_, to, room);
+  });
+}
+
+std::int64_t Stream::write(ByteView bytes) {
+  if (S_ISSOCK(type_)) {
+    return result_of(::send(fd_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL));
+  }
+  if (const int own = private_descriptor(); own >= 0) {
+    return result_of(::write(own, bytes.data(), bytes.size()));
+  }
+  // This description may block, so give it no more at a time than poll vouches for.
+  std::size_t piece = bytes.size();
+  if (S_ISFIFO(type_)) piece = PIPE_BUF;
+  if (kind_ == Kind::terminal) piece = kTerminalRoom;
+  std::size_t done = 0;
+  std::int64_t last = -EAGAIN;
+  while (ready(POLLOUT)) {
+    last = result_of(::write(fd_, bytes.data() + done, std::min(piece, bytes.size() - done)));
+    if (last > 0) done += last;
+    if (last <= 0 || done == bytes.size()) break;
+  }
+  return done > 0 ? static_cast<std::int64_t>(done) : last;
+}
+
+bool Stream::ready(short events) const {
+  pollfd entry{.fd = fd_, .events = events};
+  return ::poll(&entry, 1, 0) > 0;
+}
+
+/// A second description of the same pipe or terminal that can be non-blocking, or else -1.
+int Stream::private_descriptor() {
+  if (!std::exchange(tried_reopening_, true) &&
+      (S_ISFIFO(type_) || (kind_ == Kind::terminal && !is_pty_master(fd_)))) {
+    const int access = ::fcntl(fd_, F_GETFL) & O_ACCMODE;
+    reopened_ =
+        Fd{::open(path_to_descriptor(fd_).c_str(), access | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)};
+  }
+  return reopened_.get();
+}
+
+}  // namespace twinvm::world

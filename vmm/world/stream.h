@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+
+#include "world/file.h"
+
+namespace twinvm::world {
+
+/// Reads and writes a pipe, terminal, socket or device without blocking, and without setting
+/// O_NONBLOCK on a description that other processes share. What was read can be put back.
+class Stream {
+ public:
+  enum class Kind {
+    bytes,     ///< A pipe, a stream socket, or a harmless device such as /dev/null.
+    terminal,  ///< A read ends with its line, and an empty one is an end of file.
+    packets,
+    device,  ///< Any other. What its reads and writes do is unknown.
+  };
+
+  /// The file must outlive the stream.
+  explicit Stream(const File& file);
+
+  Kind kind() const { return kind_; }
+  int descriptor() const { return fd_; }
+
+  /// Takes up to `size` bytes, or one whole packet however large it is.
+  Reply take(std::size_t size);
+  void put_back(Bytes taken);
+
+  bool has_put_back() const { return !put_back_.empty(); }
+
+  /// What FIONREAD should say, given what the host says.
+  std::size_t available(std::size_t on_host) const;
+
+  /// Writes what fits now. Returns the count or a negated errno.
+  std::int64_t write(ByteView bytes);
+
+ private:
+  Reply take_from_host(std::size_t size);
+  bool ready(short events) const;
+  int private_descriptor();
+
+  int fd_;
+  mode_t type_;
+  Kind kind_;
+  bool tried_reopening_ = false;
+  Fd reopened_;
+  std::deque<Bytes> put_back_;
+};
+
+/// Whether this is /dev/null, /dev/zero or one of the random devices.
+bool is_harmless_device(const struct stat& status);
+
+}  // namespace twinvm::world
