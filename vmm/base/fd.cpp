@@ -1,6 +1,7 @@
 #include "base/fd.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <cerrno>
@@ -11,6 +12,14 @@ namespace twinvm {
 
 Fd open_file(const std::filesystem::path& path, int flags, mode_t mode) {
   return Fd{checked(::open(path.c_str(), flags | O_CLOEXEC, mode), path.native())};
+}
+
+Fd duplicate(int fd) { return Fd{checked(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "dup")}; }
+
+std::pair<Fd, Fd> socket_pair(int type) {
+  std::array<int, 2> ends{};
+  checked(::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
+  return {Fd{ends[0]}, Fd{ends[1]}};
 }
 
 Bytes read_file(const std::filesystem::path& path) {

@@ -34,6 +34,12 @@ class Fd {
 /// Opens with O_CLOEXEC, or throws an Error that names the path.
 Fd open_file(const std::filesystem::path& path, int flags, mode_t mode = 0666);
 
+/// Another descriptor for the same open file, closed on exec.
+Fd duplicate(int fd);
+
+/// Two connected Unix sockets of a type such as SOCK_STREAM, closed on exec.
+std::pair<Fd, Fd> socket_pair(int type);
+
 /// The whole of a file, or an Error that names the path.
 Bytes read_file(const std::filesystem::path& path);
 

@@ -1,0 +1,137 @@
+#include "kvm/trial.h"
+
+#include <asm/processor-flags.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "kvm/vcpu.h"
+
+// The guest uses what compilers and kernels do, and then stores to where RBX points, for ever.
+asm(R"(
+  .pushsection .rodata
+twinvm_trial_start:
+  pcmpeqd %xmm0, %xmm0
+  paddd %xmm0, %xmm0
+  lock cmpxchg16b (%rsp)
+  movd %xmm0, %eax
+1:
+  mov %eax, (%rbx)
+  jmp 1b
+twinvm_trial_end:
+  .popsection
+)");
+extern "C" const std::uint8_t twinvm_trial_start[];
+extern "C" const std::uint8_t twinvm_trial_end[];
+
+namespace twinvm::kvm {
+namespace {
+
+constexpr std::int32_t kExpected = -2;  // All ones, doubled.
+
+// One page each. The tables map these pages and the unbacked one to themselves.
+enum Page : PageNumber { kRoot, kLevel2, kLevel1, kLevel0, kCode, kStack, kUnbacked };
+
+class TinyMachine {
+ public:
+  explicit TinyMachine(std::uint8_t ring) {
+    fill_memory();
+    vm_.map({.memory = memory_.bytes().first(kUnbacked * kPageSize)}, false);
+    enter_long_mode(ring);
+    vcpu_.edit_regs() = {.rbx = address_of(kUnbacked).value,
+                         .rsp = address_of(kStack).value,
+                         .rip = address_of(kCode).value,
+                         .rflags = X86_EFLAGS_FIXED};
+  }
+
+  /// Throws an Error unless the guest stores the right value next.
+  void run_to_store() {
+    Exit exit = Kicked{};
+    while (std::holds_alternative<Kicked>(exit)) exit = vcpu_.run();
+    const auto* access = std::get_if<MemoryAccess>(&exit);
+    if (access != nullptr && load<std::int32_t>(access->data) == kExpected) return;
+    const auto* crash = std::get_if<Crash>(&exit);
+    fail("a test guest ended in {}", crash != nullptr ? crash->reason : "a wrong result");
+  }
+
+ private:
+  void fill_memory() {
+    constexpr std::uint64_t kPresentWritableUser = 7;
+    const auto point = [&](PageNumber table, std::size_t index, PageNumber to) {
+      store(memory_.bytes(), address_of(table).value + index * sizeof(std::uint64_t),
+            address_of(to).value | kPresentWritableUser);
+    };
+    for (PageNumber table = kRoot; table < kLevel0; ++table) point(table, 0, table + 1);
+    for (const PageNumber page : {kCode, kStack, kUnbacked}) point(kLevel0, page, page);
+    std::copy(twinvm_trial_start, twinvm_trial_end, &memory_.bytes()[address_of(kCode).value]);
+  }
+
+  void enter_long_mode(std::uint8_t ring) {
+    constexpr std::uint64_t kLongModeEnabledAndActive = 0x500;
+    constexpr std::uint8_t kCodeType = 0xb;
+    constexpr std::uint8_t kDataType = 0x3;
+    const auto flat = [&](int index, std::uint8_t type) {
+      return kvm_segment{.limit = ~0U,
+                         .selector = static_cast<std::uint16_t>(index * 8 + ring),
+                         .type = type,
+                         .present = 1,
+                         .dpl = ring,
+                         .s = 1,
+                         .l = type == kCodeType,
+                         .g = 1};
+    };
+    kvm_sregs& special = vcpu_.edit_special();
+    special.cs = flat(ring == 0 ? 2 : 6, kCodeType);  // Where Linux has them.
+    special.ss = flat(ring == 0 ? 3 : 5, kDataType);
+    special.cr0 = X86_CR0_PE | X86_CR0_MP | X86_CR0_ET | X86_CR0_NE | X86_CR0_WP | X86_CR0_PG;
+    special.cr3 = address_of(kRoot).value;
+    special.cr4 = X86_CR4_PAE | X86_CR4_OSFXSR;
+    special.efer = kLongModeEnabledAndActive;
+  }
+
+  System system_;
+  Mapping memory_ = Mapping::anonymous(kUnbacked * kPageSize);
+  Vm vm_{system_};
+  Vcpu vcpu_{vm_, 0};
+};
+
+Obstacle try_ring(std::uint8_t ring, std::string_view guests) {
+  std::optional<TinyMachine> machine;
+  try {
+    machine.emplace(ring).run_to_store();
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (!machine) return error.what();
+    return fmt::format("this host's KVM cannot run {}: {}", guests, error.what());
+  }
+}
+
+}  // namespace
+
+Obstacle try_access() {
+  try {
+    const System system;
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+Obstacle try_program() { return try_ring(3, "programs"); }
+
+Obstacle try_kernel() { return try_ring(0, "kernels"); }
+
+Duration measure_exit() {
+  TinyMachine machine{3};
+  std::array<Duration, 201> times{};
+  for (Duration& time : times) {
+    const Instant start = Clock::now();
+    machine.run_to_store();
+    time = Clock::now() - start;
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+}  // namespace twinvm::kvm

@@ -1,0 +1,124 @@
+#include "nested/channel.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+
+namespace twinvm::nested {
+namespace {
+
+constexpr std::size_t kLargestDatagram = 68 * kKiB;  // The largest IP packet, with its framing.
+
+bool try_later() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+Endpoint Endpoint::both_ways(Fd fd, bool datagrams) {
+  return {.source = duplicate(fd.get()), .sink = std::move(fd), .datagrams = datagrams};
+}
+
+Channel::Channel(Wire& wire, ChannelId id, Endpoint endpoint)
+    : wire_(wire), id_(id), ends_(std::move(endpoint)), two_way_(ends_.source && ends_.sink) {}
+
+void Channel::receive(FrameType type, ByteView payload) {
+  switch (type) {
+    case FrameType::kData:
+      if (ends_.sink) {
+        undelivered_.push_back(copy_of(payload));
+      } else {
+        loss_ = sink_error_;
+      }
+      break;
+    case FrameType::kEnd:
+      ending_ = true;
+      if (undelivered_.empty()) close_sink();
+      break;
+    case FrameType::kCredit: credit_ += load<std::uint32_t>(payload); break;
+    case FrameType::kRefusal:
+      if (two_way_) ::shutdown(ends_.source.get(), SHUT_RD);
+      if (ends_.source) wire_.send(FrameType::kEnd, id_);
+      ends_.source = {};
+      break;
+    case FrameType::kMessage: break;
+  }
+}
+
+void Channel::watch(Poller& poller) {
+  if (ends_.source && credit_ > 0 && !held_) {
+    poller.watch(ends_.source.get(), POLLIN, [this](int events) { read(events); });
+  }
+  if (ends_.sink) {
+    poller.watch(ends_.sink.get(), undelivered_.empty() ? 0 : POLLOUT,
+                 [this](int events) { write(events); });
+  }
+}
+
+void Channel::read(int events) {
+  if (!ends_.source) return;
+  std::array<std::uint8_t, kLargestDatagram> block;
+  ssize_t count = ::read(ends_.source.get(), block.data(), block.size());
+  if (count < 0 && try_later()) return;
+  if (count == 0 && ends_.eof_key && (events & POLLHUP) == 0) block[count++] = *ends_.eof_key;
+  if (count > 0) {
+    wire_.send(FrameType::kData, id_, ByteView{block}.first(count));
+    credit_ -= count;
+  } else {
+    wire_.send(FrameType::kEnd, id_);
+    ends_.source = {};
+  }
+}
+
+void Channel::write(int events) {
+  if (!ends_.sink) return;
+  if (undelivered_.empty() || (events & POLLOUT) == 0) {
+    if ((events & (POLLERR | POLLHUP | POLLNVAL)) != 0) refuse(EPIPE);
+    return;
+  }
+  const ByteView rest = ByteView{undelivered_.front()}.subspan(written_);
+  ssize_t count = write_some(rest);
+  if (count < 0) {
+    if (try_later()) return;
+    if (!ends_.datagrams || errno == EPIPE) return refuse(errno);
+    count = std::ssize(rest);  // A network may drop a datagram.
+  }
+  written_ += count;
+  if (written_ == undelivered_.front().size()) {
+    undelivered_.pop_front();
+    written_ = 0;
+  }
+  owed_credit_ += count;
+  if (owed_credit_ >= kWindow / 4) {
+    wire_.send(FrameType::kCredit, id_, bytes_of(owed_credit_));
+    owed_credit_ = 0;
+  }
+  if (ending_ && undelivered_.empty()) close_sink();
+}
+
+ssize_t Channel::write_some(ByteView bytes) const {
+  const int sink = ends_.sink.get();
+  const ssize_t count = ::send(sink, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (count >= 0 || errno != ENOTSOCK) return count;
+  // Poll promises room in a blocking pipe for no more than PIPE_BUF.
+  const bool whole = ends_.datagrams || (::fcntl(sink, F_GETFL) & O_NONBLOCK) != 0;
+  return ::write(sink, bytes.data(),
+                 whole ? bytes.size() : std::min<std::size_t>(bytes.size(), PIPE_BUF));
+}
+
+void Channel::refuse(int error) {
+  sink_error_ = error;
+  if (!undelivered_.empty()) loss_ = error;
+  undelivered_.clear();
+  ends_.sink = {};
+  wire_.send(FrameType::kRefusal, id_);
+}
+
+void Channel::close_sink() {
+  // The source keeps such a socket open, so closing alone would not tell its peer.
+  if (two_way_) ::shutdown(ends_.sink.get(), SHUT_WR);
+  ends_.sink = {};
+}
+
+}  // namespace twinvm::nested

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "nested/wire.h"
+
+namespace twinvm::nested {
+
+/// One side's descriptors for a channel. A channel that flows one way lacks one of them.
+struct Endpoint {
+  /// Reads and writes the same descriptor.
+  static Endpoint both_ways(Fd fd, bool datagrams = false);
+
+  Fd source;  ///< What is read here is written to the other side's sink.
+  Fd sink;
+  bool datagrams = false;
+
+  /// For a terminal, where end-of-file is a key and not the end: sent when a read gives nothing.
+  std::optional<std::uint8_t> eof_key;
+};
+
+/// Carries bytes or datagrams between two endpoints, with their ends and their refusals. It reads
+/// only a window ahead of what the other side has delivered, so a stalled channel holds up no
+/// other.
+///
+/// It leaves the descriptors' flags alone, since other processes may share them.
+class Channel {
+ public:
+  static constexpr std::int64_t kWindow = 256 * kKiB;
+
+  Channel(Wire& wire, ChannelId id, Endpoint endpoint);
+
+  void receive(FrameType type, ByteView payload);
+  void watch(Poller& poller);
+
+  /// Leaves the source unread for now.
+  void hold(bool held) { held_ = held; }
+
+  /// Whether the sink has had all that it will get.
+  bool delivered() const { return !ends_.sink; }
+  bool closed() const { return !ends_.sink && !ends_.source; }
+
+  /// The errno for which data was dropped, or 0.
+  int loss() const { return loss_; }
+
+ private:
+  void read(int events);
+  void write(int events);
+  ssize_t write_some(ByteView bytes) const;
+  void refuse(int error);
+  void close_sink();
+
+  Wire& wire_;
+  ChannelId id_;
+  Endpoint ends_;
+  bool two_way_;
+  bool held_ = false;
+  std::int64_t credit_ = kWindow;
+
+  std::deque<Bytes> undelivered_;
+  std::size_t written_ = 0;  ///< Of the first in `undelivered_`.
+  std::uint32_t owed_credit_ = 0;
+  bool ending_ = false;
+  int sink_error_ = 0;
+  int loss_ = 0;
+};
+
+}  // namespace twinvm::nested

@@ -1,0 +1,44 @@
+#include "nested/host.h"
+
+#include <fcntl.h>
+
+#include <sstream>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "kvm/trial.h"
+#include "nested/protocol.h"
+
+namespace twinvm::nested {
+
+bool choose(HostOption option, Need need) {
+  if (inside()) return false;
+  if (option != HostOption::kAuto) return option == HostOption::kNested;
+  const kvm::Obstacle obstacle = need == Need::kKernels ? kvm::try_kernel() : kvm::try_access();
+  if (obstacle) {
+    say(fmt::format("using the nested host, which is slower: {} (see twinvm doctor)", *obstacle));
+  }
+  return obstacle.has_value();
+}
+
+// A file marks the nested host, because the environment belongs to the guest.
+bool inside() { return ::access(kHandoverFolder, F_OK) == 0; }
+
+std::string_view host_name() { return inside() ? "nested" : "native"; }
+
+int relaunch(Job job) {
+  std::istringstream words{std::string{text_of(read_file("/proc/self/cmdline"))}};
+  for (std::string word; std::getline(words, word, '\0');) job.arguments.push_back(word);
+  job.arguments.at(0) = std::filesystem::read_symlink("/proc/self/exe");
+  return run(std::move(job));
+}
+
+Fd handed_over(std::string_view name) {
+  const std::filesystem::path note = std::filesystem::path{kHandoverFolder} / name;
+  if (!std::filesystem::exists(note)) return {};
+  Fd fd{static_cast<int>(parse_number(text_of(read_file(note))))};
+  checked(::fcntl(fd.get(), F_SETFD, FD_CLOEXEC), name);
+  return fd;
+}
+
+}  // namespace twinvm::nested

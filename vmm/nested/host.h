@@ -1,0 +1,60 @@
+#pragma once
+
+// The nested host is Debian's kernel, with its stock KVM, on an AMD processor that QEMU emulates. A
+// command runs there as it would here: with this process's files, descriptors and signals.
+//
+//   if (nested::choose(option, nested::Need::kKernels)) return nested::relaunch();
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fd.h"
+
+namespace twinvm::nested {
+
+/// The value of `--host`.
+enum class HostOption { kAuto, kNative, kNested };
+
+/// What KVM must be able to run.
+enum class Need { kPrograms, kKernels };
+
+/// Whether to go to the nested host. Under kAuto it tries this host's KVM, and says why if that
+/// will not do. Never true inside the nested host.
+bool choose(HostOption option, Need need);
+
+bool inside();
+
+/// "native" or "nested", as reports name the place where this process runs.
+std::string_view host_name();
+
+/// The memory that the nested host has unless more is asked for.
+constexpr std::uint64_t kDefaultMemory = 4 * kGiB;
+
+/// A command for the nested host.
+struct Job {
+  std::vector<std::string> arguments;
+
+  /// Descriptors that stay out here, for the command to claim by name with `handed_over`. It gets a
+  /// socket of the same nature: listening, a stream, or datagrams (for a tap device too).
+  std::map<std::string, Fd> handover;
+
+  std::uint64_t memory = kDefaultMemory;
+};
+
+/// Runs a job to its end and returns its status as a shell shows it. Meanwhile it takes over this
+/// process's stdin, stdout and signals, which every other thread must have blocked.
+int run(Job job);
+
+/// The same, with this program's own command line for the job's arguments.
+int relaunch(Job job = {});
+
+/// Claims what the process outside handed over. Empty if it did not, or outside the nested host.
+Fd handed_over(std::string_view name);
+
+/// The hidden subcommand `nested-agent`: serves a job from inside the nested host.
+[[noreturn]] void agent();
+
+}  // namespace twinvm::nested

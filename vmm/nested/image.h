@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include "base/fd.h"
+
+namespace twinvm::nested {
+
+/// The folder with the nested host's `vmlinux` and `initrd`, under $XDG_CACHE_HOME/twinvm.
+std::filesystem::path image_folder();
+
+/// Assembles that folder from Debian's packages unless it is there, and returns it.
+std::filesystem::path prepare_image();
+
+/// Waits until no other process is making `path`. The lock lasts as long as the descriptor.
+Fd lock_for_making(const std::filesystem::path& path);
+
+}  // namespace twinvm::nested
