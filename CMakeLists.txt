@@ -8,6 +8,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Libraries.cmake)
 include(cmake/Modules.cmake)
 
+add_subdirectory(devices)
 add_subdirectory(vmm)
 
 find_package(GTest)

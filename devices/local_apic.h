@@ -41,8 +41,7 @@ class LocalApic {
   void set_cr8(std::uint8_t value);
 
   bool addressed_by(const InterruptMessage& message) const;
-  /// Returns whether it took the message.
-  bool accept(const InterruptMessage& message);
+  void accept(const InterruptMessage& message);
   bool enabled() const;
   std::uint8_t processor_priority() const;
   bool passes_pic() const;
@@ -79,7 +78,7 @@ class LocalApic {
   static constexpr std::size_t kLocalVectors = 6;
 
   void reset();
-  bool request(std::uint8_t vector, bool level_triggered);
+  void request(std::uint8_t vector, bool level_triggered);
   void report_error(std::uint8_t error);
   void write_local_vector(unsigned index, std::uint32_t value);
   void write_spurious(std::uint32_t value);

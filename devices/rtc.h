@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "devices/time.h"
 
@@ -11,6 +12,8 @@ namespace twinvm::devices {
 /// An update takes no time, so the guest never waits for one.
 class Rtc {
  public:
+  static constexpr std::uint8_t kCenturyIndex = 0x32;
+
   Rtc();
 
   /// `offset` is 0 for the index port and 1 for the data port.
@@ -27,12 +30,14 @@ class Rtc {
   void serialize(auto& archive) { archive(ram_, adjustment_, seen_, index_); }
 
  private:
+  bool oscillating() const;
   bool running() const;
-  std::chrono::seconds clock(WallTime now) const;
+  std::chrono::sys_seconds clock(WallTime now) const;
   void show_time(WallTime now);
   void adopt_time(WallTime now);
-  bool alarm_rang(WallTime now) const;
-  std::uint64_t period() const;
+  WallTime next_update() const;
+  WallTime next_alarm() const;
+  WallTime next_period() const;
 
   std::uint8_t encode(unsigned value) const;
   unsigned decode(std::uint8_t value) const;
@@ -41,7 +46,7 @@ class Rtc {
 
   std::array<std::uint8_t, 128> ram_{};
   std::chrono::seconds adjustment_{};
-  WallTime seen_ = kNoDeadline;  ///< The flags are up to date until here.
+  std::optional<WallTime> seen_;  ///< The flags are up to date until here.
   std::uint8_t index_ = 0;
 };
 

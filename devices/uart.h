@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
 
 #include "base/bytes.h"
 
@@ -31,7 +30,7 @@ class Uart {
 
   void serialize(auto& archive) {
     archive(input_, output_, divisor_, enabled_interrupts_, fifo_control_, line_control_,
-            modem_control_, modem_changes_, scratch_, empty_polls_, overrun_, transmit_interrupt_);
+            modem_control_, modem_changes_, scratch_, spare_polls_, overrun_, transmit_interrupt_);
   }
 
  private:
@@ -46,6 +45,7 @@ class Uart {
   std::uint8_t cause() const;
   std::uint8_t modem_lines() const;
   std::size_t capacity() const;
+  bool listening() const;
   bool can_transmit() const { return output_.size() < kOutputLimit; }
 
   Bytes input_;
@@ -57,7 +57,7 @@ class Uart {
   std::uint8_t modem_control_ = 0;
   std::uint8_t modem_changes_ = 0;
   std::uint8_t scratch_ = 0;
-  std::uint8_t empty_polls_ = 0;  ///< Reads of the line status with no other access between.
+  std::uint8_t spare_polls_ = 0;  ///< Reads of the line status that no transmission explains.
   bool overrun_ = false;
   bool transmit_interrupt_ = false;
 };

@@ -22,7 +22,7 @@ struct Description {
 /// Virtio 1.x over PCI, without the legacy interface.
 class Transport {
  public:
-  static constexpr std::uint32_t kBarSize = 4 * kKiB;
+  static constexpr std::uint32_t kBarSize = 8 * kKiB;
 
   explicit Transport(const Description& description);
 
@@ -87,8 +87,15 @@ class Transport {
     }
   };
 
+  /// The bytes of the BAR that the guest has chosen to reach through configuration space.
+  struct Window {
+    std::uint32_t offset;
+    unsigned size;
+  };
+
   void add_capabilities();
-  std::optional<std::pair<std::uint32_t, unsigned>> window_target(unsigned offset) const;
+  std::optional<Window> window_at(unsigned offset) const;
+  std::uint16_t msix_flags() const;
   bool msix_enabled() const;
 
   std::uint32_t read_common(unsigned offset, unsigned size) const;

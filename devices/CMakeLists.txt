@@ -1,0 +1,1 @@
+twinvm_module(devices twinvm_base)
