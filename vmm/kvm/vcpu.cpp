@@ -101,8 +101,10 @@ void Vcpu::fetch_registers() {
   TWINVM_IOCTL(fd_, KVM_GET_SREGS, &shared().s.regs.sregs);
 }
 
+bool Vcpu::interrupts_enabled() const { return (regs().rflags & X86_EFLAGS_IF) != 0; }
+
 bool Vcpu::interruptible() {
-  if (!settle() || (regs().rflags & X86_EFLAGS_IF) == 0) return false;
+  if (!settle() || !interrupts_enabled()) return false;
   // KVM's own ready_for_interrupt_injection is stale after a restore or an injection.
   kvm_vcpu_events events{};
   TWINVM_IOCTL(fd_, KVM_GET_VCPU_EVENTS, &events);

@@ -40,6 +40,8 @@ class Vcpu {
   std::uint64_t msr(std::uint32_t index) const;
   void set_msr(std::uint32_t index, std::uint64_t value);
 
+  bool interrupts_enabled() const;
+
   /// Whether an interrupt can be delivered before the next instruction. Settles.
   bool interruptible();
   void interrupt(std::uint8_t vector);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/command_line.h"
+
+namespace twinvm::cli {
+
+// Each declares a subcommand, in the file of its name.
+
+void add_exec(Command twinvm);
+
+}  // namespace twinvm::cli

@@ -1,0 +1,41 @@
+#include <unistd.h>
+
+#include "base/cores.h"
+#include "cli/commands.h"
+#include "cli/run.h"
+#include "process/program.h"
+
+namespace twinvm::cli {
+namespace {
+
+struct ExecOptions {
+  RunOptions run;
+  Arguments program;
+};
+
+int exec(const ExecOptions& options) {
+  // Every processor adds to start-up and to each checkpoint, used or not.
+  constexpr std::size_t kMostByDefault = 8;
+  if (options.program.empty())
+    fail("a program is missing: twinvm exec [options] -- PROGRAM [ARG...]");
+
+  process::Invocation invocation{
+      .arguments = options.program,
+      .cpus = options.run.cpus.value_or(std::min(usable_cores().size(), kMostByDefault)),
+      .memory = options.run.memory};
+  for (char** entry = environ; *entry != nullptr; ++entry)
+    invocation.environment.emplace_back(*entry);
+  return run_guest(options.run, [&](HostWorld& /*host*/) { return make_program(invocation); });
+}
+
+}  // namespace
+
+void add_exec(Command twinvm) {
+  const auto options = std::make_shared<ExecOptions>();
+  Command command = twinvm.subcommand("exec", "Run an unmodified Linux program");
+  add_run_options(command, options->run);
+  command.rest("PROGRAM", "The program and its arguments, best after --", options->program);
+  command.action([options] { return exec(*options); });
+}
+
+}  // namespace twinvm::cli

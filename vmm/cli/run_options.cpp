@@ -1,0 +1,70 @@
+#include "cli/run_options.h"
+
+#include <charconv>
+
+#include "base/units.h"
+
+namespace twinvm::cli {
+namespace {
+
+Duration parse_interval(const std::string& text) {
+  const Duration interval = parse_duration(text);
+  if (interval < 1ms || interval > 1h) fail("{} is out of range; it can be 1ms to 1h", text);
+  return interval;
+}
+
+unsigned parse_cpus(const std::string& text) {
+  constexpr unsigned kMostCpus = 64;
+  const std::uint64_t cpus = parse_number(text);
+  if (cpus < 1 || cpus > kMostCpus) fail("{} is out of range; it can be 1 to {}", text, kMostCpus);
+  return cpus;
+}
+
+std::uint64_t parse_memory(const std::string& text) {
+  const std::uint64_t size = parse_size(text);
+  if (size < 4 * kMiB || size > 512 * kGiB) fail("{} is out of range; it can be 4M to 512G", text);
+  return round_up(size, kHugePageSize);
+}
+
+double parse_rate(const std::string& text) {
+  constexpr double kHighestRate = 10'000;
+  double rate = 0;
+  const char* end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(text.data(), end, rate);
+  if (error == std::errc{} && rest == end && rate >= 0 && rate <= kHighestRate) return rate;
+  fail("'{}' is not a number of faults a second from 0 to {}", text, kHighestRate);
+}
+
+std::string parse_host(const std::string& text) {
+  if (text == "auto" || text == "native" || text == "nested") return text;
+  fail("'{}' is not a host; the hosts are auto, native and nested", text);
+}
+
+}  // namespace
+
+void add_run_options(Command& command, RunOptions& options) {
+  const auto parsed = [&](const char* name, const char* value, const char* help, auto& field,
+                          auto parse) {
+    command.option(name, value, help,
+                   [&field, parse](const std::string& text) { field = parse(text); });
+  };
+  parsed("--mode", "MODE", "reliable (the default) or performance", options.machine.mode,
+         parse_mode);
+  parsed("--interval", "TIME", "Between checkpoints (default 100ms)", options.machine.interval,
+         parse_interval);
+  parsed("--memory", "SIZE", "The guest's RAM, such as 512M or 2G", options.memory, parse_memory);
+  parsed("--cpus", "N", "The guest's processors", options.cpus, parse_cpus);
+  parsed("--host", "HOST", "Where KVM comes from: auto (the default), native or nested",
+         options.host, parse_host);
+  command.option("--inject", "SPEC", "One fault, such as reg=rbx,bit=7,at=150ms; repeatable",
+                 options.faults);
+  parsed("--fault-rate", "N", "Random bit flips a second", options.fault_rate, parse_rate);
+  parsed("--seed", "N", "For random faults (default: a new one, given in the report)", options.seed,
+         parse_number);
+  command.flag("--overlay", "Keep changes to files and disks in memory", options.overlay);
+  command.option("--report", "FILE", "Write a JSON summary, however the run ends", options.report);
+  command.option("--events", "FILE", "Write a JSON line for each fault, divergence and rollback",
+                 options.events);
+}
+
+}  // namespace twinvm::cli

@@ -1,0 +1,1 @@
+twinvm_module(control twinvm_machine twinvm_inject nlohmann_json::nlohmann_json)

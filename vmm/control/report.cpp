@@ -1,0 +1,50 @@
+#include "control/report.h"
+
+#include <nlohmann/json.hpp>
+
+namespace twinvm::control {
+namespace {
+
+Json in_milliseconds(const Samples& samples) {
+  return {{"median", to_seconds(samples.median()) * 1e3}, {"max", to_seconds(samples.max()) * 1e3}};
+}
+
+}  // namespace
+
+Json report(const RunFacts& facts, const Telemetry& telemetry) {
+  const Statistics statistics = telemetry.statistics();
+  return {{"mode", name_of(facts.mode)},
+          {"host", facts.host},
+          {"exit_status", facts.exit_status ? Json(*facts.exit_status) : Json()},
+          {"message", facts.message},
+          {"seed", facts.seed},
+          {"wall_seconds", to_seconds(telemetry.elapsed())},
+          {"overhead_seconds", to_seconds(statistics.overhead)},
+          {"checkpoints", statistics.checkpoints},
+          {"rendezvous", statistics.rendezvous},
+          {"probe_traps", statistics.probe_traps},
+          {"pages_committed", statistics.pages_committed},
+          {"faults_injected", statistics.faults_injected},
+          {"divergences", statistics.divergences},
+          {"rollbacks", statistics.rollbacks},
+          {"scrubs", statistics.scrubs},
+          {"pages_repaired", statistics.pages_repaired},
+          {"instructions_rewritten", statistics.instructions_rewritten},
+          {"mode_switches", statistics.mode_switches},
+          {"recovery_ms", in_milliseconds(statistics.recovery)},
+          {"switch_pause_ms", in_milliseconds(statistics.switch_pause)}};
+}
+
+Json to_json(const Event& event) {
+  Json json{{"event", name_of(event.kind)}, {"seconds", to_seconds(event.time)}};
+  for (const auto& field : event.fields) {
+    std::visit([&](const auto& value) { json[field.first] = value; }, field.second);
+  }
+  return json;
+}
+
+std::string to_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace twinvm::control

@@ -1,0 +1,204 @@
+#include "inject/fault.h"
+
+#include <asm/processor-flags.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <map>
+
+#include "base/address.h"
+#include "base/error.h"
+#include "base/overloaded.h"
+#include "base/units.h"
+#include "kvm/cpu_state.h"
+#include "kvm/registers.h"
+
+namespace twinvm::inject {
+namespace {
+
+constexpr unsigned kFlags = kvm::kRegisters.size() - 1;
+constexpr unsigned kVectorRegisters = kvm::VectorState::kRegisters;
+constexpr std::array<unsigned, 7> kFlagBits{X86_EFLAGS_CF_BIT, X86_EFLAGS_PF_BIT, X86_EFLAGS_AF_BIT,
+                                            X86_EFLAGS_ZF_BIT, X86_EFLAGS_SF_BIT, X86_EFLAGS_DF_BIT,
+                                            X86_EFLAGS_OF_BIT};
+
+bool is_flags(const Place& place) {
+  const auto* reg = std::get_if<Register>(&place);
+  return reg != nullptr && reg->index == kFlags;
+}
+
+std::uint64_t bits_in(const Place& place) {
+  return std::visit(
+      Overloaded{[](const Register&) -> std::uint64_t { return 64; },
+                 [](const VectorRegister& reg) -> std::uint64_t { return reg.wide ? 256 : 128; },
+                 [](const Memory& memory) -> std::uint64_t {
+                   return memory.space == Memory::Space::page_table ? 64 : 8 * kPageSize;
+                 }},
+      place);
+}
+
+unsigned draw_bit(const Place& place, Random& random) {
+  if (is_flags(place)) return kFlagBits.at(random() % kFlagBits.size());
+  const auto* memory = std::get_if<Memory>(&place);
+  const bool one_byte = memory != nullptr && memory->space != Memory::Space::page_table;
+  return random() % (one_byte ? 8 : bits_in(place));
+}
+
+Place parse_register(std::string_view text) {
+  std::string name{text};
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (name == "flags" || name == "eflags") return Register{kFlags};
+  for (unsigned index = 0; index < kvm::kRegisters.size(); ++index) {
+    if (name == kvm::kRegisters[index].name) return Register{index};
+  }
+  for (unsigned index = 0; index < kVectorRegisters; ++index) {
+    if (name == fmt::format("xmm{}", index)) return VectorRegister{index, false};
+    if (name == fmt::format("ymm{}", index)) return VectorRegister{index, true};
+  }
+  fail("'{}' is not a register; try rax to r15, rip, rflags, xmm0 to xmm15 or ymm0 to ymm15", text);
+}
+
+Memory parse_address(std::string_view text, Memory::Space space) {
+  constexpr std::string_view kLibrary = "lib:";
+  Memory memory{.space = space, .in_library = text.starts_with(kLibrary)};
+  if (memory.in_library) text.remove_prefix(kLibrary.size());
+  const std::size_t plus = text.find('+');
+  const std::string_view base = trim(text.substr(0, plus));
+  if (base.empty()) fail("an address or a symbol is missing");
+  if (std::isdigit(static_cast<unsigned char>(base[0])) != 0 ||
+      space == Memory::Space::physical_address) {
+    memory.offset = parse_number(base);
+  } else {
+    memory.symbol = base;
+  }
+  if (plus != std::string_view::npos) memory.offset += parse_number(text.substr(plus + 1));
+  return memory;
+}
+
+Copy parse_copy(std::string_view text) {
+  for (const Copy copy : {Copy::leader, Copy::follower, Copy::image}) {
+    if (text == name_of(copy)) return copy;
+  }
+  fail("'{}' is not a replica; try leader, follower or image", text);
+}
+
+unsigned parse_below(std::string_view key, std::string_view text, std::uint64_t limit) {
+  const std::uint64_t value = parse_number(text);
+  if (value >= limit) fail("{}={} is out of range; the most is {}", key, text, limit - 1);
+  return value;
+}
+
+/// The KEY=VALUE parts of a spec, taken one by one.
+class Parts {
+ public:
+  explicit Parts(std::string_view spec) {
+    constexpr std::array kKeys{"reg", "mem", "phys", "pte", "bit", "bits", "at", "replica", "cpu"};
+    for (std::size_t start = 0; start <= spec.size();) {
+      const std::string_view part = spec.substr(start, spec.find(',', start) - start);
+      start += part.size() + 1;
+      const std::size_t equals = part.find('=');
+      if (equals == std::string_view::npos) fail("'{}' is not KEY=VALUE", part);
+      const std::string_view key = trim(part.substr(0, equals));
+      if (std::ranges::count(kKeys, key) == 0) {
+        fail("'{}' is not a key; the keys are reg, mem, phys, pte, bit, bits, at, replica and cpu",
+             key);
+      }
+      if (!values_.emplace(key, trim(part.substr(equals + 1))).second) {
+        fail("{} is given twice", key);
+      }
+    }
+  }
+
+  std::optional<std::string_view> operator[](std::string_view key) const {
+    const auto found = values_.find(key);
+    return found == values_.end() ? std::nullopt : std::optional{found->second};
+  }
+
+ private:
+  std::map<std::string_view, std::string_view> values_;
+};
+
+Place parse_place(const Parts& parts) {
+  using enum Memory::Space;
+  std::vector<Place> places;
+  if (const auto text = parts["reg"]) places.push_back(parse_register(*text));
+  if (const auto text = parts["mem"]) places.emplace_back(parse_address(*text, virtual_address));
+  if (const auto text = parts["phys"]) places.emplace_back(parse_address(*text, physical_address));
+  if (const auto text = parts["pte"]) places.emplace_back(parse_address(*text, page_table));
+  if (places.size() != 1) fail("give exactly one of reg, mem, phys and pte");
+  return places[0];
+}
+
+Fault parse_parts(const Parts& parts, Random& random) {
+  constexpr unsigned kMostCpus = 256;
+  Fault fault{.place = parse_place(parts)};
+  const std::uint64_t bits = bits_in(fault.place);
+  fault.bit =
+      parts["bit"] ? parse_below("bit", *parts["bit"], bits) : draw_bit(fault.place, random);
+  if (const auto text = parts["bits"])
+    fault.width = parse_below("bits", *text, bits - fault.bit + 1);
+  if (const auto text = parts["replica"]) fault.copy = parse_copy(*text);
+  if (const auto text = parts["cpu"]) fault.cpu = parse_below("cpu", *text, kMostCpus);
+  if (const auto text = parts["at"]) {
+    fault.at_recovery = *text == "recovery";
+    if (!fault.at_recovery) fault.at = parse_duration(*text);
+  }
+
+  if (fault.width == 0) fail("bits=0 flips nothing");
+  if (fault.copy == Copy::image && !std::holds_alternative<Memory>(fault.place)) {
+    fail("replica=image takes mem, phys or pte");
+  }
+  for (unsigned bit = fault.bit; is_flags(fault.place) && bit < fault.bit + fault.width; ++bit) {
+    if (std::ranges::count(kFlagBits, bit) == 0) {
+      fail("bit {} of rflags is not a status flag; those are 0, 2, 4, 6, 7, 10 and 11", bit);
+    }
+  }
+  return fault;
+}
+
+}  // namespace
+
+Fault parse_fault(std::string_view spec, Random& random) {
+  try {
+    return parse_parts(Parts{spec}, random);
+  } catch (const Error& error) {
+    fail("fault '{}': {}", spec, error.what());
+  }
+}
+
+Fault draw_fault(Random& random) {
+  Fault fault;
+  if (random() % 2 == 0) {
+    fault.place = Memory{.space = Memory::Space::touched, .offset = random()};
+  } else if (const unsigned pick = random() % (kFlags + 1 + kVectorRegisters); pick <= kFlags) {
+    fault.place = Register{pick};
+  } else {
+    fault.place = VectorRegister{pick - kFlags - 1};
+  }
+  fault.bit = draw_bit(fault.place, random);
+  return fault;
+}
+
+std::string name_of(const Place& place) {
+  return std::visit(
+      Overloaded{[](const Register& reg) { return std::string{kvm::kRegisters[reg.index].name}; },
+                 [](const VectorRegister& reg) {
+                   return fmt::format("{}mm{}", reg.wide ? 'y' : 'x', reg.index);
+                 },
+                 [](const Memory& memory) -> std::string {
+                   if (memory.space == Memory::Space::touched) return "memory";
+                   const std::string address =
+                       memory.symbol.empty() ? fmt::format("{:#x}", memory.offset)
+                                             : fmt::format("{}+{}", memory.symbol, memory.offset);
+                   return memory.space == Memory::Space::page_table ? "pte of " + address : address;
+                 }},
+      place);
+}
+
+std::string_view name_of(Copy copy) {
+  constexpr std::array kNames{"leader", "follower", "image"};
+  return kNames.at(static_cast<std::size_t>(copy));
+}
+
+}  // namespace twinvm::inject

@@ -1,0 +1,100 @@
+#include "inject/flip.h"
+
+#include "kvm/registers.h"
+#include "replica/virtual_memory.h"
+
+namespace twinvm::inject {
+namespace {
+
+void flip_bit(ByteSpan bytes, unsigned bit) { bytes[bit / 8] ^= 1U << bit % 8; }
+
+void flip_vector(kvm::Vcpu& vcpu, unsigned index, unsigned bit) {
+  constexpr unsigned kLaneBits = 128;
+  kvm::VectorState state = vcpu.vector_state();
+  const bool low = bit < kLaneBits;
+  flip_bit(low ? state.xmm[index] : state.ymm_high[index], bit % kLaneBits);
+  state.in_use |= low ? kvm::VectorState::kSse : kvm::VectorState::kAvx;
+  vcpu.set_vector_state(state);
+}
+
+bool flip_register(const Fault& fault, const Victim& victim) {
+  Hardware& hardware = victim.replica.hardware();
+  kvm::Vcpu& vcpu = hardware.cpus[victim.cpu];
+  if (!vcpu.settle()) return false;
+  const auto* vector = std::get_if<VectorRegister>(&fault.place);
+  const bool has_avx =
+      (hardware.vm.system().cpuid().xsave_components() & kvm::VectorState::kAvx) != 0;
+  for (unsigned bit = fault.bit; bit < fault.bit + fault.width; ++bit) {
+    if (vector != nullptr) {
+      flip_vector(vcpu, vector->index, has_avx ? bit : bit % 128);
+    } else {
+      vcpu.edit_regs().*kvm::kRegisters[std::get<Register>(fault.place).index].field ^= 1ULL << bit;
+    }
+  }
+  return true;
+}
+
+std::optional<PhysicalAddress> pick_touched(const GuestMemory& memory, std::uint64_t pick) {
+  std::vector<PageNumber> pages;
+  memory.resident_pages().for_each([&](PageNumber page) { pages.push_back(page); });
+  if (pages.empty()) return std::nullopt;
+  return address_of(pages[pick / kPageSize % pages.size()]) + pick % kPageSize;
+}
+
+/// The byte that is `skip` bytes into a place.
+std::optional<PhysicalAddress> resolve(const Memory& place, unsigned skip, const Victim& victim) {
+  const GuestMemory& memory = victim.replica.memory();
+  if (place.space == Memory::Space::touched) return pick_touched(memory, place.offset + skip);
+  if (place.space == Memory::Space::physical_address) {
+    const PhysicalAddress address{place.offset + skip};
+    return memory.contains(address, 1) ? std::optional{address} : std::nullopt;
+  }
+  const auto base = place.symbol.empty()
+                        ? VirtualAddress{}
+                        : victim.guest.locate(victim.replica.platform(), place.symbol);
+  if (!base) return std::nullopt;
+  const VirtualMemory mapped{memory, victim.replica.hardware().cpus[victim.cpu].special()};
+  const VirtualAddress address = *base + place.offset;
+  if (place.space == Memory::Space::virtual_address) return mapped.translate(address + skip);
+  if (!mapped.translate(address)) return std::nullopt;
+  for (unsigned level = 0;; ++level) {
+    if (const auto entry = mapped.entry_address(address, level)) return *entry + skip;
+    if (level == 2) return std::nullopt;
+  }
+}
+
+std::optional<PhysicalAddress> flip_memory(const Fault& fault, const Victim& victim) {
+  std::optional<PhysicalAddress> first;
+  std::vector<ByteSpan> bytes;
+  for (unsigned skip = fault.bit / 8; skip * 8 < fault.bit + fault.width; ++skip) {
+    const auto address = resolve(std::get<Memory>(fault.place), skip, victim);
+    if (!address || (fault.copy == Copy::image && !victim.image)) return std::nullopt;
+    const ByteSpan page = fault.copy == Copy::image
+                              ? victim.image(page_of(*address))
+                              : victim.replica.memory().page(page_of(*address));
+    if (page.empty()) return std::nullopt;
+    bytes.push_back(page.subspan(address->page_offset(), 1));
+    first = first.value_or(*address);
+  }
+  for (unsigned bit = fault.bit; bit < fault.bit + fault.width; ++bit) {
+    flip_bit(bytes[bit / 8 - fault.bit / 8], bit % 8);
+  }
+  // A real TLB soon loses the old entry, but a shadow page table would keep it for ever.
+  if (std::get<Memory>(fault.place).space == Memory::Space::page_table) {
+    victim.replica.memory().drop_all_translations();
+  }
+  return first;
+}
+
+}  // namespace
+
+std::optional<Landing> flip(const Fault& fault, const Victim& victim) {
+  Landing landing{VirtualAddress{victim.replica.hardware().cpus[victim.cpu].regs().rip}};
+  if (!std::holds_alternative<Memory>(fault.place)) {
+    return flip_register(fault, victim) ? std::optional{landing} : std::nullopt;
+  }
+  landing.memory = flip_memory(fault, victim);
+  return landing.memory ? std::optional{landing} : std::nullopt;
+}
+
+}  // namespace twinvm::inject

@@ -1,0 +1,1 @@
+twinvm_module(machine twinvm_replica twinvm_telemetry)

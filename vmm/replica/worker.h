@@ -1,0 +1,47 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <thread>
+
+#include "kvm/alarm.h"
+
+namespace twinvm {
+
+/// A thread that runs processors. It outlives rollbacks and switches, because some kernels take
+/// many milliseconds to move a processor to another thread.
+class Worker {
+ public:
+  Worker();
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  /// Starts a job, once the one before it has ended.
+  [[nodiscard]] std::future<void> start(std::function<void()> job);
+
+  /// Binds the thread to a host core, or lets it use any that the process may.
+  void pin(std::optional<unsigned> core);
+
+  kvm::Alarm& alarm() { return *alarm_; }
+
+ private:
+  void serve();
+  void close();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::packaged_task<void()> job_;
+  bool closing_ = false;
+  std::optional<kvm::Alarm> alarm_;
+  std::thread thread_;
+};
+
+/// Waits for every job, and only then throws what the first of them threw.
+void join(std::span<std::future<void>> jobs);
+
+}  // namespace twinvm

@@ -1,0 +1,1 @@
+twinvm_module(telemetry twinvm_base)

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/clock.h"
+
+namespace twinvm {
+
+/// Something worth telling the user: a line of --events, or a QMP event.
+struct Event {
+  enum class Kind {
+    fault,
+    divergence,
+    repair,
+    rollback,
+    rewrite,
+    switch_requested,
+    mode_switch,
+    pause,
+    resume,
+  };
+  using Value = std::variant<std::int64_t, double, std::string>;
+
+  Kind kind = Kind::fault;
+  std::map<std::string, Value> fields;
+  Duration time{};  ///< Since the run began. Telemetry sets it.
+};
+
+std::string_view name_of(Event::Kind kind);
+
+/// Durations in bounded space: the median is that of the most recent ones.
+class Samples {
+ public:
+  void add(Duration sample);
+  Duration median() const;
+  Duration max() const { return max_; }
+
+ private:
+  std::vector<Duration> recent_;
+  std::size_t count_ = 0;
+  Duration max_{};
+};
+
+struct Statistics {
+  std::uint64_t checkpoints = 0;
+  std::uint64_t rendezvous = 0;  ///< Checkpoints that were not at an exit.
+  std::uint64_t probe_traps = 0;
+  std::uint64_t pages_committed = 0;
+  std::uint64_t faults_injected = 0;
+  std::uint64_t divergences = 0;
+  std::uint64_t rollbacks = 0;
+  std::uint64_t scrubs = 0;
+  std::uint64_t pages_repaired = 0;
+  std::uint64_t instructions_rewritten = 0;
+  std::uint64_t mode_switches = 0;
+  Duration overhead{};  ///< For which checkpoints and recovery held the leader up.
+  Samples recovery;
+  Samples switch_pause;
+};
+
+/// Collects what happens in a run and passes events on. Any thread may call.
+class Telemetry {
+ public:
+  using Listener = std::function<void(const Event&)>;
+
+  /// Keeps a listener subscribed while it lives.
+  class Subscription {
+   public:
+    Subscription(Telemetry& telemetry, Listener listener);
+    Subscription(const Subscription&) = delete;
+    Subscription& operator=(const Subscription&) = delete;
+    ~Subscription();
+
+   private:
+    Telemetry& telemetry_;
+  };
+
+  /// Calls the listeners, which must neither block nor emit.
+  void emit(Event event);
+
+  void count(auto&& change) {
+    const std::scoped_lock lock{statistics_mutex_};
+    change(statistics_);
+  }
+
+  Statistics statistics() const;
+  Duration elapsed() const { return Clock::now() - start_; }
+
+ private:
+  const Instant start_ = Clock::now();
+  mutable std::mutex statistics_mutex_;
+  Statistics statistics_;
+  std::mutex listeners_mutex_;
+  std::map<const Subscription*, Listener> listeners_;
+};
+
+}  // namespace twinvm
