@@ -1,4 +1,4 @@
-twinvm_module(nested twinvm_kvm)
+twinvm_module(nested twinvm_kvm PkgConfig::fuse)
 
 # The recipe is compiled in, so that the program needs no file beside itself.
 set(entries "")

@@ -11,6 +11,7 @@
 #include "base/child.h"
 #include "base/error.h"
 #include "base/overloaded.h"
+#include "nested/files/mount.h"
 #include "nested/heritage.h"
 #include "nested/host.h"
 #include "nested/link.h"
@@ -21,7 +22,9 @@ namespace {
 
 using Kind = Descriptor::Kind;
 
-constexpr int kLinkFd = 3;  // As images/nested-init opens it.
+// As images/nested-init opens them.
+constexpr int kLinkFd = 3;
+constexpr int kFilePortFd = 4;
 
 /// Makes a machine that was resumed from a saved state part of the present.
 void catch_up(const Start& start) {
@@ -213,9 +216,11 @@ class Agent {
 void agent() {
   // The agent sets the clock and kills every other process, so it must run nowhere else.
   if (!inside() || ::getppid() != 1) fail("nested-agent is for the nested host's own use");
-  checked(::fcntl(kLinkFd, F_SETFD, FD_CLOEXEC), "the link");
+  for (const int port : {kLinkFd, kFilePortFd}) checked(::fcntl(port, F_SETFD, FD_CLOEXEC), "port");
   std::signal(SIGPIPE, SIG_IGN);
-  Agent{}.run();
+  Agent agent;  // It blocks SIGCHLD, which the relaying threads must inherit.
+  files::enter_served_root(Fd{kFilePortFd});
+  agent.run();
 }
 
 }  // namespace twinvm::nested

@@ -61,7 +61,7 @@ std::vector<std::string> machine_options(const fs::path& qemu, int cores, std::u
       {"-chardev", fmt::format("socket,id=files,fd={}", kFilePortFd)},
       {"-device", "virtserialport,chardev=files,nr=2"},
       {"-virtfs", "local,path=/,mount_tag=root,security_model=none,multidevs=remap"},
-      {"-virtfs", "local,path=/usr,mount_tag=usr,security_model=none,multidevs=remap"},
+
       {"-kernel", "vmlinux"},
       {"-initrd", "initrd"}};
   std::vector<std::string> options{qemu, "-nodefaults", "-no-user-config", "-no-reboot"};

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "nested/descriptors.h"
 #include "nested/emulator.h"
+#include "nested/files/server.h"
 #include "nested/heritage.h"
 #include "nested/host.h"
 #include "nested/link.h"
@@ -187,6 +188,7 @@ class Proxy {
   Start start_;
   SignalReader signals_{SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
                         SIGALRM, SIGTERM, SIGCONT, SIGTSTP, SIGWINCH};
+  files::Server files_{emulator_.take_file_port()};  // Its thread inherits the blocked signals.
   std::optional<Terminal> terminal_;
   Link link_;
   ChannelId next_connection_ = kFirstConnection;
