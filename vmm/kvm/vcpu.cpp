@@ -2,6 +2,8 @@
 
 #include <asm/processor-flags.h>
 
+#include <algorithm>
+
 #include "kvm/alarm.h"
 #include "kvm/control.h"
 #include "kvm/list.h"
@@ -50,6 +52,9 @@ void Vcpu::abandon() {
 Exit Vcpu::enter() {
   // With no interrupt controller in the kernel, KVM reloads CR8 from here on every entry.
   shared().cr8 = special().cr8;
+  // KVM sets the bit of a queued interrupt here but never clears it. An edit to the special
+  // registers would then queue that interrupt again.
+  std::ranges::fill(shared().s.regs.sregs.interrupt_bitmap, 0);
   unfinished_ = false;
   if (::ioctl(fd_.get(), KVM_RUN, 0) == 0) return decode_exit();
   if (errno == EINTR || errno == EAGAIN) return Kicked{};
