@@ -6,6 +6,7 @@ namespace twinvm::cli {
 
 // Each declares a subcommand, in the file of its name.
 
+void add_boot(Command twinvm);
 void add_exec(Command twinvm);
 
 }  // namespace twinvm::cli

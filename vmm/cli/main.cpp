@@ -6,6 +6,7 @@ int main(int argc, char** argv) {
   try {
     cli::CommandLine line;
     cli::add_exec(line.root());
+    cli::add_boot(line.root());
     return line.run({argv + 1, argv + argc});
   } catch (const Error& error) {
     say(error.what());

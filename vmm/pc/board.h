@@ -1,0 +1,75 @@
+#pragma once
+
+#include "devices/interrupt_controller.h"
+#include "devices/pci_bus.h"
+#include "devices/pit.h"
+#include "devices/power.h"
+#include "devices/rtc.h"
+#include "devices/uart.h"
+#include "pc/backends.h"
+#include "pc/configuration.h"
+#include "pc/console.h"
+#include "pc/guest_clock.h"
+
+namespace twinvm::pc {
+
+/// The PC's devices, wired to one another and to the World.
+class Board {
+ public:
+  Board(const Configuration& configuration, GuestMemory& memory, World& world);
+
+  /// Starts the clock.
+  void power_on() { clock_.start(world_); }
+  /// Resets every device but the battery-backed clock.
+  void reset();
+
+  void access(const kvm::PortAccess& access);
+  void access(unsigned cpu, const kvm::MemoryAccess& access);
+
+  /// Runs the timers, and moves whatever data waits.
+  void attend();
+  Wakeup wakeup() const;
+
+  void press_power_button();
+  /// What the guest has asked of the power supply since the last call.
+  devices::PowerRequest take_power_request() { return std::exchange(power_request_, {}); }
+
+  devices::GuestTime now() { return clock_.read(world_); }
+  devices::InterruptController& interrupts() { return interrupts_; }
+  const devices::InterruptController& interrupts() const { return interrupts_; }
+  Console& console() { return console_; }
+  const Console& console() const { return console_; }
+
+  void serialize(auto& archive) {
+    archive(clock_, console_, interrupts_, pit_, rtc_, uart_, power_, pci_, network_unplugged_);
+  }
+
+ private:
+  std::uint32_t read_port(std::uint16_t port, unsigned width);
+  void write_port(std::uint16_t port, unsigned width, std::uint32_t value);
+  std::uint8_t read_byte(std::uint16_t port);
+  void write_byte(std::uint16_t port, std::uint8_t value);
+
+  void run_timers(devices::GuestTime time);
+  void exchange_with_console();
+  void serve_pci();
+  void receive_frames();
+  bool awaits_frames() const;
+
+  const Configuration& configuration_;
+  ReplicaRam ram_;
+  World& world_;
+  devices::PowerRequest power_request_ = devices::PowerRequest::none;
+
+  GuestClock clock_;
+  Console console_;
+  devices::InterruptController interrupts_;
+  devices::Pit pit_;
+  devices::Rtc rtc_;
+  devices::Uart uart_;
+  devices::Power power_;
+  devices::PciBus pci_;
+  bool network_unplugged_ = false;
+};
+
+}  // namespace twinvm::pc

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "pc/loader/boot_plan.h"
+#include "world/request.h"
+
+namespace twinvm::pc {
+
+struct AttachedDisk {
+  Handle handle = Handle::none;
+  std::uint64_t size = 0;
+  bool read_only = false;
+};
+
+/// What is fixed about a PC before it starts. All its replicas read the same one.
+struct Configuration {
+  std::uint64_t memory = 0;
+  unsigned cpus = 1;
+  BootPlan plan;
+  std::vector<AttachedDisk> disks;
+  Handle network = Handle::none;  ///< Carries Ethernet frames.
+  bool count_exits = false;
+  /// Whether KVM keeps copies of the guest's page tables, which flushing a TLB does not renew.
+  bool shadow_paging = true;
+};
+
+}  // namespace twinvm::pc

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "kvm/exit.h"
+
+namespace twinvm::pc {
+
+/// How often the guest has exited, by cause.
+class ExitCounts {
+ public:
+  void count(const kvm::Exit& exit);
+
+  /// One line, with the most frequent cause first.
+  std::string describe() const;
+
+  void serialize(auto& archive) { archive(counts_); }
+
+ private:
+  std::map<std::string, std::uint64_t> counts_;
+};
+
+}  // namespace twinvm::pc

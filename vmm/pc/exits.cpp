@@ -1,0 +1,137 @@
+// What the PC does at each kind of exit.
+
+#include <asm/processor-flags.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/overloaded.h"
+#include "kvm/msr.h"
+#include "kvm/registers.h"
+#include "pc/memory_map.h"
+#include "pc/platform.h"
+#include "pc/processor.h"
+
+namespace twinvm::pc {
+namespace {
+
+using x86::Unstable;
+
+constexpr int kPanicStatus = 1;
+constexpr std::uint16_t kWarmResetMark = 0x1234;
+
+void answer_cpuid(const kvm::Cpuid& cpuid, kvm_regs& regs) {
+  const kvm_cpuid_entry2 answer = cpuid.query(regs.rax, regs.rcx);
+  regs.rax = answer.eax;
+  regs.rbx = answer.ebx;
+  regs.rcx = answer.ecx;
+  regs.rdx = answer.edx;
+}
+
+void write_cr4(kvm::Vcpu& vcpu, std::uint64_t value) {
+  // TSD is the FaultHook's.
+  const std::uint64_t cr4 = (value & ~X86_CR4_TSD) | (vcpu.special().cr4 & X86_CR4_TSD);
+  // A driver that may reach every port from user mode still may not do this.
+  if (vcpu.special().ss.dpl == 0 && cr4 != vcpu.special().cr4) vcpu.edit_special().cr4 = cr4;
+}
+
+}  // namespace
+
+void PcPlatform::handle(unsigned cpu, const kvm::Exit& exit) {
+  if (configuration_.count_exits) exit_counts_.count(exit);
+  std::visit(Overloaded{[](const kvm::Kicked&) {}, [&](const auto& cause) { serve(cpu, cause); }},
+             exit);
+  if (!ending_) fault_hook_.maintain(hardware_.cpus[cpu], hardware_.memory);
+  finish_ending();
+}
+
+void PcPlatform::serve(unsigned cpu, const kvm::PortAccess& access) {
+  if (const auto kind = x86::trap_at_port(access.port); kind && access.write) {
+    return emulate(cpu, hardware_.finish_trap(cpu, *kind));
+  }
+  if (access.port == FaultHook::kPort && access.write) {
+    const auto instruction = fault_hook_.serve(hardware_.cpus[cpu], hardware_.memory);
+    if (instruction) emulate(cpu, *instruction);
+    return;
+  }
+
+  board_.access(access);
+  obey(board_.take_power_request());
+  if (Console& console = board_.console(); access.write && console.congested()) {
+    console.flush(world_);
+    if (console.congested()) activities_[cpu] = Activity::congested;
+  }
+}
+
+void PcPlatform::serve(unsigned cpu, const kvm::MemoryAccess& access) {
+  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  const std::uint8_t priority = board_.interrupts().cr8(cpu);
+  board_.access(cpu, access);
+  // CR8 is another name for the local APIC's task priority.
+  if (board_.interrupts().cr8(cpu) != priority)
+    vcpu.edit_special().cr8 = board_.interrupts().cr8(cpu);
+}
+
+/// Other than these two, a register that is no part of a CpuState reads as zero and ignores writes.
+void PcPlatform::serve(unsigned cpu, const kvm::MsrAccess& access) {
+  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  if (!access.write) {
+    std::uint64_t value = 0;
+    if (access.index == kvm::msr::kTimeStampCounter) value = board_.now().count();
+    if (access.index == kvm::msr::kApicBase) value = vcpu.special().apic_base;
+    store(access.data, 0, value);
+  } else if (access.index == kvm::msr::kApicBase) {
+    const bool enabled = (twinvm::load<std::uint64_t>(access.data) & kApicEnabled) != 0;
+    board_.interrupts().set_apic_present(cpu, enabled);
+    vcpu.edit_special().apic_base = apic_base(cpu, enabled);
+  }
+}
+
+void PcPlatform::serve(unsigned cpu, const kvm::Halt& /*halt*/) {
+  const bool wakeable = (hardware_.cpus[cpu].regs().rflags & X86_EFLAGS_IF) != 0;
+  activities_[cpu] = wakeable ? Activity::halted : Activity::stopped;
+  for (unsigned other = 0; other < activities_.size(); ++other) {
+    if (activities_[other] != Activity::stopped || has_pending(other)) return;
+  }
+  // That is how many a bare-metal program ends, but Linux has a way to turn the power off.
+  const bool is_linux = configuration_.plan.protocol == Protocol::linux64;
+  end({0, is_linux ? "the guest has halted" : ""});
+}
+
+void PcPlatform::serve(unsigned cpu, const kvm::Crash& crash) {
+  activities_[cpu] = Activity::stopped;
+  end({kPanicStatus, fmt::format("the guest crashed at {:#x} on CPU {}: {}",
+                                 hardware_.cpus[cpu].regs().rip, cpu, crash.reason)});
+}
+
+void PcPlatform::emulate(unsigned cpu, const x86::UnstableInstruction& instruction) {
+  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  std::uint64_t value = 0;
+  switch (instruction.kind) {
+    case Unstable::cpuid: return answer_cpuid(models_[cpu].cpuid, vcpu.edit_regs());
+    case Unstable::write_cr4:
+      return write_cr4(vcpu, vcpu.regs().*kvm::kRegisters.at(instruction.operand).field);
+    case Unstable::rdtsc:
+    case Unstable::rdtscp: value = board_.now().count(); break;
+    case Unstable::rdrand:
+    case Unstable::rdseed: WorldEntropy{world_}.fill(writable_bytes_of(value)); break;
+    case Unstable::rdpid: value = cpu; break;
+  }
+  x86::deliver(instruction, value, vcpu.edit_regs());
+}
+
+void PcPlatform::obey(devices::PowerRequest request) {
+  using enum devices::PowerRequest;
+  if (request == reset && configuration_.plan.warm_reset_is_panic) {
+    const ByteView mark = hardware_.memory.view(kResetMarkAddress, sizeof kWarmResetMark);
+    if (twinvm::load<std::uint16_t>(mark) == kWarmResetMark) request = panic;
+  }
+  switch (request) {
+    case none: break;
+    case reset: resetting_ = true; break;
+    case power_off: end({}); break;
+    case panic: end({kPanicStatus, "the guest's kernel panicked"}); break;
+  }
+}
+
+}  // namespace twinvm::pc

@@ -1,0 +1,158 @@
+#include "pc/fault_hook.h"
+
+#include <asm/processor-flags.h>
+
+#include <algorithm>
+
+#include "pc/displaced.h"
+#include "pc/processor.h"
+#include "replica/virtual_memory.h"
+#include "x86/decoder.h"
+
+namespace twinvm::pc {
+namespace {
+
+using x86::Unstable;
+
+constexpr std::uint8_t kOutImmediate = 0xe6, kTwoByteOpcode = 0x0f;
+constexpr std::array<std::uint8_t, 2> kHook{kOutImmediate, FaultHook::kPort};
+constexpr unsigned kGeneralProtection = 13;
+constexpr std::uint16_t kPrivilegeBits = 3, kLocalTableBit = 4;
+
+struct Gate {
+  static constexpr std::uint16_t kPresent = 1 << 15;
+
+  std::uint16_t offset_low, selector, flags, offset_middle;
+  std::uint32_t offset_high, reserved;
+};
+
+/// What the processor pushes for #GP in long mode.
+struct Frame {
+  std::uint64_t error, rip, cs, rflags, rsp, ss;
+};
+
+template <Plain T>
+std::optional<T> read(const VirtualMemory& view, std::uint64_t address) {
+  const Bytes bytes = view.read(VirtualAddress{address}, sizeof(T));
+  return bytes.size() == sizeof(T) ? std::optional{load<T>(bytes)} : std::nullopt;
+}
+
+std::optional<PhysicalAddress> find_handler(const VirtualMemory& view, const kvm_dtable& idt) {
+  constexpr std::size_t kOffset = kGeneralProtection * sizeof(Gate);
+  if (!fits(kOffset, sizeof(Gate), idt.limit + 1)) return std::nullopt;
+  const auto gate = read<Gate>(view, idt.base + kOffset);
+  if (!gate || (gate->flags & Gate::kPresent) == 0) return std::nullopt;
+  return view.translate(VirtualAddress{gate->offset_low | std::uint64_t{gate->offset_middle} << 16 |
+                                       std::uint64_t{gate->offset_high} << 32});
+}
+
+std::optional<kvm_segment> find_segment(const VirtualMemory& view, const kvm_sregs& special,
+                                        std::uint16_t selector) {
+  const std::uint64_t table =
+      (selector & kLocalTableBit) != 0 ? special.ldt.base : special.gdt.base;
+  const auto descriptor =
+      read<std::uint64_t>(view, table + (selector & ~(kLocalTableBit | kPrivilegeBits)));
+  return descriptor ? std::optional{segment_of(selector, *descriptor)} : std::nullopt;
+}
+
+/// The instruction at the start of `code`, if it faults only because of the monitor.
+std::optional<x86::UnstableInstruction> intercepted(ByteView code) {
+  if (code.size() > x86::kTrapOutSize && code[0] == kOutImmediate) {
+    const auto kind = x86::trap_at_port(code[1]);
+    if (!kind || *kind == Unstable::write_cr4) return std::nullopt;
+    return x86::decode_trap(*kind, code[x86::kTrapOutSize]);
+  }
+  const auto found = x86::decode_unstable(code);
+  const bool reads_tsc =
+      found && (found->kind == Unstable::rdtsc || found->kind == Unstable::rdtscp);
+  return reads_tsc ? found : std::nullopt;
+}
+
+/// A fault in user mode that may be of the monitor's making.
+struct UserFault {
+  Frame frame;
+  kvm_segment code_segment;
+  kvm_segment stack_segment;
+  Bytes code;
+
+  /// Whether another processor has unmapped the instruction since. Running it again brings it back.
+  bool code_is_gone() const { return code.empty() || code == Bytes{kTwoByteOpcode}; }
+
+  /// Does what IRET would.
+  void resume(kvm::Vcpu& vcpu, std::size_t skipped) const {
+    vcpu.edit_special().cs = code_segment;
+    vcpu.edit_special().ss = stack_segment;
+    kvm_regs& regs = vcpu.edit_regs();
+    regs.rip = frame.rip + skipped;
+    regs.rflags = frame.rflags & ~X86_EFLAGS_RF;
+    regs.rsp = frame.rsp;
+  }
+};
+
+std::optional<UserFault> find_user_fault(const VirtualMemory& view, const kvm::Vcpu& vcpu) {
+  const auto frame = read<Frame>(view, vcpu.regs().rsp);
+  if (!frame || frame->error != 0 || (frame->cs & kPrivilegeBits) == 0) return std::nullopt;
+  const auto code = find_segment(view, vcpu.special(), frame->cs);
+  const auto stack = find_segment(view, vcpu.special(), frame->ss);
+  if (!code || !stack) return std::nullopt;
+  const VirtualAddress address{frame->rip + (code->l != 0 ? 0 : code->base)};
+  return UserFault{*frame, *code, *stack, view.read(address, x86::kLongestInstruction)};
+}
+
+void enter_handler(kvm::Vcpu& vcpu, GuestMemory& memory, ByteView original) {
+  kvm_regs& regs = vcpu.edit_regs();
+  regs.rip -= kHook.size();
+  VirtualAddress top{regs.rsp};
+  const auto pushed = run_displaced(original, kHook.size(), regs);
+  for (const std::uint64_t value : pushed.value()) {
+    top = top - sizeof value;
+    const auto slot = VirtualMemory{memory, vcpu.special()}.translate(top);
+    if (const ByteSpan bytes = slot ? memory.edit(*slot, sizeof value) : ByteSpan{};
+        !bytes.empty()) {
+      store(bytes, 0, value);
+    }
+  }
+}
+
+}  // namespace
+
+void FaultHook::maintain(kvm::Vcpu& vcpu, GuestMemory& memory) {
+  const kvm_sregs& special = vcpu.special();
+  if ((special.efer & kLongModeActive) == 0) return;
+  const auto handler = find_handler(VirtualMemory{memory, special}, special.idt);
+  if (handler && hook(*handler, memory) && (special.cr4 & X86_CR4_TSD) == 0 && vcpu.settle()) {
+    vcpu.edit_special().cr4 |= X86_CR4_TSD;
+  }
+}
+
+bool FaultHook::hook(PhysicalAddress handler, GuestMemory& memory) {
+  const ByteView code = memory.view(handler, sizeof(Original));
+  if (code.empty() || !fits(handler.page_offset(), code.size(), kPageSize)) return false;
+  if (std::ranges::equal(code.first(kHook.size()), kHook)) return true;
+
+  kvm_regs trial{};
+  if (originals_.size() == kMostHandlers || !run_displaced(code, kHook.size(), trial)) return false;
+  originals_[handler] = load<Original>(code);
+  std::ranges::copy(kHook, memory.edit(handler, kHook.size()).begin());
+  return true;
+}
+
+std::optional<x86::UnstableInstruction> FaultHook::serve(kvm::Vcpu& vcpu,
+                                                         GuestMemory& memory) const {
+  vcpu.settle();
+  const VirtualMemory view{memory, vcpu.special()};
+  const auto handler = view.translate(VirtualAddress{vcpu.regs().rip - kHook.size()});
+  const auto original = handler ? originals_.find(*handler) : originals_.end();
+  if (original == originals_.end()) return std::nullopt;
+
+  const auto fault = find_user_fault(view, vcpu);
+  const auto instruction = fault ? intercepted(fault->code) : std::nullopt;
+  if (fault && (instruction || fault->code_is_gone())) {
+    fault->resume(vcpu, instruction ? instruction->size : 0);
+  } else {
+    enter_handler(vcpu, memory, original->second);
+  }
+  return instruction;
+}
+
+}  // namespace twinvm::pc

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "pc/configuration.h"
+#include "replica/platform.h"
+
+namespace twinvm::pc {
+
+/// A kernel on a PC.
+class PcGuest : public Guest {
+ public:
+  PcGuest(Configuration configuration, SymbolTable symbols)
+      : configuration_(std::move(configuration)), symbols_(std::move(symbols)) {}
+
+  Shape shape() const override;
+  std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) override;
+  std::optional<VirtualAddress> locate(const Platform& platform, std::string_view symbol) override;
+
+ private:
+  Configuration configuration_;
+  SymbolTable symbols_;
+};
+
+/// Whether this host's KVM may keep shadow page tables. True unless it says that it does not.
+bool host_may_shadow_page_tables();
+
+}  // namespace twinvm::pc

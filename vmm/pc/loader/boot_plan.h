@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "kvm/abi.h"
+#include "pc/loader/kernel.h"
+
+namespace twinvm::pc {
+
+struct BootSettings {
+  std::uint64_t memory = 0;
+  unsigned cpus = 1;
+  Bytes initrd;
+  std::string append;  ///< The user's part of the command line.
+  bool has_disk = false;
+};
+
+/// What firmware and a boot loader would leave behind. It is the same for every reset.
+struct BootPlan {
+  static constexpr std::size_t kSeedSize = 32;
+
+  Protocol protocol = Protocol::elf64;
+  std::vector<Segment> segments;
+  kvm_regs registers{};
+  /// Where the kernel takes kSeedSize random bytes from.
+  std::optional<PhysicalAddress> seed;
+  /// Whether a reset that Linux marks as warm is the end of a panic.
+  bool warm_reset_is_panic = false;
+};
+
+/// Takes the kernel's segments. Throws an Error if something does not fit.
+BootPlan plan_boot(Kernel& kernel, BootSettings settings);
+
+}  // namespace twinvm::pc

@@ -1,0 +1,23 @@
+#pragma once
+
+// Rewrites a kernel's unstable instructions to traps (x86/unstable.h). A wrong rewrite would hit
+// both replicas alike, so bytes are changed only where decoding from a known start arrives at them.
+
+#include <span>
+
+#include "pc/loader/elf_file.h"
+#include "x86/decoder.h"
+
+namespace twinvm::pc {
+
+/// Linux's build checks that its text holds only instructions. So each candidate is decoded from
+/// the nearest symbol, unwind entry or alternative before it.
+void rewrite_linux(std::span<Segment> segments, const ElfFile& elf,
+                   std::span<const Symbol> symbols);
+
+/// Other kernels may keep data among their code. So this follows the flow of control from the entry
+/// point, and reads through the functions whose size is known.
+void rewrite_bare_metal(std::span<Segment> segments, VirtualAddress entry,
+                        x86::CodeWidth width_at_entry, std::span<const Symbol> symbols);
+
+}  // namespace twinvm::pc

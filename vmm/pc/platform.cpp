@@ -1,0 +1,188 @@
+#include "pc/platform.h"
+
+#include <asm/processor-flags.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/error.h"
+#include "pc/memory_map.h"
+#include "pc/probe_window.h"
+#include "pc/processor.h"
+
+namespace twinvm::pc {
+namespace {
+
+bool ends_the_run(int signal) {
+  return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+}  // namespace
+
+PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, World& world)
+    : configuration_(configuration),
+      hardware_(hardware),
+      world_(world),
+      board_(configuration, hardware.memory, world),
+      activities_(configuration.cpus, Activity::stopped) {
+  hardware.vm.divert_msrs();
+  for (const GuestMemory::Bank& bank : banks_for(configuration.memory)) {
+    hardware.memory.add(bank);
+    hardware.memory.prefer_huge_pages(bank.start, bank.size);
+  }
+  for (unsigned cpu = 0; cpu < configuration.cpus; ++cpu) {
+    Model model{identify(hardware.vm.system().cpuid(), cpu, configuration.cpus),
+                hardware.cpus[cpu].save()};
+    model.reset_state.special.apic_base = apic_base(cpu, true);
+    // The nested host's KVM never sees XSETBV, so start with what a kernel will ask for.
+    model.reset_state.xcr0 |= model.cpuid.xsave_components();
+    hardware.cpus[cpu].set_cpuid(model.cpuid);
+    models_.push_back(std::move(model));
+  }
+}
+
+void PcPlatform::load() {
+  board_.power_on();
+  install_kernel();
+  hardware_.cpus[0].restore(at_entry(models_[0].reset_state, configuration_.plan));
+  activities_[0] = Activity::running;
+}
+
+void PcPlatform::install_kernel() {
+  const BootPlan& plan = configuration_.plan;
+  for (const Segment& segment : plan.segments) {
+    const ByteSpan ram = hardware_.memory.edit(segment.address, segment.size);
+    std::fill(std::ranges::copy(segment.bytes, ram.begin()).out, ram.end(), 0);
+  }
+  if (plan.seed) WorldEntropy{world_}.fill(hardware_.memory.edit(*plan.seed, BootPlan::kSeedSize));
+}
+
+void PcPlatform::attend() {
+  take_outside_events();
+  if (!ending_) board_.attend();
+  finish_ending();
+}
+
+void PcPlatform::take_outside_events() {
+  const Bytes events = world_.call({.op = Op::take_events}).data;
+  for (std::size_t at = 0; at < events.size(); at += sizeof(OutsideEvent)) {
+    const auto event = twinvm::load<OutsideEvent>(events, at);
+    switch (event.kind) {
+      case OutsideEvent::Kind::power_button: board_.press_power_button(); break;
+      case OutsideEvent::Kind::reset: resetting_ = true; break;
+      case OutsideEvent::Kind::signal:
+        if (!ends_the_run(event.value)) break;
+        // This does not wait for a reader that has stopped taking output.
+        board_.console().flush(world_);
+        outcome_ = Outcome{status::kSignalBase + event.value};
+        break;
+    }
+  }
+}
+
+Wakeup PcPlatform::wakeup() const {
+  if (ending_) return {.interests = {{Handle::standard_output, POLLOUT}}};
+  Wakeup wakeup = board_.wakeup();
+  if (resetting_ || activities_[0] == Activity::booting) wakeup.deadline = Instant{};
+  return wakeup;
+}
+
+bool PcPlatform::prepare(unsigned cpu) {
+  if (ending_) return false;
+  if (resetting_) hold_for_reset(cpu);
+  if (resetting_) return false;
+
+  Activity& activity = activities_[cpu];
+  if (activity == Activity::booting) {
+    hardware_.cpus[cpu].restore(at_entry(models_[cpu].reset_state, configuration_.plan));
+    activity = Activity::running;
+  }
+  if (activity == Activity::congested && !board_.console().congested())
+    activity = Activity::running;
+  if (board_.interrupts().has_signals(cpu)) take_signals(cpu);
+  if (activity == Activity::running || activity == Activity::halted) take_interrupt(cpu);
+  return busy(cpu);
+}
+
+void PcPlatform::hold_for_reset(unsigned cpu) {
+  hardware_.cpus[cpu].abandon();
+  activities_[cpu] = Activity::held;
+  if (std::ranges::count(activities_, Activity::held) < std::ssize(activities_)) return;
+
+  resetting_ = false;
+  board_.reset();
+  fault_hook_ = {};
+  install_kernel();
+  hardware_.memory.drop_all_translations();
+  std::ranges::fill(activities_, Activity::stopped);
+  activities_[0] = Activity::booting;
+}
+
+void PcPlatform::take_signals(unsigned cpu) {
+  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  const devices::CpuSignals signals = board_.interrupts().take_signals(cpu);
+  if (signals.init) activities_[cpu] = Activity::stopped;
+  if (signals.startup) {
+    vcpu.restore(at_startup_page(models_[cpu].reset_state, *signals.startup));
+    activities_[cpu] = Activity::running;
+  }
+  if (signals.nmi && !board_.interrupts().awaits_startup(cpu)) {
+    vcpu.raise_nmi();
+    activities_[cpu] = Activity::running;
+  }
+}
+
+void PcPlatform::take_interrupt(unsigned cpu) {
+  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  devices::InterruptController& interrupts = board_.interrupts();
+  if (interrupts.cr8(cpu) != vcpu.special().cr8) interrupts.set_cr8(cpu, vcpu.special().cr8);
+  if (!interrupts.has_interrupt(cpu) || (vcpu.regs().rflags & X86_EFLAGS_IF) == 0) return;
+  if (vcpu.interruptible()) vcpu.interrupt(interrupts.acknowledge(cpu));
+  activities_[cpu] = Activity::running;
+}
+
+bool PcPlatform::has_pending(unsigned cpu) const {
+  const Activity activity = activities_[cpu];
+  if (ending_) return false;
+  if (resetting_) return activity != Activity::held;
+  if (board_.interrupts().has_signals(cpu)) return true;
+  switch (activity) {
+    case Activity::running:
+    case Activity::halted: return board_.interrupts().has_interrupt(cpu);
+    case Activity::congested: return !board_.console().congested();
+    default: return activity == Activity::booting;
+  }
+}
+
+bool PcPlatform::busy(unsigned cpu) const {
+  return !ending_ && activities_[cpu] == Activity::running;
+}
+
+void PcPlatform::end(Outcome outcome) {
+  if (ending_) return;
+  if (configuration_.count_exits) {
+    outcome.message += (outcome.message.empty() ? "" : "; ") + exit_counts_.describe();
+  }
+  ending_ = std::move(outcome);
+}
+
+void PcPlatform::finish_ending() {
+  Console& console = board_.console();
+  if (console.hang_up()) end(*console.hang_up());
+  if (!ending_ || outcome_) return;
+  console.flush(world_);
+  const bool output_failed = console.hang_up() && console.hang_up()->exit_status != 0;
+  if (console.drained()) outcome_ = output_failed ? console.hang_up() : ending_;
+}
+
+void PcPlatform::pages_replaced(std::span<const PageNumber> /*pages*/) {
+  if (configuration_.shadow_paging) hardware_.memory.drop_all_translations();
+  std::ranges::for_each(hardware_.cpus, &kvm::Vcpu::flush_tlb);
+}
+
+std::optional<ProbeWindow> PcPlatform::probe_window(unsigned cpu, VirtualAddress site) const {
+  return find_probe_window(hardware_.memory, hardware_.cpus[cpu].special(), site);
+}
+
+}  // namespace twinvm::pc

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <vector>
+
+#include "pc/board.h"
+#include "pc/exit_counts.h"
+#include "pc/fault_hook.h"
+#include "replica/platform.h"
+
+namespace twinvm::pc {
+
+/// A small PC: its processors' comings and goings, and a Board for everything else.
+class PcPlatform : public Platform {
+ public:
+  /// `hardware` has not run yet.
+  PcPlatform(const Configuration& configuration, Hardware& hardware, World& world);
+
+  void load() override;
+  void handle(unsigned cpu, const kvm::Exit& exit) override;
+  void attend() override;
+  Wakeup wakeup() const override;
+  bool prepare(unsigned cpu) override;
+  bool has_pending(unsigned cpu) const override;
+  bool busy(unsigned cpu) const override;
+  const std::optional<Outcome>& outcome() const override { return outcome_; }
+  Bytes save() const override;
+  void restore(ByteView state) override;
+  void pages_replaced(std::span<const PageNumber> pages) override;
+  std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
+
+  void serialize(auto& archive) {
+    archive(board_, activities_, fault_hook_, exit_counts_, resetting_, ending_, outcome_);
+  }
+
+ private:
+  enum class Activity : std::uint8_t {
+    running,
+    halted,     ///< Until an interrupt.
+    stopped,    ///< Until an NMI or a start-up message.
+    congested,  ///< Until the console has room for more.
+    held,       ///< Until every processor has stopped for a reset.
+    booting,    ///< About to enter the kernel.
+  };
+
+  /// What does not change about a processor.
+  struct Model {
+    kvm::Cpuid cpuid;
+    kvm::CpuState reset_state;
+  };
+
+  // ---- exits.cpp
+  void serve(unsigned cpu, const kvm::PortAccess& access);
+  void serve(unsigned cpu, const kvm::MemoryAccess& access);
+  void serve(unsigned cpu, const kvm::MsrAccess& access);
+  void serve(unsigned cpu, const kvm::Halt& halt);
+  void serve(unsigned cpu, const kvm::Crash& crash);
+  void emulate(unsigned cpu, const x86::UnstableInstruction& instruction);
+  void obey(devices::PowerRequest request);
+
+  // ---- platform.cpp
+  void install_kernel();
+  void hold_for_reset(unsigned cpu);
+  void take_signals(unsigned cpu);
+  void take_interrupt(unsigned cpu);
+  void take_outside_events();
+  void end(Outcome outcome);
+  void finish_ending();
+
+  const Configuration& configuration_;
+  Hardware& hardware_;
+  World& world_;
+  std::vector<Model> models_;
+
+  Board board_;
+  std::vector<Activity> activities_;
+  FaultHook fault_hook_;
+  ExitCounts exit_counts_;
+  bool resetting_ = false;
+  std::optional<Outcome> ending_;  ///< The outcome, while console output has yet to leave.
+  std::optional<Outcome> outcome_;
+};
+
+}  // namespace twinvm::pc

@@ -1,0 +1,57 @@
+#include "pc/probe_window.h"
+
+#include "replica/virtual_memory.h"
+#include "x86/paging.h"
+
+namespace twinvm::pc {
+namespace {
+
+using namespace x86::paging;
+
+constexpr std::uint64_t kDirectorySpan = span_of(kDirectoryLevel + 1);
+
+/// The middle of the longest run of empty entries.
+std::optional<unsigned> loneliest_entry(ByteView directory) {
+  std::optional<unsigned> best;
+  for (unsigned index = 0, run = 0, longest = 0; index < kEntries; ++index) {
+    run = load<Entry>(directory, index * sizeof(Entry)) == 0 ? run + 1 : 0;
+    if (run <= longest) continue;
+    longest = run;
+    best = index - run / 2;
+  }
+  return best;
+}
+
+/// Whether the tables above the directory let the probe run, and leave no trace of it.
+bool leads_freely_to_directory(const GuestMemory& memory, const VirtualMemory& view,
+                               VirtualAddress address, bool user) {
+  const Entry needed = kPresent | kWritable | kAccessed | (user ? kUser : 0);
+  for (unsigned level = kRootLevel; level > kDirectoryLevel; --level) {
+    const auto at = view.entry_address(address, level);
+    if (!at || (load<Entry>(memory.view(*at, sizeof(Entry))) & (needed | kNoExecute)) != needed) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<ProbeWindow> find_probe_window(const GuestMemory& memory, const kvm_sregs& special,
+                                             VirtualAddress site) {
+  if (special.cs.l == 0) return std::nullopt;
+  const VirtualMemory view{memory, special};
+  const VirtualAddress own{round_down(site.value, kDirectorySpan)};
+  for (const VirtualAddress start : {own, own - kDirectorySpan, own + kDirectorySpan}) {
+    const auto directory = view.entry_address(start, kDirectoryLevel);
+    if (!directory || !leads_freely_to_directory(memory, view, start, special.ss.dpl != 0))
+      continue;
+    if (const auto index = loneliest_entry(memory.view(*directory, kPageSize))) {
+      return ProbeWindow{start + *index * span_of(kDirectoryLevel),
+                         *directory + *index * sizeof(Entry)};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace twinvm::pc
