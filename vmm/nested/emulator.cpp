@@ -51,7 +51,9 @@ std::vector<std::string> machine_options(const fs::path& qemu, int cores, std::u
       {"-machine", "pc,vmport=off,smm=off"},
       {"-accel", "tcg,thread=multi"},
       {"-cpu", "max,la57=off"},
-      {"-smp", std::to_string(cores)},
+      // One more, because no guest may run on the first (isolcpus=0). Whenever any processor loads
+      // x87 state, QEMU rewrites that one's SVM flags without a lock, and now and then loses one.
+      {"-smp", std::to_string(cores + 1)},
       {"-m", fmt::format("{}M", memory / kMiB)},
       {"-display", "none"},
       {"-serial", "stdio"},
@@ -135,7 +137,7 @@ void Emulator::boot_and_save() {
   const std::string kernel_options = fmt::format(
       "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 randomize_kstack_offset=off "
       "apparmor=0 audit=0 nowatchdog no_timer_check cryptomgr.notests tsc=reliable "
-      "tsc_early_khz={}",
+      "isolcpus=0 tsc_early_khz={}",
       tsc_khz());
   start({"-append", kernel_options, "-chardev", fmt::format("socket,id=monitor,fd={}", kMonitorFd),
          "-mon", "monitor"},
