@@ -107,6 +107,7 @@ Reply HostFile::perform_on_handle(const Request& request) {
     case Op::write_at: return {result_of(::pwrite(fd, data.data(), data.size(), args[0]))};
     case Op::seek: return {result_of(::lseek(fd, args[0], static_cast<int>(args[1])))};
     case Op::sync: return {result_of(args[0] != 0 ? ::fdatasync(fd) : ::fsync(fd))};
+    case Op::sync_file_system: return {result_of(::syncfs(fd))};
     case Op::truncate: return {result_of(::ftruncate(fd, args[0]))};
     case Op::allocate:
       return {result_of(::fallocate(fd, static_cast<int>(args[0]), args[1], args[2]))};

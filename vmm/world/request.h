@@ -54,6 +54,8 @@ enum class Op : std::uint8_t {
   list,
   /// handle, args: 1 for data only.
   sync,
+  /// handle.
+  sync_file_system,
   /// handle, args: a length.
   truncate,
   /// handle, args: fallocate's mode, offset and length.

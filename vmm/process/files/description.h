@@ -92,7 +92,7 @@ struct SelfEntry {
   std::string path;  ///< Below /proc/self.
   mode_t type = 0;
   Bytes contents;  ///< A file's text as of its opening.
-  std::uint64_t offset = 0;
+  std::int64_t offset = 0;
 
   void serialize(auto& archive) { archive(path, type, contents, offset); }
 };

@@ -1,0 +1,92 @@
+// Pipes, eventfds and timerfds, all of which live in platform state.
+
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+
+#include "process/files/calls.h"
+
+namespace twinvm::process {
+namespace {
+
+/// A century is for ever, and sums of a few cannot overflow.
+constexpr Duration kLongestTime = std::chrono::years{100};
+
+Result make_pipe(Call& call, int flags) {
+  only(O_CLOEXEC | O_NONBLOCK, flags);
+  Files& files = call.files();
+  const int reader = files.unused(call.descriptor_limit());
+  const int writer = files.unused(call.descriptor_limit(), reader + 1);
+  call.put(call.pointer(0), std::array{reader, writer});
+  const PipeEnd end = files.make_pipe();
+  install(call, end, O_RDONLY | flags);
+  install(call, end, O_WRONLY | flags);
+  return 0;
+}
+
+Result make_counter(Call& call, int flags) {
+  only(EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE, flags);
+  const Counter counter{call.arg<unsigned>(0), (flags & EFD_SEMAPHORE) != 0};
+  return install(call, counter, O_RDWR | (flags & ~EFD_SEMAPHORE));
+}
+
+Result sys_timerfd_create(Call& call) {
+  const auto clock = call.arg<clockid_t>(0);
+  if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME && clock != CLOCK_BOOTTIME)
+    return -EINVAL;
+  return install(call, Ticker{clock}, O_RDWR | only(TFD_CLOEXEC | TFD_NONBLOCK, call.arg<int>(1)));
+}
+
+itimerspec setting_of(const Ticker& ticker, Instant now) {
+  Duration left{};
+  if (ticker.next > now) {
+    if (ticker.next != kNever) left = ticker.next - now;
+  } else if (ticker.interval > Duration::zero()) {
+    left = ticker.interval - (now - ticker.next) % ticker.interval;
+  }
+  return {.it_interval = to_timespec(ticker.interval), .it_value = to_timespec(left)};
+}
+
+Result sys_timerfd_gettime(Call& call) {
+  call.put(call.pointer(1), setting_of(opened_as<Ticker>(call, call.arg<int>(0)), call.now()));
+  return 0;
+}
+
+Result sys_timerfd_settime(Call& call) {
+  const int flags = only(TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, call.arg<int>(1));
+  const auto field = [&](std::size_t offset) {
+    return std::min(call.timeout_at(call.pointer(2) + offset), kLongestTime);
+  };
+  const Duration interval = field(offsetof(itimerspec, it_interval));
+  const Duration value = field(offsetof(itimerspec, it_value));
+  auto& ticker = opened_as<Ticker>(call, call.arg<int>(0));
+  const Instant now = call.now();
+  if (call.arg(3) != 0) call.put(call.pointer(3), setting_of(ticker, now));
+
+  Duration origin{};
+  if ((flags & TFD_TIMER_ABSTIME) != 0) {
+    origin = Duration{call.world().call({.op = Op::clock, .args = {ticker.clock}}).result};
+  }
+  ticker.next = value == Duration::zero() ? kNever : now + (value - origin);
+  ticker.interval = interval;
+  ++opened(call, call.arg<int>(0)).transfers;
+  call.retry_waiting_calls();
+  return 0;
+}
+
+constexpr auto kCalls = std::to_array<SystemCall>({
+    {SYS_pipe, [](Call& c) { return make_pipe(c, 0); }},
+    {SYS_pipe2, [](Call& c) { return make_pipe(c, c.arg<int>(1)); }},
+    {SYS_eventfd, [](Call& c) { return make_counter(c, 0); }},
+    {SYS_eventfd2, [](Call& c) { return make_counter(c, c.arg<int>(1)); }},
+    {SYS_timerfd_create, sys_timerfd_create},
+    {SYS_timerfd_gettime, sys_timerfd_gettime},
+    {SYS_timerfd_settime, sys_timerfd_settime},
+});
+
+}  // namespace
+
+SystemCalls event_calls() { return kCalls; }
+
+}  // namespace twinvm::process

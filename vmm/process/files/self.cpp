@@ -1,0 +1,147 @@
+#include "process/files/self.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/checksum.h"
+#include "base/overloaded.h"
+#include "process/files/calls.h"
+
+namespace twinvm::process {
+namespace {
+
+struct Row {
+  std::string_view name;
+  mode_t type = S_IFREG;
+  SelfFile file{};
+};
+
+constexpr auto kRows = std::to_array<Row>({
+    {"auxv", S_IFREG, SelfFile::auxv},
+    {"cmdline", S_IFREG, SelfFile::cmdline},
+    {"comm", S_IFREG, SelfFile::comm},
+    {"cwd", S_IFLNK},
+    {"environ", S_IFREG, SelfFile::environ},
+    {"exe", S_IFLNK},
+    {"fd", S_IFDIR},
+    {"maps", S_IFREG, SelfFile::maps},
+    {"root", S_IFLNK},
+    {"stat", S_IFREG, SelfFile::stat},
+    {"statm", S_IFREG, SelfFile::statm},
+    {"status", S_IFREG, SelfFile::status},
+    {"task", S_IFDIR},
+});
+
+const Row& row_of(std::string_view name) {
+  const auto* row = std::ranges::find(kRows, name, &Row::name);
+  if (row == kRows.end()) throw Refusal{ENOENT};
+  return *row;
+}
+
+int number_of(std::string_view name) {
+  int number = 0;
+  const auto [end, error] = std::from_chars(name.begin(), name.end(), number);
+  if (error != std::errc{} || end != name.end()) throw Refusal{ENOENT};
+  return number;
+}
+
+int descriptor_of(const SelfEntry& link) {
+  return number_of(std::string_view{link.path}.substr(link.path.find('/') + 1));
+}
+
+SelfEntry top() { return {.type = S_IFDIR}; }
+
+SelfEntry look_up(Call& call, const SelfEntry& directory, const std::string& name) {
+  if (directory.path.empty()) return {name, row_of(name).type};
+  const int number = number_of(name);
+  if (directory.path == "fd") {
+    if (!call.files().descriptors().contains(number)) throw Refusal{ENOENT};
+    return {"fd/" + name, S_IFLNK};
+  }
+  // A thread's directory is that of its process over again.
+  if (number != call.process_id() && number != call.thread_id()) throw Refusal{ENOENT};
+  return top();
+}
+
+/// `rest` is empty or starts with a slash.
+Location follow_link(Call& call, const SelfEntry& link, const std::string& rest) {
+  if (link.path == "exe") return WorldPath{Handle::none, call.executable() + rest};
+  if (link.path == "root") return WorldPath{Handle::none, '/' + rest};
+  if (link.path == "cwd") return locate(call, AT_FDCWD, '.' + rest);
+  return locate(call, descriptor_of(link), rest.empty() ? "" : '.' + rest);
+}
+
+std::string path_of(Call& call, Handle handle) {
+  const Reply reply = accepted(call.world().call({.op = Op::path_of, .handle = handle}));
+  return std::string{text_of(reply.data)};
+}
+
+std::string name_of(Call& call, const Description& description) {
+  using std::string;
+  return std::visit(
+      Overloaded{
+          [&](const WorldFile& file) { return path_of(call, file.handle); },
+          [](const PipeEnd& end) { return "pipe:[" + std::to_string(end.pipe) + ']'; },
+          [](const Counter&) { return string{"anon_inode:[eventfd]"}; },
+          [](const Ticker&) { return string{"anon_inode:[timerfd]"}; },
+          [](const WatchList&) { return string{"anon_inode:[eventpoll]"}; },
+          [&](const SelfEntry& entry) {
+            const string own = "/proc/" + std::to_string(call.process_id());
+            return entry.path.empty() ? own : own + '/' + entry.path;
+          },
+      },
+      description.object);
+}
+
+}  // namespace
+
+std::variant<SelfEntry, Location> walk_self(Call& call, const std::string& path, bool follow) {
+  SelfEntry entry = top();
+  for (std::size_t end = 0; end < path.size();) {
+    if (!S_ISDIR(entry.type)) throw Refusal{ENOTDIR};
+    const std::size_t start = path.find_first_not_of('/', end);
+    if (start == std::string::npos) break;
+    end = std::min(path.find('/', start), path.size());
+    const std::string name = path.substr(start, end - start);
+    const std::string rest = path.substr(end);
+    if (name == ".") continue;
+    if (name == ".." && entry.path.empty()) return WorldPath{Handle::none, "/proc" + rest};
+    entry = name == ".." ? top() : look_up(call, entry, name);
+    if (S_ISLNK(entry.type) && (follow || !rest.empty())) return follow_link(call, entry, rest);
+  }
+  return entry;
+}
+
+std::string read_self(Call& call, const SelfEntry& entry) {
+  if (S_ISREG(entry.type)) return call.describe_self(row_of(entry.path).file);
+  if (entry.path == "exe") return call.executable();
+  if (entry.path == "root") return "/";
+  if (entry.path == "cwd") return path_of(call, call.files().working_directory());
+  return name_of(call, call.files().at(descriptor_of(entry)));
+}
+
+std::vector<world::Listed> list_self(Call& call, const SelfEntry& directory) {
+  std::vector<world::Listed> entries{{-2, ".", inode_of_self(directory.path), S_IFDIR},
+                                     {-1, "..", inode_of_self(""), S_IFDIR}};
+  const auto add = [&](std::int64_t position, const std::string& name) {
+    const SelfEntry entry = look_up(call, directory, name);
+    entries.push_back({position, name, inode_of_self(entry.path), entry.type});
+  };
+  if (directory.path == "fd") {
+    // Positions by number stay put while the guest closes what it has listed.
+    for (const auto& entry : call.files().descriptors())
+      add(entry.first, std::to_string(entry.first));
+  } else if (directory.path == "task") {
+    add(0, std::to_string(call.process_id()));
+  } else {
+    for (const Row& row : kRows) add(&row - kRows.data(), std::string{row.name});
+  }
+  for (world::Listed& entry : entries) entry.position += 2;
+  return entries;
+}
+
+ino_t inode_of_self(const std::string& path) {
+  return static_cast<std::uint32_t>(checksum(bytes_of_text(path)));
+}
+
+}  // namespace twinvm::process

@@ -1,0 +1,131 @@
+#include "process/files/transfer.h"
+
+#include <linux/limits.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/overloaded.h"
+#include "world/file.h"
+
+namespace twinvm::process {
+namespace {
+
+/// What a pipe holds. Offering one more would only be copied in vain.
+constexpr std::size_t kStreamStep = 64 * kKiB;
+
+Reply read_pipe(Pipe& pipe, std::size_t size) {
+  if (pipe.contents.empty()) return {pipe.writers > 0 ? -EAGAIN : 0};
+  Reply reply =
+      world::reply_with(ByteView{pipe.contents}.first(std::min(size, pipe.contents.size())));
+  pipe.contents.erase(pipe.contents.begin(), pipe.contents.begin() + reply.result);
+  ++pipe.transfers;
+  return reply;
+}
+
+std::int64_t write_pipe(Pipe& pipe, ByteView bytes) {
+  if (pipe.readers == 0) return -EPIPE;
+  const std::size_t count = std::min(bytes.size(), pipe.capacity - pipe.contents.size());
+  if (count == 0 || (count < bytes.size() && bytes.size() <= PIPE_BUF)) return -EAGAIN;
+  const ByteView taken = bytes.first(count);
+  pipe.contents.insert(pipe.contents.end(), taken.begin(), taken.end());
+  ++pipe.transfers;
+  return static_cast<std::int64_t>(count);
+}
+
+Reply read_counter(Counter& counter, std::size_t size) {
+  if (size < sizeof counter.value) return {-EINVAL};
+  if (counter.value == 0) return {-EAGAIN};
+  const std::uint64_t taken = counter.semaphore ? 1 : counter.value;
+  counter.value -= taken;
+  return world::reply_with(bytes_of(taken));
+}
+
+std::int64_t write_counter(Counter& counter, ByteView bytes) {
+  if (bytes.size() < sizeof counter.value) return -EINVAL;
+  const auto added = load<std::uint64_t>(bytes);
+  if (added > Counter::kLargest) return -EINVAL;
+  if (added > Counter::kLargest - counter.value) return -EAGAIN;
+  counter.value += added;
+  return sizeof added;
+}
+
+Reply read_ticker(Ticker& ticker, std::size_t size, Instant now) {
+  if (size < sizeof(std::uint64_t)) return {-EINVAL};
+  if (now < ticker.next) return {-EAGAIN};
+  const bool repeats = ticker.interval > Duration::zero();
+  const std::int64_t ticks = 1 + (repeats ? (now - ticker.next) / ticker.interval : 0);
+  ticker.next = repeats ? ticker.next + ticks * ticker.interval : kNever;
+  return world::reply_with(bytes_of(ticks));
+}
+
+Reply read_entry(SelfEntry& entry, std::size_t size, Position position) {
+  if (S_ISDIR(entry.type)) return {-EISDIR};
+  const ByteView all{entry.contents};
+  const ByteView rest =
+      all.subspan(std::min<std::size_t>(position.value_or(entry.offset), all.size()));
+  Reply reply = world::reply_with(rest.first(std::min(size, rest.size())));
+  if (!position) entry.offset += reply.result;
+  return reply;
+}
+
+/// Only the platform knows who waits for one of its own objects.
+void note_transfer(Call& call, Description& description, std::int64_t result) {
+  ++description.transfers;
+  if (result > 0 && description.as<WorldFile>() == nullptr) call.retry_waiting_calls();
+}
+
+}  // namespace
+
+std::size_t step_size(const Description& description) {
+  const auto* file = description.as<WorldFile>();
+  return file == nullptr || file->is_storage() ? kLargestTransfer : kStreamStep;
+}
+
+Reply read_step(Call& call, Description& description, std::size_t size, Position position) {
+  const Reply unseekable{-ESPIPE};
+  Reply reply = std::visit(
+      Overloaded{
+          [&](WorldFile& file) {
+            return call.world().call(
+                {.op = position ? Op::read_at : Op::read,
+                 .handle = file.handle,
+                 .args = {static_cast<std::int64_t>(size), position.value_or(0)}});
+          },
+          [&](PipeEnd& end) {
+            return position ? unseekable : read_pipe(call.files().pipe(end), size);
+          },
+          [&](Counter& counter) { return position ? unseekable : read_counter(counter, size); },
+          [&](Ticker& ticker) {
+            return position ? unseekable : read_ticker(ticker, size, call.now());
+          },
+          [](WatchList&) { return Reply{-EINVAL}; },
+          [&](SelfEntry& entry) { return read_entry(entry, size, position); },
+      },
+      description.object);
+  note_transfer(call, description, reply.result);
+  return reply;
+}
+
+std::int64_t write_step(Call& call, Description& description, Bytes bytes, Position position) {
+  std::int64_t result = -EINVAL;
+  if (const auto* file = description.as<WorldFile>()) {
+    Request request{.op = position ? Op::write_at : Op::write,
+                    .handle = file->handle,
+                    .args = {position.value_or(0)},
+                    .data = std::move(bytes)};
+    result = call.world().call(std::move(request)).result;
+  } else if (position) {
+    result = -ESPIPE;
+  } else if (const auto* end = description.as<PipeEnd>()) {
+    result = write_pipe(call.files().pipe(*end), bytes);
+  } else if (auto* counter = description.as<Counter>()) {
+    result = write_counter(*counter, bytes);
+  }
+  note_transfer(call, description, result);
+  if (result == -EPIPE) call.raise(SIGPIPE);
+  if (result == -EFBIG) call.raise(SIGXFSZ);
+  return result;
+}
+
+}  // namespace twinvm::process
