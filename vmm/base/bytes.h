@@ -42,6 +42,10 @@ inline std::string_view text_of(ByteView bytes) {
 
 inline Bytes copy_of(ByteView bytes) { return {bytes.begin(), bytes.end()}; }
 
+inline bool same_bytes(ByteView a, ByteView b) {
+  return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
+}
+
 /// Whether [offset, offset + length) lies within `size` bytes. Cannot overflow.
 constexpr bool fits(std::uint64_t offset, std::uint64_t length, std::uint64_t size) {
   return offset <= size && length <= size - offset;

@@ -36,7 +36,7 @@ bool flip_register(const Fault& fault, const Victim& victim) {
 
 std::optional<PhysicalAddress> pick_touched(const GuestMemory& memory, std::uint64_t pick) {
   std::vector<PageNumber> pages;
-  memory.resident_pages().for_each([&](PageNumber page) { pages.push_back(page); });
+  memory.used_pages().for_each([&](PageNumber page) { pages.push_back(page); });
   if (pages.empty()) return std::nullopt;
   return address_of(pages[pick / kPageSize % pages.size()]) + pick % kPageSize;
 }

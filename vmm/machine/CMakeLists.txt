@@ -1,1 +1,1 @@
-twinvm_module(machine twinvm_replica twinvm_telemetry)
+twinvm_module(machine twinvm_lockstep)

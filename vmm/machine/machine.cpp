@@ -1,29 +1,190 @@
 #include "machine/machine.h"
 
-#include <semaphore>
-
+#include "base/cores.h"
+#include "base/finally.h"
+#include "lockstep/pair.h"
 #include "machine/solo.h"
 
 namespace twinvm {
 
-Machine::Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry& /*telemetry*/,
+Machine::Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry& telemetry,
                  Disturbance& disturbance, Settings settings)
-    : host_(host),
+    : system_(system),
+      guest_(guest),
+      host_(host),
+      telemetry_(telemetry),
       disturbance_(disturbance),
       settings_(settings),
+      cores_(usable_cores()),
       leader_(system, guest),
-      workers_(guest.shape().cpus) {}
+      workers_(std::max(guest.shape().cpus, 2U)),
+      status_{settings.mode, settings.mode},
+      pause_wanted_(settings.paused) {
+  host_.listen([this] { nudge(); });
+}
+
+Machine::~Machine() { host_.listen({}); }
 
 Outcome Machine::run() {
-  if (settings_.mode == Mode::reliable) fail("only --mode performance is available");
   leader_.connect(host_);
   workers_[0].start([this] { leader_.platform().load(); }).get();
+  if (settings_.mode == Mode::reliable) {
+    auto pair = make_pair();
+    pair->form();
+    set_pair(std::move(pair));
+  }
   disturbance_.begin(leader_);
-  std::counting_semaphore<> ended{0};
-  Solo solo{leader_, host_, workers_, disturbance_, [&] { ended.release(); }};
-  ended.acquire();
+
+  for (;;) {
+    if (const auto& outcome = leader_.platform().outcome()) return *outcome;
+    rest();
+    if (const Lock lock{mutex_}; end_) return *end_;
+    if (pair_) {
+      run_pair();
+    } else {
+      run_solo();
+    }
+  }
+}
+
+void Machine::run_solo() {
+  Solo solo{leader_, host_, workers_, disturbance_,
+            [this] { change([this] { engine_stopped_ = true; }); }};
+  if (retired_) {
+    announce_switch(Mode::performance);
+    retired_.reset();
+    const Lock held = solo.hold();
+    leader_.memory().set_logging(false);
+  }
+
+  Lock lock{mutex_};
+  changed_.wait(lock, [this] {
+    return engine_stopped_ || wants_rest() || status_.wanted_mode == Mode::reliable;
+  });
+  const bool entering = !engine_stopped_ && !wants_rest();
+  lock.unlock();
+
+  if (entering) announce_request(Mode::reliable);
+  std::unique_ptr<Pair> pair = entering ? make_pair() : nullptr;
+  if (pair) pair->copy_ahead([&] { return solo.hold(); });
+  const Instant stopping = Clock::now();
   solo.stop();
-  return leader_.platform().outcome().value();
+  if (!pair || leader_.platform().outcome()) return;
+  pair->form();
+  set_pair(std::move(pair));
+  switch_began_ = stopping;
+  announce_switch(Mode::reliable);
+}
+
+void Machine::run_pair() {
+  // This thread stays free to scrub while the pair runs on.
+  std::future<Ending> running = std::async(std::launch::async, [this] {
+    const Finally tell{[this] { change([this] { engine_stopped_ = true; }); }};
+    return pair_->run();
+  });
+
+  Lock lock{mutex_};
+  changed_.wait(lock,
+                [this] { return engine_stopped_ || status_.wanted_mode == Mode::performance; });
+  const bool leaving = !engine_stopped_;
+  lock.unlock();
+  if (leaving) {
+    announce_request(Mode::performance);
+    pair_->request_release();
+  }
+
+  const Ending ending = running.get();
+  lock.lock();
+  engine_stopped_ = false;
+  if (ending != Ending::release) return;
+  retired_ = std::move(pair_);
+  switch_began_ = retired_->stopped_at();
+}
+
+/// Serves whatever the guest was stopped for.
+void Machine::rest() {
+  Lock lock{mutex_};
+  for (;;) {
+    for (std::promise<void>& request : std::exchange(checkpoint_requests_, {})) request.set_value();
+    if (end_) return;
+    if (status_.paused != pause_wanted_) {
+      const bool paused = status_.paused = pause_wanted_;
+      lock.unlock();
+      telemetry_.emit({paused ? Event::Kind::pause : Event::Kind::resume});
+      lock.lock();
+    } else if (status_.paused) {
+      changed_.wait(lock);
+    } else {
+      if (pair_) pair_->request_pause(false);
+      return;
+    }
+  }
+}
+
+std::unique_ptr<Pair> Machine::make_pair() {
+  if (cores_.size() < 2 && !std::exchange(warned_of_one_core_, true)) {
+    say("only one core is available, so the replicas take turns on it: passing faults are still "
+        "caught, but a defect of that core could hit both alike and go unseen");
+  }
+  return std::make_unique<Pair>(Pair::Parts{system_, guest_, host_, telemetry_, disturbance_,
+                                            leader_, workers_[0], workers_[1]},
+                                Pair::Settings{settings_.interval, settings_.patience, cores_});
+}
+
+void Machine::set_pair(std::unique_ptr<Pair> pair) {
+  change([&] { pair_ = std::move(pair); });
+}
+
+void Machine::announce_request(Mode mode) {
+  telemetry_.emit({Event::Kind::switch_requested, {{"mode", std::string{name_of(mode)}}}});
+}
+
+void Machine::announce_switch(Mode mode) {
+  const Duration pause = Clock::now() - switch_began_.value();
+  telemetry_.count([&](Statistics& all) {
+    ++all.mode_switches;
+    all.switch_pause.add(pause);
+  });
+  change([&] { status_.mode = mode; });
+  telemetry_.emit({Event::Kind::mode_switch,
+                   {{"mode", std::string{name_of(mode)}}, {"pause_ms", to_seconds(pause) * 1e3}}});
+}
+
+void Machine::change(const std::function<void()>& orders) {
+  const Lock lock{mutex_};
+  orders();
+  if (pair_ && wants_rest()) pair_->request_pause(true);
+  changed_.notify_all();
+}
+
+Machine::Status Machine::status() const {
+  const Lock lock{mutex_};
+  return status_;
+}
+
+void Machine::request_mode(Mode mode) {
+  change([&] { status_.wanted_mode = mode; });
+}
+
+void Machine::request_pause(bool paused) {
+  change([&] { pause_wanted_ = paused; });
+}
+
+void Machine::request_end(Outcome outcome) {
+  change([&] { end_ = std::move(outcome); });
+}
+
+std::future<void> Machine::request_checkpoint() {
+  std::future<void> done;
+  change([&] { done = checkpoint_requests_.emplace_back().get_future(); });
+  return done;
+}
+
+void Machine::nudge() {
+  const Lock lock{mutex_};
+  if (pair_) return pair_->nudge();
+  for (Worker& worker : workers_) worker.alarm().kick();
+  host_.interrupt_wait();
 }
 
 }  // namespace twinvm

@@ -2,6 +2,8 @@
 
 #include <condition_variable>
 #include <deque>
+#include <future>
+#include <memory>
 #include <mutex>
 
 #include "machine/mode.h"
@@ -12,25 +14,80 @@
 
 namespace twinvm {
 
-/// A guest from its start to its end, in whichever mode is asked for.
+class Pair;
+
+/// A guest from its start to its end, in whichever mode is asked for at the time.
 class Machine {
  public:
   struct Settings {
     Mode mode = Mode::reliable;
     Duration interval = 100ms;
+    unsigned patience = 1;  ///< More on a host whose speed is erratic.
+    bool paused = false;
+  };
+
+  struct Status {
+    Mode mode = Mode::reliable;
+    Mode wanted_mode = Mode::reliable;
+    bool paused = false;
   };
 
   Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry& telemetry,
           Disturbance& disturbance, Settings settings);
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  ~Machine();
 
+  /// Loads the guest and runs it to its end.
   Outcome run();
 
+  // Any thread may call the rest. None of it waits: Telemetry's events say when a change is made.
+
+  Status status() const;
+  void request_mode(Mode mode);
+  void request_pause(bool paused);
+  void request_end(Outcome outcome);
+
+  /// Stops the guest for a moment, in reliable mode at a new checkpoint.
+  std::future<void> request_checkpoint();
+
+  /// Makes the guest's threads look again at the Disturbance and at OutsideEvents.
+  void nudge();
+
  private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  void run_solo();
+  void run_pair();
+  void rest();
+  std::unique_ptr<Pair> make_pair();
+  void announce_request(Mode mode);
+  void announce_switch(Mode mode);
+  void set_pair(std::unique_ptr<Pair> pair);
+  void change(const std::function<void()>& orders);
+  bool wants_rest() const { return pause_wanted_ || end_ || !checkpoint_requests_.empty(); }
+
+  const kvm::System& system_;
+  Guest& guest_;
   Host& host_;
+  Telemetry& telemetry_;
   Disturbance& disturbance_;
-  Settings settings_;
+  const Settings settings_;
+  const std::vector<unsigned> cores_;
   Replica leader_;
   std::deque<Worker> workers_;
+  std::unique_ptr<Pair> retired_;  ///< Freed once the guest is running again.
+  std::optional<Instant> switch_began_;
+  bool warned_of_one_core_ = false;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unique_ptr<Pair> pair_;
+  Status status_;
+  bool pause_wanted_;
+  bool engine_stopped_ = false;
+  std::optional<Outcome> end_;
+  std::vector<std::promise<void>> checkpoint_requests_;
 };
 
 }  // namespace twinvm

@@ -15,7 +15,6 @@ Solo::Solo(Replica& replica, Host& host, std::deque<Worker>& workers, Disturbanc
       cpus_(replica.hardware().cpus.size()),
       attention_(platform_, host) {
   replica_.connect(host_);
-  host_.listen([this] { nudge(); });
   for (unsigned cpu = 0; cpu < cpus_.size(); ++cpu) {
     workers_[cpu].pin(std::nullopt);
     jobs_.push_back(workers_[cpu].start([this, cpu] { serve(cpu); }));
@@ -23,7 +22,6 @@ Solo::Solo(Replica& replica, Host& host, std::deque<Worker>& workers, Disturbanc
 }
 
 Solo::~Solo() {
-  host_.listen({});
   ask_to_stop();
   for (const auto& job : jobs_) job.wait();
 }
@@ -32,11 +30,6 @@ void Solo::stop() {
   ask_to_stop();
   auto jobs = std::exchange(jobs_, {});
   join(jobs);
-}
-
-void Solo::nudge() {
-  for (unsigned cpu = 0; cpu < cpus_.size(); ++cpu) workers_[cpu].alarm().kick();
-  host_.interrupt_wait();
 }
 
 void Solo::ask_to_stop() {

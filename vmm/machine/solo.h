@@ -24,9 +24,6 @@ class Solo {
   /// Stops every processor between two instructions. Throws what a thread threw.
   void stop();
 
-  /// Makes the processors look again at the Disturbance and at OutsideEvents.
-  void nudge();
-
   /// Keeps the platform and the log bits still, while the processors run on.
   [[nodiscard]] std::unique_lock<std::mutex> hold() { return std::unique_lock{mutex_}; }
 

@@ -1,5 +1,6 @@
 #include "replica/memory.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -42,6 +43,7 @@ void GuestMemory::add(Bank bank) {
   assert(fits(bank.start.value, bank.size, ram_.bytes().size()));
   if (contains(bank.start, bank.size)) return;
   banks_.push_back(bank);
+  page_count_ = std::max(page_count(), page_of(bank.start + bank.size));
   vm_.map(slot_of(banks_.size() - 1), logging_);
 }
 
@@ -109,19 +111,22 @@ void GuestMemory::advise(PhysicalAddress address, std::uint64_t size, int advice
   if (!bytes.empty()) ::madvise(bytes.data(), bytes.size(), advice);
 }
 
-PageNumber GuestMemory::page_count() const {
-  PageNumber count = 0;
-  for (const Bank& bank : banks_) count = std::max(count, page_of(bank.start + bank.size));
-  return count;
-}
-
-PageSet GuestMemory::resident_pages() const {
+PageSet GuestMemory::used_pages() const {
+  // mincore would miss what has been swapped out.
+  constexpr std::uint64_t kPresentOrSwapped = 3ULL << 62;
+  const Fd pagemap = open_file("/proc/self/pagemap", O_RDONLY);
+  const std::uint64_t base = reinterpret_cast<std::uintptr_t>(ram_.bytes().data()) / kPageSize;
+  const PageNumber count = page_count();
+  std::vector<std::uint64_t> entries(4096);
   PageSet pages;
-  for (const Bank& bank : banks_) {
-    Bytes flags(bank.size / kPageSize);
-    checked(::mincore(range(bank.start, bank.size).data(), bank.size, flags.data()), "mincore");
-    for (std::size_t i = 0; i < flags.size(); ++i) {
-      if ((flags[i] & 1) != 0) pages.insert(page_of(bank.start) + i);
+  for (PageNumber first = 0; first < count; first += entries.size()) {
+    constexpr std::size_t kEntrySize = sizeof entries[0];
+    entries.resize(std::min(entries.size(), count - first));
+    checked(::pread(pagemap.get(), entries.data(), entries.size() * kEntrySize,
+                    static_cast<off_t>((base + first) * kEntrySize)),
+            "/proc/self/pagemap");
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      if ((entries[i] & kPresentOrSwapped) != 0) pages.insert(first + i);
     }
   }
   return pages;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <atomic>
 #include <vector>
 
 #include "base/address.h"
@@ -60,15 +60,15 @@ class GuestMemory {
   // ---- For the engine
 
   const std::vector<Bank>& banks() const { return banks_; }
-  PageNumber page_count() const;
+  PageNumber page_count() const { return page_count_; }
 
   /// A page of RAM. Writing to it sets no log bit.
   ByteSpan page(PageNumber number) const {
     return ram_.bytes().subspan(number * kPageSize, kPageSize);
   }
 
-  /// The pages that the host has backed. Any other is zero or swapped out.
-  PageSet resident_pages() const;
+  /// The pages that the host has backed. Any other is zero. Any thread may ask.
+  PageSet used_pages() const;
 
   void set_logging(bool on);
 
@@ -92,6 +92,7 @@ class GuestMemory {
   Mapping ram_;
   Mapping probe_;
   std::vector<Bank> banks_;
+  std::atomic<PageNumber> page_count_ = 0;
   bool logging_ = false;
   PageSet logged_;
   PageSet discarded_;

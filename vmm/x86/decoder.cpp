@@ -61,15 +61,15 @@ Flow flow_of(const cs_insn& raw) {
 }
 
 std::uint8_t repeat_width(const cs_insn& raw) {
-  constexpr std::uint8_t kMovs = 0xa4, kCmpsWide = 0xa7, kStos = 0xaa, kScasWide = 0xaf;
+  constexpr std::uint8_t kMovs = 0xa4, kMovsWide = 0xa5, kStos = 0xaa, kLodsWide = 0xad;
   const cs_x86& x86 = raw.detail->x86;
   const std::uint8_t opcode = x86.opcode[0];
   const bool string =
-      (opcode >= kMovs && opcode <= kCmpsWide) || (opcode >= kStos && opcode <= kScasWide);
+      (opcode >= kMovs && opcode <= kMovsWide) || (opcode >= kStos && opcode <= kLodsWide);
   const bool repeated = std::ranges::any_of(std::span{raw.bytes, raw.size}, [](std::uint8_t byte) {
     return byte == X86_PREFIX_REP || byte == X86_PREFIX_REPNE;
   });
-  return string && repeated ? operands(raw)[0].size : 0;
+  return string && repeated && x86.addr_size == 8 ? operands(raw)[0].size : 0;
 }
 
 /// An x87 instruction leaves its own address in the processor, and FXSAVE stores that.
@@ -145,6 +145,7 @@ std::optional<Instruction> Decoder::decode(ByteView code, VirtualAddress address
   }
   // A call would push the wrong return address.
   out.relocatable = out.flow != Flow::unknown && out.flow != Flow::call && !is_x87(raw);
+  out.no_operation = raw.id == X86_INS_NOP;
   describe_memory(raw, out);
   return out;
 }

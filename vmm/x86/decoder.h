@@ -31,9 +31,10 @@ struct Instruction {
   VirtualAddress target;
   /// Where in the encoding the RIP-relative displacement is, or 0.
   std::uint8_t displacement_offset = 0;
-  /// For a REP string instruction, the bytes that it handles in one turn. Otherwise 0.
+  /// For REP MOVS, STOS and LODS, the bytes handled in one turn. Otherwise 0.
   std::uint8_t repeat_width = 0;
   bool touches_memory = false;
+  bool no_operation = false;
   /// Whether Emitter::relocate can make it do the same from another address.
   bool relocatable = false;
 

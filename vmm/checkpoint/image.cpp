@@ -1,0 +1,66 @@
+#include "checkpoint/image.h"
+
+#include <algorithm>
+
+namespace twinvm {
+
+void Image::exchange(StoredPage& page) {
+  while (pages_.size() <= page.number) pages_.push_back({pages_.size()});
+  stored_ += page.buffer ? 1 : 0;
+  std::swap(pages_[page.number], page);
+  stored_ -= page.buffer ? 1 : 0;
+}
+
+void Image::commit(Snapshot snapshot, Checksum state_sum, std::uint64_t position) {
+  for (StoredPage& page : snapshot.pages) exchange(page);
+  if (!generations_.empty()) generations_.back().undo = std::move(snapshot.pages);
+  generations_.push_back({std::move(snapshot.state), state_sum, position});
+
+  std::size_t undo_bytes = 0;
+  for (const Generation& generation : generations_)
+    undo_bytes += generation.undo.size() * kPageSize;
+  while (generations_.size() > kMostGenerations || undo_bytes > kMostUndoBytes) {
+    undo_bytes -= oldest().undo.size() * kPageSize;
+    generations_.pop_front();
+  }
+}
+
+bool Image::rewind() {
+  if (generations_.size() < 2) return false;
+  generations_.pop_back();
+  for (StoredPage& page : generations_.back().undo) exchange(page);
+  generations_.back().undo.clear();
+  return true;
+}
+
+void Image::forget_before(std::uint64_t position) {
+  while (generations_.size() > 1 && oldest().position < position) generations_.pop_front();
+}
+
+const StoredPage& Image::page(PageNumber number) const {
+  static const StoredPage zeros;
+  return number < pages_.size() ? pages_[number] : zeros;
+}
+
+ByteSpan Image::storage(PageNumber number) const {
+  const PagePool::Buffer& buffer = page(number).buffer;
+  return buffer ? ByteSpan{*buffer} : ByteSpan{};
+}
+
+bool Image::repair(PageNumber number, std::span<const ByteView> copies) const {
+  const ByteSpan bytes = storage(number);
+  for (const ByteView copy : copies) {
+    if (page_checksum(copy) != page(number).sum) continue;
+    std::ranges::copy(copy, bytes.begin());
+    return true;
+  }
+  // Some milliseconds, and with 64-bit checksums one chance in 2^49 of a wrong answer.
+  for (std::size_t bit = 0; bit < bytes.size() * 8; ++bit) {
+    bytes[bit / 8] ^= 1U << bit % 8;
+    if (intact(number)) return true;
+    bytes[bit / 8] ^= 1U << bit % 8;
+  }
+  return false;
+}
+
+}  // namespace twinvm

@@ -1,0 +1,39 @@
+#include "checkpoint/restore.h"
+
+#include <algorithm>
+
+namespace twinvm {
+
+Damage assess(Replica& replica, Ledger& ledger, const Image& image, bool scrub) {
+  replica.abandon();
+  const GuestMemory& memory = replica.memory();
+  PageSet written = ledger.touched();
+  PageSet pages = scrub ? memory.used_pages() : PageSet{};
+  for (PageNumber page = 0; page < memory.page_count(); ++page) {
+    // A leader's ledger is ahead of the image by the snapshots that were never committed.
+    if (ledger.sum(page) != image.page(page).sum) written.insert(page);
+    if (scrub && image.page(page).sum != 0) pages.insert(page);
+  }
+  pages |= written;
+
+  Damage damage;
+  pages.for_each([&](PageNumber page) {
+    const Checksum sum = image.page(page).sum;
+    if (ledger.sum(page) != sum) ledger.set(page, sum);
+    if (page_checksum(memory.page(page)) == sum) return;
+    damage.pages.push_back(page);
+    if (!written.contains(page)) damage.latent.push_back(page);
+  });
+  return damage;
+}
+
+void restore(Replica& replica, Ledger& ledger, const Image& image, const Damage& damage) {
+  for (const PageNumber page : damage.pages) {
+    std::ranges::copy(image.page(page).bytes(), replica.memory().page(page).begin());
+  }
+  ledger.reopen();
+  replica.restore(image.newest().state);
+  replica.platform().pages_replaced(damage.pages);
+}
+
+}  // namespace twinvm

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "checkpoint/image.h"
+
+namespace twinvm {
+
+/// The pages in which a replica is not the checkpoint.
+struct Damage {
+  std::vector<PageNumber> pages;
+  std::vector<PageNumber>
+      latent;  ///< Those among them that nothing wrote: they were hit by a fault.
+};
+
+/// Looks at the pages that the replica wrote since the checkpoint or, for a scrub, at all of them.
+/// The replica must be stopped.
+Damage assess(Replica& replica, Ledger& ledger, const Image& image, bool scrub);
+
+/// Puts the replica back to the checkpoint, whose pages in `damage` must have been verified.
+void restore(Replica& replica, Ledger& ledger, const Image& image, const Damage& damage);
+
+}  // namespace twinvm

@@ -1,0 +1,145 @@
+#include "lockstep/cure.h"
+
+#include <algorithm>
+#include <list>
+
+#include "rendezvous/patch.h"
+#include "replica/virtual_memory.h"
+#include "x86/emitter.h"
+
+namespace twinvm {
+namespace {
+
+constexpr std::size_t kLongestUnstable = 6;
+
+bool seems_an_instruction(x86::Decoder& decoder, ByteView code, std::size_t opcode) {
+  // x86 code falls into step within a few instructions, wherever decoding starts.
+  constexpr std::size_t kRunUp = 48;
+  for (const std::size_t run_up : {kRunUp, kRunUp + 1}) {
+    for (std::size_t at = opcode - std::min(opcode, run_up); at <= opcode;) {
+      const auto unstable = x86::decode_unstable(code.subspan(at));
+      if (unstable && at + unstable->size > opcode) return true;
+      const auto instruction = decoder.decode(code.subspan(at), {});
+      at += instruction ? instruction->size : 1;
+    }
+  }
+  return false;
+}
+
+/// A run that takes its answers from the script and leaves that as it is.
+class ThrowawayRun final : private World {
+ public:
+  ThrowawayRun(Side& side, const Script& script, std::span<const Suspect> suspects)
+      : side_(side), replica_(side.replica), script_(script), suspects_(suspects) {
+    replica_.connect(*this);
+  }
+
+  /// Ends with a Divergence at the end of the script, if not before.
+  std::optional<Cure> run(Duration limit) {
+    for (;;) {
+      const Record* record = next_ < script_.size() ? &script_[next_] : nullptr;
+      if (record != nullptr && std::holds_alternative<Record::Checkpoint>(record->body)) return {};
+      if (record != nullptr && !std::holds_alternative<Record::Exit>(record->body)) {
+        follow(*record, replica_, [this] { ++next_; });
+        continue;
+      }
+      if (!replica_.turn()) return {};
+      const kvm::Exit exit = run_with_traps(limit);
+      const auto* port = std::get_if<kvm::PortAccess>(&exit);
+      if (port != nullptr && port->port == x86::kProofPort && !port->write) return make_cure();
+      if (record == nullptr) return {};
+      expect_exit(*record, fingerprint(replica_.vcpu(), exit));
+      ++next_;
+      handle(replica_, std::get<Record::Exit>(record->body), exit);
+    }
+  }
+
+ private:
+  Reply call(Request request) override {
+    if (next_ == script_.size()) throw Divergence{"the script has ended"};
+    expect_call(script_[next_], request);
+    return std::get<Record::Call>(script_[next_++].body).verified_reply();
+  }
+
+  kvm::Exit run_with_traps(Duration limit) {
+    // A read, because every KVM reports that with RIP still at the instruction's first prefix.
+    x86::Emitter trap{{}};
+    trap.in_al(x86::kProofPort);
+    std::list<Patch> patches;
+    for (const Suspect& suspect : suspects_) {
+      if (same_bytes(replica_.memory().view(suspect.physical, 2), suspect.opcode)) {
+        patches.emplace_back(replica_.memory(), suspect.physical, trap.code());
+      }
+    }
+    const Instant until = Clock::now() + limit;
+    kvm::Exit exit = kvm::Kicked{};
+    while (std::holds_alternative<kvm::Kicked>(exit) && Clock::now() < until) {
+      exit = side_.runner.run(until);
+    }
+    return exit;
+  }
+
+  std::optional<Cure> make_cure() {
+    const VirtualMemory memory{replica_.memory(), replica_.vcpu().special()};
+    const VirtualAddress address{replica_.vcpu().regs().rip};
+    const auto physical = memory.translate(address);
+    const auto instruction = x86::decode_unstable(memory.read(address, kLongestUnstable));
+    if (!physical || !instruction) return {};
+    const std::size_t last = instruction->size - 1;
+    if (memory.translate(address + last) != *physical + last) return {};
+    return Cure{next_, {*physical, x86::encode_trap(*instruction)}, address, instruction->kind};
+  }
+
+  Side& side_;
+  Replica& replica_;
+  const Script& script_;
+  std::span<const Suspect> suspects_;
+  std::size_t next_ = 0;
+};
+
+}  // namespace
+
+std::vector<Suspect> find_suspects(Side& side) {
+  const GuestMemory& memory = side.replica.memory();
+  const PageSet resident = memory.used_pages();
+  std::vector<Suspect> suspects;
+  PageSet searched;
+  const auto search = [&](VirtualAddress address, PageNumber page) {
+    if (!resident.contains(page) || searched.contains(page)) return;
+    searched.insert(page);
+    const ByteView code = memory.page(page);
+    for (const std::size_t at : x86::find_unstable_opcodes(code)) {
+      const x86::Unstable kind = x86::decode_unstable(code.subspan(at)).value().kind;
+      if (kind == x86::Unstable::write_cr4) continue;
+      suspects.push_back({address + at,
+                          address_of(page) + at,
+                          {code[at], code[at + 1]},
+                          kind,
+                          seems_an_instruction(side.decoder, code, at)});
+    }
+  };
+  const kvm::Vcpu& vcpu = side.replica.hardware().cpus[side.replica.turn().value_or(0)];
+  VirtualMemory{memory, vcpu.special()}.for_each_region([&](const VirtualMemory::Region& region) {
+    if (!region.executable || !memory.contains(region.frame, 1)) return;
+    for (std::uint64_t offset = 0; offset < region.size; offset += kPageSize) {
+      search(region.start + offset, page_of(region.frame + offset));
+    }
+  });
+
+  const PageSet written = side.ledger.touched();
+  std::ranges::stable_sort(suspects, std::greater{}, [&](const Suspect& suspect) {
+    return std::pair{suspect.likely, written.contains(page_of(suspect.physical))};
+  });
+  return suspects;
+}
+
+std::optional<Cure> prove(Side& side, const Script& script, std::span<const Suspect> suspects,
+                          Duration limit) {
+  try {
+    return ThrowawayRun{side, script, suspects}.run(limit);
+  } catch (const Divergence&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace twinvm

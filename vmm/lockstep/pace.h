@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/clock.h"
+
+namespace twinvm {
+
+/// How long an epoch is, and how patient the replicas are with each other. Epochs shrink when
+/// faults are frequent, so that some still get through.
+class Pace {
+ public:
+  static constexpr Duration kShortestEpoch = 1ms;
+
+  /// `patience` is 1 on a host that runs guests at a steady speed.
+  Pace(Duration interval, unsigned patience)
+      : interval_(interval), usual_patience_(patience), epoch_(interval), patience_(patience) {}
+
+  Duration interval() const { return interval_; }
+  Duration epoch() const { return epoch_; }
+  unsigned patience() const { return patience_; }
+
+  /// Rollbacks since the guest last got further than it had been.
+  unsigned failures() const { return failures_; }
+
+  void on_progress() {
+    // With halving on failure, this settles where about one epoch in eight fails.
+    epoch_ = std::min(interval_, epoch() * 11 / 10);
+    patience_ = usual_patience_;
+    failures_ = 0;
+  }
+
+  /// The cause of the failures is gone, though the next may be only an instruction away.
+  void on_cure() { failures_ = 0; }
+
+  void on_rollback(bool overrun) {
+    constexpr unsigned kMostPatience = 16;
+    epoch_ = std::max(kShortestEpoch, epoch() / 2);
+    if (overrun) patience_ = std::min(2 * patience_, kMostPatience * usual_patience_);
+    ++failures_;
+  }
+
+ private:
+  const Duration interval_;
+  const unsigned usual_patience_;
+  std::atomic<Duration> epoch_;
+  std::atomic<unsigned> patience_;
+  std::atomic<unsigned> failures_ = 0;
+};
+
+}  // namespace twinvm

@@ -1,0 +1,163 @@
+#include "lockstep/pair.h"
+
+#include <algorithm>
+
+#include "lockstep/follower.h"
+#include "lockstep/leader.h"
+
+namespace twinvm {
+
+Pair::Pair(const Parts& parts, Settings settings)
+    : disturbance_(parts.disturbance),
+      cores_(std::move(settings.cores)),
+      second_replica_(parts.system, parts.guest),
+      shared_(parts.host, parts.telemetry, settings.interval, settings.patience, cores_.size() > 1),
+      leader_(parts.leader, Role::leader, parts.leader_worker, disturbance_),
+      follower_(second_replica_, Role::follower, parts.follower_worker, disturbance_),
+      recovery_(leader_, follower_, shared_, [this] {
+        std::ranges::rotate(cores_, cores_.begin() + (cores_.size() >= 4 ? 2 : 1));
+        pin();
+      }) {
+  second_replica_.memory().set_logging(true);
+}
+
+Pair::~Pair() { disturbance_.expose({}); }
+
+void Pair::pin() {
+  leader_.worker.pin(cores_[0]);
+  follower_.worker.pin(cores_[1 % cores_.size()]);
+}
+
+/// The leader's pages that were written since the last call.
+PageSet Pair::take_changes() {
+  GuestMemory& memory = leader_.replica.memory();
+  memory.set_logging(true);
+  for (const GuestMemory::Bank& bank : memory.banks()) second_replica_.memory().add(bank);
+  PageSet pages = memory.read_log_bits();
+  memory.clear_log_bits(pages);
+  memory.take_discarded().for_each([&](PageNumber page) {
+    if (leader_.ledger.sum(page) != 0) pages.insert(page);
+  });
+  return pages;
+}
+
+std::size_t Pair::copy_pages(PageSet pages) {
+  if (!std::exchange(copied_, true)) pages |= leader_.replica.memory().used_pages();
+  std::size_t count = 0;
+  pages.for_each([&](PageNumber number) {
+    // The leader may be writing, so everything is taken from one reading of the page.
+    StoredPage page{number, 0, shared_.pool.copy(leader_.replica.memory().page(number))};
+    page.sum = page_checksum(page.bytes());
+    ++count;
+    if (page.sum == leader_.ledger.sum(number)) return;
+    std::ranges::copy(page.bytes(), second_replica_.memory().page(number).begin());
+    leader_.ledger.set(number, page.sum);
+    follower_.ledger.set(number, page.sum);
+    if (page.sum == 0) page.buffer.reset();
+    shared_.image.put(std::move(page));
+  });
+  return count;
+}
+
+void Pair::copy_ahead(const Hold& hold) {
+  constexpr unsigned kMostRounds = 6;
+  constexpr std::size_t kFewPages = 512;
+  std::size_t before = ~0ULL;
+  for (unsigned round = 0; round < kMostRounds; ++round) {
+    auto lock = hold();
+    const PageSet pages = take_changes();
+    lock.unlock();
+    const std::size_t copied = copy_pages(pages);
+    if (copied <= kFewPages || copied >= std::exchange(before, copied)) return;
+  }
+}
+
+void Pair::form() {
+  pin();
+  Snapshot first;
+  leader_.worker
+      .start([&] {
+        leader_.replica.schedule();
+        copy_pages(take_changes());
+        first.state = leader_.replica.save();
+      })
+      .get();
+  Checksum state_sum = 0;
+  follower_.worker
+      .start([&] {
+        second_replica_.restore(first.state);
+        state_sum = second_replica_.save().checksum();
+      })
+      .get();
+  shared_.image.commit(std::move(first), state_sum, 0);
+  disturbance_.expose([this](PageNumber page) { return shared_.image.storage(page); });
+}
+
+Ending Pair::run() {
+  for (;;) {
+    if (const auto ending = run_to_divergence()) return *ending;
+    const auto [divergence, detected] = std::exchange(divergence_, std::nullopt).value();
+    recovery_.recover(divergence, detected);
+  }
+}
+
+std::optional<Ending> Pair::run_to_divergence() {
+  std::optional<Ending> ending;
+  const auto lead = [&] {
+    ending = Leader{leader_, shared_}.run();
+    stopped_at_ = Clock::now();
+    shared_.leader_done = true;
+    shared_.log.interrupt();
+  };
+  const auto follow = [&] { Follower{follower_, shared_, [this] { nudge(); }}.run(); };
+  shared_.leader_done = false;
+  std::array jobs{leader_.worker.start([&] { run_side(lead); }),
+                  follower_.worker.start([&] { run_side(follow); })};
+  join(jobs);
+  return divergence_ ? std::nullopt : ending;
+}
+
+void Pair::run_side(const std::function<void()>& side) {
+  const auto halt = [this] {
+    shared_.log.halt();
+    nudge();
+  };
+  try {
+    side();
+  } catch (const Log::Halted&) {
+    // The other side has the reason.
+  } catch (const Divergence& divergence) {
+    const std::scoped_lock lock{divergence_mutex_};
+    if (!divergence_) divergence_.emplace(divergence, Clock::now());
+    halt();
+  } catch (...) {
+    halt();
+    throw;
+  }
+}
+
+void Pair::request_pause(bool wanted) {
+  shared_.pause_wanted = wanted;
+  nudge();
+}
+
+void Pair::request_release() {
+  if (shared_.release_wanted) return;
+  // These readings race with the guest. The leader looks again at any that it does not expect.
+  const GuestMemory& memory = leader_.replica.memory();
+  memory.used_pages().for_each([&](PageNumber page) {
+    shared_.surveyed.resize(page + 1);
+    shared_.surveyed[page] = page_checksum(memory.page(page));
+  });
+  shared_.release_wanted = true;
+  nudge();
+}
+
+void Pair::nudge() {
+  leader_.worker.alarm().kick();
+  follower_.worker.alarm().kick();
+  shared_.host.interrupt_wait();
+  shared_.log.interrupt();
+}
+
+}  // namespace twinvm

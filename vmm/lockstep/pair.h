@@ -1,0 +1,80 @@
+#pragma once
+
+#include "lockstep/recovery.h"
+#include "lockstep/shared.h"
+
+namespace twinvm {
+
+/// Reliable mode: a leader, the follower that is made from it, and their checkpoints.
+class Pair {
+ public:
+  struct Settings {
+    Duration interval{};
+    unsigned patience = 1;
+    std::vector<unsigned> cores;  ///< The first two are used, the others are spare.
+  };
+
+  struct Parts {
+    const kvm::System& system;
+    Guest& guest;
+    Host& host;
+    Telemetry& telemetry;
+    Disturbance& disturbance;
+    Replica& leader;
+    Worker& leader_worker;
+    Worker& follower_worker;
+  };
+
+  /// Keeps a running leader's platform out of its memory while the lock is held.
+  using Hold = std::function<std::unique_lock<std::mutex>()>;
+
+  Pair(const Parts& parts, Settings settings);
+  Pair(const Pair&) = delete;
+  Pair& operator=(const Pair&) = delete;
+  ~Pair();
+
+  /// Copies most of the RAM of a leader that is still running alone. Optional.
+  void copy_ahead(const Hold& hold);
+
+  /// With the leader stopped: copies the rest, and makes the first checkpoint.
+  void form();
+
+  /// Runs, and recovers, until the guest ends or one of the calls below is answered. After a pause
+  /// it can be called again.
+  Ending run();
+
+  /// When the leader last stopped running.
+  Instant stopped_at() const { return stopped_at_; }
+
+  // Any thread may make these calls.
+
+  void request_pause(bool wanted);
+
+  /// Scrubs the leader while the pair runs on, and then asks for its release.
+  void request_release();
+
+  /// Makes both threads look again at the Disturbance and at OutsideEvents.
+  void nudge();
+
+ private:
+  std::size_t copy_pages(PageSet pages);
+  PageSet take_changes();
+  void pin();
+  std::optional<Ending> run_to_divergence();
+  void run_side(const std::function<void()>& side);
+
+  Disturbance& disturbance_;
+  std::vector<unsigned> cores_;
+  Replica second_replica_;
+  Shared shared_;
+  Side leader_;
+  Side follower_;
+  Recovery recovery_;
+  bool copied_ = false;
+  Instant stopped_at_;
+
+  std::mutex divergence_mutex_;
+  std::optional<std::pair<Divergence, Instant>> divergence_;
+};
+
+}  // namespace twinvm

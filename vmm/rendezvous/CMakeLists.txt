@@ -1,0 +1,1 @@
+twinvm_module(rendezvous twinvm_replica)

@@ -1,0 +1,72 @@
+#include "rendezvous/patch.h"
+
+#include <algorithm>
+#include <cassert>
+
+#include "x86/emitter.h"
+#include "x86/paging.h"
+
+namespace twinvm {
+
+using ProbePage = GuestMemory::ProbePage;
+
+Patch::Patch(GuestMemory& memory, PhysicalAddress address, ByteView bytes)
+    : place_(memory.page(page_of(address)).subspan(address.page_offset(), bytes.size())),
+      bytes_(copy_of(bytes)),
+      original_(copy_of(place_)) {
+  assert(fits(address.page_offset(), bytes.size(), kPageSize));
+  std::ranges::copy(bytes_, place_.begin());
+}
+
+Patch::~Patch() {
+  if (in_place()) std::ranges::copy(original_, place_.begin());
+}
+
+Bytes jump_from(const Site& site, VirtualAddress to) {
+  x86::Emitter out{site.address};
+  out.jmp(to);
+  return out.code();
+}
+
+ProbeSpace::ProbeSpace(Replica& replica, const ProbeWindow& window, bool user)
+    : replica_(replica), window_(window), user_(user) {}
+
+VirtualAddress ProbeSpace::address(ProbePage page) const {
+  return window_.base + static_cast<std::size_t>(page) * kPageSize;
+}
+
+VirtualAddress ProbeSpace::trap(unsigned number) const {
+  return address(ProbePage::trap) + number * sizeof(std::uint64_t);
+}
+
+std::optional<unsigned> ProbeSpace::trap_of(const kvm::Exit& exit) const {
+  const auto* access = std::get_if<kvm::MemoryAccess>(&exit);
+  if (access == nullptr || !access->write ||
+      access->address.page_start() != replica_.memory().probe_address(ProbePage::trap)) {
+    return std::nullopt;
+  }
+  return access->address.page_offset() / sizeof(std::uint64_t);
+}
+
+void ProbeSpace::load(ByteView code) const {
+  assert(code.size() <= kPageSize);
+  std::ranges::copy(code, replica_.memory().probe_page(ProbePage::code).begin());
+}
+
+void ProbeSpace::map() {
+  using namespace x86::paging;
+  if (!window_.borrowed_entry || entry_) return;
+  // A kernel may neither run nor touch what is mapped for user code.
+  const Entry entry = replica_.memory().probe_table().value | kPresent | kWritable | kAccessed |
+                      (user_ ? kUser : 0);
+  entry_.emplace(replica_.memory(), *window_.borrowed_entry, bytes_of(entry));
+}
+
+void ProbeSpace::close() {
+  unmap();
+  if (window_.borrowed_entry) {
+    replica_.platform().pages_replaced(std::array{page_of(*window_.borrowed_entry)});
+  }
+}
+
+}  // namespace twinvm

@@ -1,0 +1,130 @@
+#include "rendezvous/probe.h"
+
+#include <algorithm>
+#include <cstddef>
+
+namespace twinvm {
+namespace {
+
+using x86::Gpr;
+
+// The layout of the probe's data page.
+constexpr std::size_t kSavedRcx = 0;
+constexpr std::size_t kSavedRax = 8;
+constexpr std::size_t kVectorScratch = 512;  // FXSAVE needs this much, and alignment.
+constexpr std::size_t kCounters = 1024;
+
+constexpr std::size_t counter_offset(unsigned counter) {
+  return kCounters + counter * sizeof(std::uint64_t);
+}
+
+void emit_count(x86::Emitter& out, const ProbeSpace& space, unsigned counter) {
+  out.mov(space.data() + kSavedRcx, Gpr::rcx);
+  out.mov(Gpr::rcx, space.data() + counter_offset(counter));
+  out.lea(Gpr::rcx, Gpr::rcx, 1);
+  out.mov(space.data() + counter_offset(counter), Gpr::rcx);
+}
+
+/// Stores the register that holds this offset of VectorState, and says where that word is.
+VirtualAddress emit_spill(x86::Emitter& out, VirtualAddress scratch, std::size_t offset) {
+  constexpr std::size_t kLow = offsetof(kvm::VectorState, xmm);
+  constexpr std::size_t kHigh = offsetof(kvm::VectorState, ymm_high);
+  constexpr std::size_t kLane = sizeof(kvm::VectorState::Lane);
+  if (offset < kLow) {
+    out.fxsave(scratch);
+    return scratch + offset;
+  }
+  if (offset < kHigh) {
+    out.movups(scratch, (offset - kLow) / kLane);
+  } else {
+    out.vextractf128_high(scratch, (offset - kHigh) / kLane);
+  }
+  return scratch + offset % kLane;
+}
+
+/// Leaves zero in RCX if the term holds.
+void emit_difference(x86::Emitter& out, const ProbeSpace& space, const Term& term) {
+  const bool general = term.kind == Term::Kind::general;
+  if (general && static_cast<Gpr>(term.where) != Gpr::rcx) {
+    out.mov(Gpr::rcx, -term.value);
+    return out.lea(Gpr::rcx, static_cast<Gpr>(term.where), Gpr::rcx);
+  }
+  out.mov(space.data() + kSavedRax, Gpr::rax);
+  if (general) {
+    out.mov(Gpr::rax, space.data() + kSavedRcx);
+  } else if (term.kind == Term::Kind::vector) {
+    out.mov(Gpr::rax, emit_spill(out, space.data() + kVectorScratch, term.where));
+  } else {
+    out.movabs_rax(VirtualAddress{term.where});
+  }
+  out.mov(Gpr::rcx, -term.value);
+  out.lea(Gpr::rcx, Gpr::rax, Gpr::rcx);
+  out.mov(Gpr::rax, space.data() + kSavedRax);
+}
+
+}  // namespace
+
+void emit_displaced(x86::Emitter& out, x86::Decoder& decoder, const Site& site) {
+  for (std::size_t done = 0; done < site.code.size();) {
+    const x86::Instruction instruction =
+        decoder.decode(ByteView{site.code}.subspan(done), site.address + done).value();
+    out.relocate(instruction);
+    if (instruction.flow == x86::Flow::jump || instruction.flow == x86::Flow::computed) return;
+    done += instruction.size;
+  }
+  out.jmp(site.address + site.code.size());
+}
+
+void emit_counter(x86::Emitter& out, x86::Decoder& decoder, const ProbeSpace& space,
+                  const Site& site, unsigned counter) {
+  emit_count(out, space, counter);
+  out.mov(Gpr::rcx, space.data() + kSavedRcx);
+  emit_displaced(out, decoder, site);
+}
+
+std::uint64_t read_counter(const ProbeSpace& space, unsigned counter) {
+  return load<std::uint64_t>(space.data_bytes(), counter_offset(counter));
+}
+
+void clear_counters(const ProbeSpace& space) {
+  std::ranges::fill(space.data_bytes().subspan(kCounters), 0);
+}
+
+Probe make_probe(x86::Decoder& decoder, const ProbeSpace& space, const Site& site,
+                 std::span<const Term> terms) {
+  x86::Emitter out{space.code()};
+  Probe probe{.entry = out.here()};
+
+  // Nearly every run fails the first term, so that way out is a straight line.
+  emit_count(out, space, 0);
+  if (terms.empty()) {
+    out.mov(Gpr::rcx, 0);
+  } else {
+    emit_difference(out, space, terms.front());
+  }
+  const auto first_holds = out.jrcxz();
+  const VirtualAddress miss = out.here();
+  out.mov(Gpr::rcx, space.data() + kSavedRcx);
+  probe.resume = out.here();
+  emit_displaced(out, decoder, site);
+  out.bind(first_holds);
+
+  for (const Term& term : terms.subspan(terms.empty() ? 0 : 1)) {
+    emit_difference(out, space, term);
+    const auto holds = out.jrcxz();
+    out.jmp(miss);
+    out.bind(holds);
+  }
+  out.mov(Gpr::rcx, space.data() + kSavedRcx);
+  out.mov(space.trap(0), Gpr::rax);
+
+  if (site.inside_string) {
+    probe.string = out.here();
+    out.relocate(decoder.decode(site.code, site.address).value());
+    out.mov(space.trap(1), Gpr::rax);
+  }
+  probe.code = out.code();
+  return probe;
+}
+
+}  // namespace twinvm

@@ -1,0 +1,207 @@
+#include "rendezvous/seeker.h"
+
+#include <asm/processor-flags.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstddef>
+
+#include "kvm/registers.h"
+#include "replica/virtual_memory.h"
+#include "x86/paging.h"
+
+namespace twinvm {
+namespace {
+
+using Word = std::uint64_t;
+
+constexpr std::size_t kTermsPerTrap = 4;
+
+bool moves_in_string(unsigned reg) {
+  using enum x86::Gpr;
+  return std::ranges::count(std::array{rcx, rsi, rdi}, static_cast<x86::Gpr>(reg)) != 0;
+}
+
+}  // namespace
+
+Seeker::Seeker(Runner& runner, x86::Decoder& decoder, Target& target, Budget budget)
+    : runner_(runner),
+      decoder_(decoder),
+      target_(target),
+      site_(target.site),
+      budget_(budget),
+      vcpu_(runner.replica().vcpu()),
+      space_(runner.replica(), site_.window, in_user_mode(target.cpu.special)),
+      random_(target.digest) {}
+
+void Seeker::seek(const RamCheck& check_ram, const std::function<void()>& keep_going) {
+  // Traps that teach nothing mean a difference that the probe cannot see. Every run of a string
+  // instruction is such a trap, though.
+  unsigned fruitless_left = site_.inside_string ? 20'000 : 200;
+  clear_counters(space_);
+  probe_ = make_probe(decoder_, space_, site_, target_.terms);
+  for (;;) {
+    space_.load(probe_.code);
+    run_to_trap(0, keep_going);
+    ++traps_;
+    const bool candidate = !site_.inside_string || advance_string(keep_going);
+    jump_.reset();
+    space_.unmap();
+    vcpu_.edit_regs().rip = site_.address.value;
+
+    const auto terms = candidate ? find_differences(check_ram) : general_terms(true);
+    if (!terms) return space_.close();
+    if (!learn(*terms) && --fruitless_left == 0) {
+      throw Divergence{fmt::format("the {} keeps passing {:#x} in another state",
+                                   name_of(runner_.role()), site_.address.value)};
+    }
+    probe_ = make_probe(decoder_, space_, site_, target_.terms);
+    vcpu_.edit_regs().rip = probe_.resume.value;
+    space_.map();
+  }
+}
+
+void Seeker::run_to_trap(unsigned trap, const std::function<void()>& keep_going) {
+  constexpr Duration kAwaitCode = 300us;
+  constexpr Duration kWatchCode = 1ms;
+  for (;;) {
+    keep_going();
+    plant();
+    const Duration longest = !jump_                   ? kAwaitCode
+                             : site_.recently_written ? kWatchCode
+                                                      : Duration::max();
+    const kvm::Exit exit = budget_.run(runner_, longest, [&] { return read_counter(space_, 0); });
+    if (std::holds_alternative<kvm::Kicked>(exit)) continue;
+    if (space_.trap_of(exit) != trap) {
+      throw Divergence{fmt::format("the {} missed the rendezvous at {:#x} and exited at {:#x}",
+                                   name_of(runner_.role()), site_.address.value, vcpu_.regs().rip)};
+    }
+    vcpu_.settle();
+    return;
+  }
+}
+
+/// Sets the jump, unless the code or the page directory that it needs is still to be made.
+void Seeker::plant() {
+  if (jump_ && jump_->in_place()) return;
+  jump_.reset();
+  GuestMemory& memory = runner_.replica().memory();
+  if (!same_bytes(memory.view(site_.physical, site_.code.size()), site_.code)) return;
+  if (const auto entry = site_.window.borrowed_entry) {
+    const VirtualMemory mapped{memory, target_.cpu.special};
+    if (mapped.entry_address(site_.window.base, x86::paging::kDirectoryLevel) != entry) return;
+  }
+  if (VirtualAddress{vcpu_.regs().rip} - (site_.address + 1) < x86::kJumpSize - 1) return;
+  space_.map();
+  jump_.emplace(memory, site_.physical, jump_from(site_, probe_.entry));
+}
+
+/// If this run of the REP passes through the target's registers, runs it that far.
+bool Seeker::advance_string(const std::function<void()>& keep_going) {
+  const kvm_regs& goal = target_.cpu.regs;
+  const kvm_regs now = vcpu_.regs();
+  if (now.rcx < goal.rcx) return false;
+  const Word turns = now.rcx - goal.rcx;
+  const Word bytes = turns * decoder_.decode(site_.code, site_.address).value().repeat_width;
+  const Word distance = (now.rflags & X86_EFLAGS_DF) != 0 ? -bytes : bytes;
+  const auto arrives = [&](Word from, Word to) { return from == to || from + distance == to; };
+  const bool moves = turns == 0 || now.rdi != goal.rdi || now.rsi != goal.rsi;
+  if (!moves || !arrives(now.rdi, goal.rdi) || !arrives(now.rsi, goal.rsi)) return false;
+  if (!general_terms(true).empty()) return false;
+
+  vcpu_.edit_regs().rcx = turns;
+  vcpu_.edit_regs().rip = probe_.string.value;
+  run_to_trap(1, keep_going);
+  vcpu_.edit_regs().rcx += goal.rcx;
+  return true;
+}
+
+/// Terms that tell this point from the target, or nothing if it is the target.
+std::optional<std::vector<Term>> Seeker::find_differences(const RamCheck& check_ram) {
+  std::vector<Term> terms = general_terms(true);
+  if (!terms.empty() || !kvm::difference(vcpu_.regs(), target_.cpu.regs).empty()) return terms;
+  if (!kvm::difference(vcpu_.save(), target_.cpu).empty()) return vector_terms();
+  const std::vector<WrongPage> pages = check_ram();
+  if (pages.empty()) return std::nullopt;
+  // The probe runs before the string instruction, which may be what writes these words.
+  return site_.inside_string ? terms : memory_terms(pages);
+}
+
+std::vector<Term> Seeker::general_terms(bool differing) const {
+  std::vector<Term> terms;
+  for (unsigned reg = 0; reg < kvm::kGeneralRegisters; ++reg) {
+    const auto field = kvm::kRegisters[reg].field;
+    if (site_.inside_string && moves_in_string(reg)) continue;
+    if ((vcpu_.regs().*field != target_.cpu.regs.*field) == differing) {
+      terms.push_back({Term::Kind::general, reg, target_.cpu.regs.*field});
+    }
+  }
+  return terms;
+}
+
+std::vector<Term> Seeker::vector_terms() const {
+  using kvm::VectorState;
+  const VectorState now = vcpu_.vector_state();
+  std::vector<Term> terms;
+  const auto compare = [&](std::size_t start, std::size_t size, std::size_t step) {
+    for (std::size_t at = start; at < start + size && terms.size() < kTermsPerTrap; at += step) {
+      const auto goal = load<Word>(bytes_of(target_.cpu.vector), at);
+      if (load<Word>(bytes_of(now), at) != goal) terms.push_back({Term::Kind::vector, at, goal});
+    }
+  };
+  compare(offsetof(VectorState, xmm), sizeof now.xmm, sizeof(Word));
+  compare(offsetof(VectorState, ymm_high), sizeof now.ymm_high, sizeof(Word));
+  compare(offsetof(VectorState, x87), sizeof now.x87, sizeof(VectorState::Lane));  // Mantissas.
+  return terms;
+}
+
+std::vector<Term> Seeker::memory_terms(const std::vector<WrongPage>& pages) {
+  const GuestMemory& memory = runner_.replica().memory();
+  const bool user = in_user_mode(vcpu_.special());
+  std::vector<Term> terms;
+  const auto under_jump = [&](PhysicalAddress word) {
+    return word < site_.physical + x86::kJumpSize && site_.physical < word + sizeof(Word);
+  };
+  // Words from each page, at random. Whichever of them is written last, the next trap comes no
+  // sooner than that, so each trap skips most of what is left of the stretch.
+  const auto sample = [&](const WrongPage& page, VirtualAddress address) {
+    std::vector<Term> words;
+    for (std::size_t at = 0; at < page.expected.size(); at += sizeof(Word)) {
+      const auto goal = load<Word>(page.expected, at);
+      if (load<Word>(memory.page(page.number), at) == goal) continue;
+      if (under_jump(address_of(page.number) + at)) continue;
+      words.push_back({Term::Kind::memory, address.value + at, goal});
+    }
+    const std::size_t count = pages.size() < kTermsPerTrap ? 2 : 1;
+    std::ranges::sample(words, std::back_inserter(terms), static_cast<long>(count), random_);
+  };
+  VirtualMemory{memory, vcpu_.special()}.for_each_region([&](const VirtualMemory::Region& region) {
+    if (region.user != user || !region.accessed) return;
+    for (const WrongPage& page : pages) {
+      const std::uint64_t offset = address_of(page.number) - region.frame;
+      if (offset < region.size) sample(page, region.start + offset);
+    }
+  });
+  std::ranges::shuffle(terms, random_);
+  if (terms.size() > kTermsPerTrap) terms.resize(kTermsPerTrap);
+  return terms;
+}
+
+/// Puts the terms first, where they fail soonest. False if the probe had them all.
+bool Seeker::learn(const std::vector<Term>& terms) {
+  std::vector<Term>& known = target_.terms;
+  const bool first = known.empty();
+  if (first) known = general_terms(false);
+  const auto repeated =
+      std::erase_if(known, [&](const Term& term) { return std::ranges::count(terms, term) != 0; });
+  known.insert(known.begin(), terms.begin(), terms.end());
+  while (known.size() > Probe::kMostTerms) {
+    const auto oldest = std::find_if(known.rbegin(), known.rend(), [](const Term& term) {
+      return term.kind != Term::Kind::general;
+    });
+    known.erase(std::next(oldest).base());
+  }
+  return first || repeated < terms.size();
+}
+
+}  // namespace twinvm

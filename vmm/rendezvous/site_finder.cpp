@@ -1,0 +1,185 @@
+#include "rendezvous/site_finder.h"
+
+#include <algorithm>
+
+#include "rendezvous/probe.h"
+
+namespace twinvm {
+namespace {
+
+constexpr std::size_t kMostCandidates = 48;
+constexpr std::size_t kMostKnown = 32;
+
+/// The follower looks several times within this for code that is still being written.
+constexpr Duration kLeastAge = 3ms;
+
+bool kicked(const kvm::Exit& exit) { return std::holds_alternative<kvm::Kicked>(exit); }
+
+Grade worst_grade(unsigned tries) {
+  return tries < 2 ? Grade::single : tries < 5 ? Grade::several : Grade::doubtful;
+}
+
+}  // namespace
+
+void SiteFinder::begin_stretch() {
+  stretch_start_ = rip();
+  tries_ = 0;
+  last_seen_.reset();
+}
+
+SiteFinder::Result SiteFinder::advance(bool cold) {
+  Replica& replica = runner_.replica();
+  const kvm_sregs& special = replica.vcpu().special();
+  const auto window = replica.settle() && special.cs.l != 0
+                          ? replica.platform().probe_window(*replica.turn(), rip())
+                          : std::nullopt;
+  if (!window) return run_for(slice());
+
+  // An interrupt that was delivered at an earlier site may yet return there.
+  std::set entries{stretch_start_, rip()};
+  for (const Known& known : known_) entries.insert(known.site.address);
+  const VirtualMemory memory{replica.memory(), special};
+  Survey survey{decoder_, memory, *window, std::move(entries)};
+  if (auto site = site_in_string(survey)) return accept(std::move(*site));
+
+  cold = cold && tries_ < 2;
+  std::vector<Candidate> candidates = list_candidates(survey, cold);
+  ++tries_;
+  if (candidates.empty()) return run_for(slice());
+
+  ProbeSpace space{replica, *window, in_user_mode(special)};
+  space.map();
+  const auto exit = cold ? keep_coldest(space, candidates) : std::nullopt;
+  Result result = exit ? Result{*exit} : run_to_any(space, candidates);
+  space.unmap();
+  borrowed_ = window->borrowed_entry;
+  if (auto* site = std::get_if<Site>(&result)) result = accept(std::move(*site));
+  if (const auto* stop = std::get_if<kvm::Exit>(&result); stop == nullptr || kicked(*stop)) tidy();
+  return result;
+}
+
+void SiteFinder::tidy() {
+  if (const auto entry = std::exchange(borrowed_, std::nullopt)) {
+    runner_.replica().platform().pages_replaced(std::array{page_of(*entry)});
+  }
+}
+
+std::vector<Candidate> SiteFinder::list_candidates(Survey& survey, bool cold) {
+  const Grade worst = worst_grade(tries_);
+  std::vector<Candidate> candidates =
+      survey.explore(rip(), cold ? 200 : 24 << std::min(tries_, 3U), worst);
+
+  // Earlier sites reach beyond what control flow shows from here, such as the callers.
+  for (const Known& known : known_) {
+    if (!cold && !known.site.recently_written) continue;
+    auto again = survey.consider(known.site.address);
+    if (!again || again->grade > std::min(worst, Grade::single) ||
+        again->site.physical != known.site.physical || again->site.code != known.site.code) {
+      continue;
+    }
+    std::erase_if(candidates, [&](const Candidate& c) { return overlap(c.site, again->site); });
+    candidates.insert(candidates.begin(), std::move(*again));
+  }
+  if (candidates.size() > kMostCandidates) candidates.resize(kMostCandidates);
+  return candidates;
+}
+
+std::optional<Site> SiteFinder::site_in_string(Survey& survey) {
+  const kvm_regs regs = runner_.replica().vcpu().regs();
+  const auto before = std::exchange(last_seen_, regs);
+  if (tries_ < 2 || !before || before->rip != regs.rip || before->rcx == regs.rcx) {
+    return std::nullopt;
+  }
+  const auto instruction = survey.decode(rip());
+  auto candidate = instruction && instruction->repeat_width != 0 && regs.rcx != 0
+                       ? survey.consider(rip())
+                       : std::nullopt;
+  if (!candidate || candidate->grade > worst_grade(tries_)) return std::nullopt;
+  candidate->site.inside_string = true;
+  return std::move(candidate->site);
+}
+
+std::optional<kvm::Exit> SiteFinder::keep_coldest(const ProbeSpace& space,
+                                                  std::vector<Candidate>& candidates) {
+  x86::Emitter out{space.code()};
+  std::deque<Patch> patches;
+  for (unsigned i = 0; i < candidates.size(); ++i) {
+    const auto& [site, grade] = candidates[i];
+    if (grade != Grade::plain) continue;
+    patches.emplace_back(runner_.replica().memory(), site.physical, jump_from(site, out.here()));
+    emit_counter(out, decoder_, space, site, i);
+  }
+  if (patches.empty()) return std::nullopt;
+  space.load(out.code());
+  clear_counters(space);
+  kvm::Exit exit = run_for(slice());
+  patches.clear();
+  // Only a fault can keep it in there, and then the follower will disagree.
+  for (int i = 0; i < 100 && kicked(exit) && space.contains(rip()); ++i)
+    exit = run_for(slice() / 2);
+  if (!kicked(exit)) return exit;
+
+  // A site that was passed only once may not come again.
+  const auto heat = [&](const Candidate& candidate) {
+    const std::uint64_t count = read_counter(space, &candidate - candidates.data());
+    return count < 2 ? ~0ULL - count : count;
+  };
+  const auto coldest = std::ranges::min_element(candidates, {}, heat);
+  if (heat(*coldest) != ~0ULL) candidates = {*coldest};
+  return std::nullopt;
+}
+
+SiteFinder::Result SiteFinder::run_to_any(const ProbeSpace& space,
+                                          const std::vector<Candidate>& candidates) {
+  x86::Emitter out{space.code()};
+  std::vector<VirtualAddress> stubs;
+  std::deque<Patch> patches;
+  for (unsigned i = 0; i < candidates.size(); ++i) {
+    const Site& site = candidates[i].site;
+    stubs.push_back(out.here());
+    out.mov(space.trap(i), x86::Gpr::rax);
+    if (rip() - (site.address + 1) < x86::kJumpSize - 1) continue;
+    patches.emplace_back(runner_.replica().memory(), site.physical, jump_from(site, stubs[i]));
+  }
+  space.load(out.code());
+
+  const kvm::Exit exit = run_for(2 * slice());
+  std::size_t reached = space.trap_of(exit).value_or(stubs.size());
+  if (kicked(exit)) reached = std::ranges::find(stubs, rip()) - stubs.begin();
+  if (reached >= stubs.size()) return exit;
+
+  kvm::Vcpu& vcpu = runner_.replica().vcpu();
+  vcpu.settle();
+  vcpu.edit_regs().rip = candidates[reached].site.address.value;
+  return candidates[reached].site;
+}
+
+SiteFinder::Result SiteFinder::accept(Site site) {
+  const Instant now = Clock::now();
+  site.recently_written =
+      runner_.replica().memory().read_log_bits().contains(page_of(site.physical));
+  const auto same = std::ranges::find_if(known_, [&](const Known& known) {
+    return known.site.physical == site.physical && known.site.code == site.code;
+  });
+  const Instant since = same == known_.end() ? now : same->since;
+  if (same != known_.end()) known_.erase(same);
+  known_.push_front({site, since});
+  if (known_.size() > kMostKnown) known_.pop_back();
+
+  if (site.recently_written && now - since < kLeastAge) return run_for(kLeastAge);
+  return site;
+}
+
+kvm::Exit SiteFinder::run_for(Duration duration) {
+  const Instant until = Clock::now() + duration;
+  kvm::Exit exit = runner_.run(until);
+  while (kicked(exit) && Clock::now() < until) exit = runner_.run(until);
+  return exit;
+}
+
+Duration SiteFinder::slice() const {
+  // On a slow host the first ones may end before the guest has run at all.
+  return 250us * (1 << std::min(tries_ / 2, 4U));
+}
+
+}  // namespace twinvm

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <variant>
+
+#include "rendezvous/patch.h"
+#include "rendezvous/survey.h"
+#include "replica/runner.h"
+
+namespace twinvm {
+
+/// The leader's half of a rendezvous: moves it from wherever a timer stopped it to a site.
+class SiteFinder {
+ public:
+  /// The processor is at the site, or it made this exit first. After Kicked, try again: each try
+  /// settles for less than the one before.
+  using Result = std::variant<Site, kvm::Exit>;
+
+  SiteFinder(Runner& runner, x86::Decoder& decoder) : runner_(runner), decoder_(decoder) {}
+
+  /// Call whenever the processor starts a stretch.
+  void begin_stretch();
+
+  /// Runs the guest a little. The follower pays for the probe each time that it passes the site, so
+  /// after a long stretch it is worth some more exits to find one that is `cold`.
+  Result advance(bool cold);
+
+  /// Makes the processors forget the probe's pages. If `advance` ended in a real exit, that has to
+  /// be handled first, and then this called.
+  void tidy();
+
+ private:
+  struct Known {
+    Site site;
+    Instant since;
+  };
+
+  std::vector<Candidate> list_candidates(Survey& survey, bool cold);
+  std::optional<Site> site_in_string(Survey& survey);
+  std::optional<kvm::Exit> keep_coldest(const ProbeSpace& space,
+                                        std::vector<Candidate>& candidates);
+  Result run_to_any(const ProbeSpace& space, const std::vector<Candidate>& candidates);
+  Result accept(Site site);
+  kvm::Exit run_for(Duration duration);
+  Duration slice() const;
+  VirtualAddress rip() const { return VirtualAddress{runner_.replica().vcpu().regs().rip}; }
+
+  Runner& runner_;
+  x86::Decoder& decoder_;
+  VirtualAddress stretch_start_;
+  unsigned tries_ = 0;
+  std::optional<kvm_regs> last_seen_;
+  std::optional<PhysicalAddress> borrowed_;
+  std::deque<Known> known_;  ///< Recent sites, newest first.
+};
+
+}  // namespace twinvm
