@@ -58,7 +58,6 @@ Transport::Transport(const Description& description)
 }
 
 void Transport::add_capabilities() {
-  // Linux walks the list anew for each capability, at two exits a step, so it is kept short.
   msix_capability_ = function_.add_capability(
       bytes_of(MsixCapability{.id = PCI_CAP_ID_MSIX,
                               .flags = static_cast<std::uint16_t>(msix_.size() - 1),

@@ -45,8 +45,8 @@ std::vector<Buffer> any_buffers() {
 /// Moves the newest request, which starts at `head`, into an indirect table.
 void make_indirect(FakeRam& ram, const Ring& ring, std::uint16_t head,
                    const std::vector<Buffer>& buffers) {
-  const Ring table{kTable};
-  Ring{table}.add(ram, buffers);
+  Ring table{kTable};
+  table.add(ram, buffers);
   const auto size = static_cast<std::uint32_t>(buffers.size() * sizeof(vring_desc));
   store(ram.bytes, ring.descriptors + head * sizeof(vring_desc),
         vring_desc{table.descriptors, size, VRING_DESC_F_INDIRECT, 0});
