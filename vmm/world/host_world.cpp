@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "world/host_file.h"
 #include "world/operations.h"
+#include "world/overlay/overlay.h"
 #include "world/readiness.h"
 
 namespace twinvm {
@@ -24,8 +25,9 @@ constexpr Duration kGraceAfterSignal = 200ms;
 constexpr Duration kStuckAfter = 2s;
 
 std::unique_ptr<FileSystem> make_file_system(HostWorld::Options options) {
-  if (options.overlay) fail("the overlay is not available yet");
-  return std::make_unique<HostFileSystem>();
+  if (!options.overlay) return std::make_unique<HostFileSystem>();
+  const std::uint64_t memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  return std::make_unique<Overlay>(options.overlay_capacity.value_or(memory / 4));
 }
 
 Reply read_clock(std::int64_t id) {

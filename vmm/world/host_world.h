@@ -18,7 +18,8 @@ namespace twinvm {
 class HostWorld final : public Host {
  public:
   struct Options {
-    bool overlay = false;  ///< Changes to files and disks stay in memory.
+    bool overlay = false;                           ///< Changes to files and disks stay in memory.
+    std::optional<std::uint64_t> overlay_capacity;  ///< A quarter of the host's RAM if unset.
   };
 
   explicit HostWorld(Options options);

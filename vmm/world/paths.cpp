@@ -21,7 +21,7 @@ constexpr auto kAboutTheHost = std::to_array<std::string_view>(
 Route failing(int error) { return {.failure = Reply{-error}}; }
 
 bool on_procfs(File& file) {
-  if (file.status().st_size != 0) return false;  // Spares most directories the question.
+  if (file.status().st_blocks != 0) return false;  // Spares most directories the question.
   const Reply reply = file.perform({.op = Op::stat_file_system});
   return reply.result == 0 && load<struct statfs>(reply.data).f_type == PROC_SUPER_MAGIC;
 }

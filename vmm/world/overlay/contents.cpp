@@ -1,0 +1,65 @@
+#include "world/overlay/contents.h"
+
+#include <algorithm>
+
+namespace twinvm::world {
+
+Reply Contents::read(File* original, std::uint64_t offset, std::size_t size) const {
+  if (offset >= size_) return {};
+  Bytes bytes(std::min(size, size_ - offset));
+  if (const auto error = read_original(original, offset, bytes); error < 0) return {error};
+  const std::uint64_t end = offset + bytes.size();
+  for (auto it = blocks_.lower_bound(round_down(offset, kBlockSize));
+       it != blocks_.end() && it->first < end; ++it) {
+    const std::uint64_t from = std::max(offset, it->first);
+    const std::uint64_t to = std::min(end, it->first + kBlockSize);
+    std::copy_n(&it->second[from - it->first], to - from, &bytes[from - offset]);
+  }
+  return {std::ssize(bytes), std::move(bytes)};
+}
+
+std::int64_t Contents::write(File* original, std::uint64_t offset, ByteView bytes) {
+  if (!fits(offset, bytes.size(), INT64_MAX)) return -EFBIG;
+  std::int64_t done = 0;
+  while (!bytes.empty()) {
+    const std::uint64_t start = round_down(offset, kBlockSize);
+    const std::size_t count = std::min(bytes.size(), start + kBlockSize - offset);
+    if (!blocks_.contains(start)) {
+      Block block{};
+      std::int64_t error = budget_.left == 0 ? -ENOSPC : 0;
+      if (error == 0 && count < kBlockSize) error = read_original(original, start, block);
+      if (error < 0) return done > 0 ? done : error;
+      blocks_.emplace(start, block);
+      --budget_.left;
+    }
+    std::copy_n(bytes.begin(), count, &blocks_.at(start)[offset - start]);
+    bytes = bytes.subspan(count);
+    offset += count;
+    done += static_cast<std::int64_t>(count);
+    size_ = std::max(size_, offset);
+  }
+  return done;
+}
+
+void Contents::resize(std::uint64_t size) {
+  for (auto it = blocks_.lower_bound(size); it != blocks_.end(); it = blocks_.erase(it)) {
+    ++budget_.left;
+  }
+  if (const auto last = blocks_.find(round_down(size, kBlockSize)); last != blocks_.end()) {
+    std::ranges::fill(ByteSpan{last->second}.subspan(size % kBlockSize), 0);
+  }
+  original_size_ = std::min(original_size_, size);
+  size_ = size;
+}
+
+std::int64_t Contents::read_original(File* original, std::uint64_t offset, ByteSpan into) const {
+  if (offset >= original_size_) return 0;
+  if (original == nullptr) return -EIO;
+  const auto size = static_cast<std::int64_t>(std::min(into.size(), original_size_ - offset));
+  const Reply reply =
+      original->perform({.op = Op::read_at, .args = {size, static_cast<std::int64_t>(offset)}});
+  std::ranges::copy(reply.data, into.begin());
+  return std::min<std::int64_t>(reply.result, 0);
+}
+
+}  // namespace twinvm::world

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "world/overlay/tree.h"
+
+namespace twinvm::world {
+
+/// The host's files, with every change kept in memory. It shields the host from a guest whose bits
+/// have been flipped, so whatever it has no way to keep in memory is refused, with EROFS.
+class Overlay final : public FileSystem {
+ public:
+  /// Beyond `capacity` bytes of changes, the disk is full.
+  explicit Overlay(std::uint64_t capacity) : tree_(capacity) {}
+
+  Found root() override;
+  Found working_directory() override;
+  Found create_anonymous() override;
+  FilePtr adopt(Fd fd, Role role) override;
+
+ private:
+  Tree::Entry directory_at(const std::string& path);
+
+  Tree tree_;
+};
+
+}  // namespace twinvm::world
