@@ -2,6 +2,7 @@
 add_subdirectory(base)
 add_subdirectory(kvm)
 add_subdirectory(nested)
+add_subdirectory(net)
 add_subdirectory(x86)
 add_subdirectory(world)
 add_subdirectory(replica)

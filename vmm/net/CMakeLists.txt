@@ -1,0 +1,1 @@
+twinvm_module(net twinvm_base PkgConfig::slirp)

@@ -1,0 +1,36 @@
+#include "net/tap.h"
+
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+
+#include <cerrno>
+
+#include "base/error.h"
+
+namespace twinvm::net {
+
+Fd open_tap(const std::string& name) {
+  if (name.empty() || name.size() >= IFNAMSIZ) {
+    fail("'{}' cannot name a tap device: that takes 1 to {} characters", name, IFNAMSIZ - 1);
+  }
+  const auto refuse = [&](std::string_view reason) {
+    fail("tap device {0}: {1}; root can make one with: ip tuntap add {0} mode tap user {2}", name,
+         reason, ::geteuid());
+  };
+  // For root, attaching would make a new device, down and connected to nothing.
+  if (::if_nametoindex(name.c_str()) == 0) refuse("there is none");
+
+  Fd tap = open_file("/dev/net/tun", O_RDWR);
+  ifreq request{};
+  name.copy(request.ifr_name, name.size());
+  request.ifr_flags = IFF_TAP | IFF_NO_PI;
+  if (::ioctl(tap.get(), TUNSETIFF, &request) < 0) {
+    if (errno == EBUSY) fail("tap device {} is in use by another program", name);
+    refuse(errno == EINVAL ? "that interface is of another kind" : describe_errno(errno));
+  }
+  return tap;
+}
+
+}  // namespace twinvm::net

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+
+namespace twinvm::net {
+
+/// Attaches to an existing tap device. Each read or write is one Ethernet frame. Throws an Error
+/// that says how to make the device if it is missing or not ours.
+Fd open_tap(const std::string& name);
+
+}  // namespace twinvm::net
