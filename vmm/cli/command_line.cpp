@@ -22,7 +22,9 @@ std::pair<CLI::App*, std::string> chosen_command(CLI::App& root) {
 
 Command Command::subcommand(const std::string& name, const std::string& help) {
   app_->require_subcommand(0, 1);
-  return {*app_->add_subcommand(name, help), *line_};
+  CLI::App& added = *app_->add_subcommand(name, help);
+  if (help.empty()) added.group("");
+  return {added, *line_};
 }
 
 void Command::option(const std::string& name, const std::string& value, const std::string& help,

@@ -22,6 +22,7 @@ class Command {
  public:
   using Action = std::function<int()>;
 
+  /// One without help is not listed.
   Command subcommand(const std::string& name, const std::string& help);
 
   /// An option with a value, such as ("--mode", "MODE"). `take` may throw an Error to refuse it.

@@ -19,6 +19,8 @@ int exec(const ExecOptions& options) {
   if (options.program.empty())
     fail("a program is missing: twinvm exec [options] -- PROGRAM [ARG...]");
 
+  if (nested::choose(options.run.host, nested::Need::kPrograms)) return run_nested(options.run);
+
   process::Invocation invocation{
       .arguments = options.program,
       .cpus = options.run.cpus.value_or(std::min(usable_cores().size(), kMostByDefault)),

@@ -40,7 +40,7 @@ int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
   Telemetry telemetry;
   control::RunFiles files{telemetry, options.report, options.events};
   control::RunFacts facts{.mode = options.machine.mode,
-                          .host = "native",
+                          .host = std::string{nested::host_name()},
                           .seed = options.seed.value_or(std::random_device{}())};
   Outcome outcome;
   try {
@@ -56,6 +56,22 @@ int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
   facts.message = outcome.message;
   files.finish(facts);
   return outcome.exit_status;
+}
+
+int run_nested(const RunOptions& options, nested::Job job) {
+  // Two replicas and a checkpoint, and room for the logs and for that host's own kernel.
+  job.memory = std::max(job.memory, 3 * options.memory.value_or(0) + kGiB);
+  try {
+    return nested::relaunch(std::move(job));
+  } catch (const std::exception& error) {
+    say(error.what());
+    Telemetry telemetry;
+    control::RunFacts facts{.mode = options.machine.mode, .host = "nested"};
+    facts.exit_status = status::kFailure;
+    facts.message = error.what();
+    control::RunFiles{telemetry, options.report, {}}.finish(facts);
+    return status::kFailure;
+  }
 }
 
 }  // namespace twinvm::cli

@@ -15,4 +15,8 @@ using GuestMaker = std::function<std::unique_ptr<Guest>(HostWorld&)>;
 /// report in any case, and returns the exit status.
 int run_guest(const RunOptions& options, const GuestMaker& make_guest);
 
+/// Runs this whole command again in the nested host, for when `nested::choose` says so. If that
+/// host fails, the report is written from here.
+int run_nested(const RunOptions& options, nested::Job job = {});
+
 }  // namespace twinvm::cli

@@ -35,8 +35,10 @@ double parse_rate(const std::string& text) {
   fail("'{}' is not a number of faults a second from 0 to {}", text, kHighestRate);
 }
 
-std::string parse_host(const std::string& text) {
-  if (text == "auto" || text == "native" || text == "nested") return text;
+nested::HostOption parse_host(const std::string& text) {
+  if (text == "auto") return nested::HostOption::kAuto;
+  if (text == "native") return nested::HostOption::kNative;
+  if (text == "nested") return nested::HostOption::kNested;
   fail("'{}' is not a host; the hosts are auto, native and nested", text);
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/command_line.h"
 #include "machine/machine.h"
+#include "nested/host.h"
 
 namespace twinvm::cli {
 
@@ -12,7 +13,7 @@ struct RunOptions {
   Machine::Settings machine;
   std::optional<std::uint64_t> memory;
   std::optional<unsigned> cpus;
-  std::string host = "auto";
+  nested::HostOption host = nested::HostOption::kAuto;
   Arguments faults;
   double fault_rate = 0;
   std::optional<std::uint64_t> seed;

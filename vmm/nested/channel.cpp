@@ -48,7 +48,7 @@ void Channel::receive(FrameType type, ByteView payload) {
 
 void Channel::watch(Poller& poller) {
   if (ends_.source && credit_ > 0 && !held_) {
-    poller.watch(ends_.source.get(), POLLIN, [this](int events) { read(events); });
+    poller.watch(ends_.source.get(), POLLIN | POLLRDHUP, [this](int events) { read(events); });
   }
   if (ends_.sink) {
     poller.watch(ends_.sink.get(), undelivered_.empty() ? 0 : POLLOUT,
@@ -61,7 +61,10 @@ void Channel::read(int events) {
   std::array<std::uint8_t, kLargestDatagram> block;
   ssize_t count = ::read(ends_.source.get(), block.data(), block.size());
   if (count < 0 && try_later()) return;
-  if (count == 0 && ends_.eof_key && (events & POLLHUP) == 0) block[count++] = *ends_.eof_key;
+  if (count == 0 && (events & (POLLHUP | POLLRDHUP)) == 0) {
+    if (ends_.datagrams) return;  // An empty one.
+    if (ends_.eof_key) block[count++] = *ends_.eof_key;
+  }
   if (count > 0) {
     wire_.send(FrameType::kData, id_, ByteView{block}.first(count));
     credit_ -= count;

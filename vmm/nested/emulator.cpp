@@ -1,7 +1,6 @@
 #include "nested/emulator.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <x86gprintrin.h>
@@ -13,6 +12,7 @@
 #include <thread>
 
 #include "base/checksum.h"
+#include "base/cores.h"
 #include "base/error.h"
 #include "base/poller.h"
 #include "base/units.h"
@@ -30,13 +30,7 @@ constexpr int kStateFd = 5;
 constexpr int kMonitorFd = 6;
 
 constexpr Duration kBootLimit = 5min;
-
-int usable_cores() {
-  constexpr int kMost = 8;  // More make the machine larger and emulation no faster.
-  cpu_set_t cores;
-  checked(::sched_getaffinity(0, sizeof cores, &cores), "sched_getaffinity");
-  return std::min(CPU_COUNT(&cores), kMost);
-}
+constexpr std::size_t kMostCores = 8;
 
 /// The emulated counter is the real one. The kernel's own calibration fails on a busy host.
 std::uint64_t tsc_khz() {
@@ -46,7 +40,8 @@ std::uint64_t tsc_khz() {
   return static_cast<double>(__rdtsc() - first) / to_seconds(Clock::now() - start) / 1000;
 }
 
-std::vector<std::string> machine_options(const fs::path& qemu, int cores, std::uint64_t memory) {
+std::vector<std::string> machine_options(const fs::path& qemu, std::size_t cores,
+                                         std::uint64_t memory) {
   const std::vector<std::pair<std::string, std::string>> pairs{
       {"-machine", "pc,vmport=off,smm=off"},
       {"-accel", "tcg,thread=multi"},
@@ -93,25 +88,23 @@ bool read_until(const Fd& stream, std::string_view wanted, Instant deadline) {
   return true;
 }
 
-}  // namespace
-
-std::optional<fs::path> find_qemu() {
+fs::path find_qemu() {
   const char* path = std::getenv("PATH");
   std::istringstream folders{fmt::format("{}:/usr/bin", path != nullptr ? path : "")};
   for (std::string folder; std::getline(folders, folder, ':');) {
     const fs::path qemu = fs::path{folder} / "qemu-system-x86_64";
     if (qemu.is_absolute() && ::access(qemu.c_str(), X_OK) == 0) return qemu;
   }
-  return std::nullopt;
+  fail("the nested host needs QEMU: install Debian's qemu-system-x86");
 }
+
+}  // namespace
 
 Emulator::Emulator(std::uint64_t memory)
     : console_(checked(::memfd_create("console", MFD_CLOEXEC), "memfd_create")) {
-  const std::optional<fs::path> qemu = find_qemu();
-  if (!qemu) fail("the nested host needs QEMU: install Debian's qemu-system-x86");
-  const int cores = usable_cores();
+  const std::size_t cores = std::min(usable_cores().size(), kMostCores);
   memory = std::bit_ceil(std::max(memory, kGiB));  // Few sizes mean few saved states.
-  machine_ = machine_options(*qemu, cores, memory);
+  machine_ = machine_options(find_qemu(), cores, memory);
   image_ = prepare_image();
 
   const fs::path states = image_ / fmt::format("{}x{}G", cores, memory / kGiB);

@@ -9,9 +9,6 @@
 
 namespace twinvm::nested {
 
-/// The QEMU that is on PATH or in the system's usual place.
-std::optional<std::filesystem::path> find_qemu();
-
 /// QEMU running the nested host, whose first process waits for the agent's path on the link.
 ///
 /// Booting takes seconds, so it is done once for each boot of the real host and each size of

@@ -201,7 +201,7 @@ class Proxy {
 
 int run(Job job) {
   Start start = describe(job);
-  if (inside()) fail("this is the nested host already");
+
   std::signal(SIGPIPE, SIG_IGN);
   Emulator emulator{job.memory};
   return Proxy{emulator, std::move(start)}.run();
