@@ -102,6 +102,13 @@ void GuestMemory::prefer_huge_pages(PhysicalAddress address, std::uint64_t size)
   advise(address, size, MADV_HUGEPAGE);
 }
 
+void GuestMemory::prefer_huge_pages_if_dense(PhysicalAddress address, PhysicalAddress model) {
+  std::array<std::uint8_t, kHugePageSize / kPageSize> flags{};
+  if (::mincore(range(model, kHugePageSize).data(), kHugePageSize, flags.data()) < 0) return;
+  const auto resident = std::ranges::count_if(flags, [](auto flag) { return (flag & 1) != 0; });
+  if (resident > std::ssize(flags) / 2) prefer_huge_pages(address, kHugePageSize);
+}
+
 void GuestMemory::populate(PhysicalAddress address, std::uint64_t size) {
   advise(address, size, MADV_POPULATE_WRITE);
 }

@@ -54,6 +54,9 @@ class GuestMemory {
   void prefer_huge_pages(PhysicalAddress address, std::uint64_t size);
   void populate(PhysicalAddress address, std::uint64_t size);
 
+  /// Prefers a huge page at `address` if most of the huge page's worth at `model` is in use.
+  void prefer_huge_pages_if_dense(PhysicalAddress address, PhysicalAddress model);
+
   /// A page table that maps the probe's pages, for a page-directory entry to point to.
   PhysicalAddress probe_table() const { return probe_address(ProbePage::table); }
 
