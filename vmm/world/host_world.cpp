@@ -89,6 +89,8 @@ Reply HostWorld::perform_on_nothing(const Request& request) {
     case Op::random: return read_random(transfer_size(request.args[0]));
     case Op::take_events: return {0, copy_all(events_.take())};
     case Op::inheritance: return handles_.inheritance();
+    case Op::process_facts: return {0, copy_of(bytes_of(process_facts_))};
+    case Op::system_load: return read_system_load();
     case Op::create_anonymous: return handles_.create_anonymous();
     case Op::poll:
       return {0, copy_all(Readiness{handles_, output_, load_all<PollEntry>(request.data)}.ready())};

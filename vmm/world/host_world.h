@@ -10,6 +10,7 @@
 #include "world/handles.h"
 #include "world/host.h"
 #include "world/output.h"
+#include "world/process_facts.h"
 
 namespace twinvm {
 
@@ -67,6 +68,7 @@ class HostWorld final : public Host {
   std::optional<Anticipation> try_close(const world::ChannelPtr& channel, Handle handle);
   Anticipation closed_on_retraction(Reply opened);
 
+  const ProcessFacts process_facts_ = world::gather_process_facts();
   std::mutex mutex_;  ///< Guards the handles, the output and what is unconfirmed.
   world::Handles handles_;
   world::Doorbell changed_;

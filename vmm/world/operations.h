@@ -26,6 +26,8 @@ constexpr Traits traits_of(Op op) {
     case clock:
     case random:
     case inheritance:
+    case process_facts:
+    case system_load:
     case poll: return {Subject::nothing, Nature::query};
     case take_events:
     case create_anonymous: return {Subject::nothing, Nature::undoable};

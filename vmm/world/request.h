@@ -29,6 +29,10 @@ enum class Op : std::uint8_t {
   take_events,
   /// → result: the umask, data: the InheritedDescriptors.
   inheritance,
+  /// → data: the ProcessFacts.
+  process_facts,
+  /// → data: a struct sysinfo.
+  system_load,
   /// data: PollEntries → data: the same, with the events that are ready.
   poll,
   /// → result: a new Handle, to an empty file that has no name.
