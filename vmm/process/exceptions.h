@@ -1,0 +1,15 @@
+#pragma once
+
+// The exits that are not system calls. The thread is loaded and back in the program.
+
+#include "process/process.h"
+
+namespace twinvm::process {
+
+/// Resolves an exception, or turns it into the signal that Linux would send.
+void serve_exception(Process& process, Thread& thread, const Exception& exception);
+
+/// Does what an unstable instruction would have done, the same in every replica.
+void emulate(Process& process, kvm_regs& regs, const x86::UnstableInstruction& instruction);
+
+}  // namespace twinvm::process

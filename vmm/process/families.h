@@ -1,0 +1,57 @@
+#pragma once
+
+// The families of system calls, and what they have in common.
+
+#include "process/call.h"
+#include "process/memory/range.h"
+
+namespace twinvm::process {
+
+SystemCalls clock_calls();
+SystemCalls exec_calls();
+SystemCalls futex_calls();
+SystemCalls identity_calls();
+SystemCalls memory_calls();
+SystemCalls signal_calls();
+SystemCalls socket_calls();
+SystemCalls system_calls();
+SystemCalls thread_calls();
+SystemCalls timer_calls();
+
+/// The unit of times(2).
+constexpr int kTicksPerSecond = 100;
+
+/// The name that the kernel's headers give to a call.
+std::string name_of_call(long number);
+
+/// Serves a call that has the same answer every time, and about which nobody needs to be told.
+template <std::int64_t kAnswer>
+Result always(Call& /*call*/) {
+  return kAnswer;
+}
+
+/// Serves a call that `twinvm exec` lacks.
+template <int kError>
+Result refused(Call& call) {
+  return call.unsupported(name_of_call(call.number()), kError);
+}
+
+inline Result as_result(VirtualAddress address) { return static_cast<std::int64_t>(address.value); }
+
+/// A wait that any signal handler ends with EINTR.
+inline Wait wait_until(Instant deadline) { return {{deadline}, Wait::OnSignal::interrupt}; }
+
+/// Stores a result through an argument, unless that is null.
+template <Plain T>
+void put_if_wanted(Call& call, std::size_t argument, const T& value) {
+  if (call.arg(argument) != 0) call.put(call.pointer(argument), value);
+}
+
+/// The thread with this id, or the caller for 0. Throws Refusal{ESRCH} if there is none.
+Thread& thread_named(Call& call, int id);
+
+/// Writes back the changed pages of shared files in `range`, as many as fit into one attempt.
+/// Returns whether that was all. If not, the call yields.
+bool write_back_some(Call& call, Range range);
+
+}  // namespace twinvm::process

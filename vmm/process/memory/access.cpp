@@ -1,0 +1,152 @@
+// Getting at an AddressSpace's contents: page faults, first touches and the platform's copies.
+
+#include "process/memory/address_space.h"
+#include "process/rewriting/file_code.h"
+#include "process/rewriting/proof.h"
+
+namespace twinvm::process {
+
+AddressSpace::Fault AddressSpace::touch(VirtualAddress address, int access, VirtualAddress code) {
+  const Region* region = regions_.find(address);
+  if (region == nullptr || region->window) return Fault::unmapped;
+  if (!region->allows(access)) return Fault::forbidden;
+  const Region page = region->part(page_around(address));
+  if (!make_present(address, 1, access)) return Fault::past_end_of_file;
+  if (access == PROT_EXEC && page.generated() && fetched_.insert(page.range.start).second) {
+    // A rewrite in a shared page would end up in the file.
+    if (page.anonymous() || !page.shared) rewrite_generated_code(code, address);
+    apply_rights(page);
+  }
+  return Fault::resolved;
+}
+
+void AddressSpace::bind(VirtualAddress address) {
+  if (tables_.is_bound(address)) return;
+  if (tables_.frames().running_out()) {
+    tables_.recycle(
+        [&](Range chunk) { return chunk.start < layout::kSystem && regions_.is_free(chunk); });
+  }
+  const Range chunk = chunk_around(address);
+  const std::vector<Region> contents = regions_.within(chunk);
+  const bool plain_data = contents.size() == 1 && contents[0].range == chunk &&
+                          contents[0].anonymous() &&
+                          contents[0].protection == (PROT_READ | PROT_WRITE);
+  tables_.bind(chunk, plain_data);
+  for (const Region& piece : contents) fill(piece);
+}
+
+std::uint64_t AddressSpace::accessible(VirtualAddress start, std::uint64_t size, int access) const {
+  std::uint64_t done = 0;
+  while (done < size) {
+    const Region* region = regions_.find(start + done);
+    if (region == nullptr || !region->allows(access)) return done;
+    done = region->range.end - start;
+  }
+  return size;
+}
+
+bool AddressSpace::make_present(VirtualAddress start, std::uint64_t size, int access) {
+  if (accessible(start, size, access) < size) return false;
+  const Range range = Range::of(start, size);
+  for (VirtualAddress at = start; at < range.end; at = chunk_around(at).end) bind(at);
+
+  // The file may have grown since these pages were last read.
+  while (!range.empty()) {
+    const auto missing = past_end_.lower_bound(start.page_start());
+    if (missing == past_end_.end() || *missing >= range.end) break;
+    const VirtualAddress page = *missing;
+    past_end_.erase(missing);
+    fill(regions_.find(page)->part(page_around(page)));
+    if (past_end_.contains(page)) return false;
+  }
+  return true;
+}
+
+bool AddressSpace::read(VirtualAddress from, ByteSpan bytes) {
+  if (!make_present(from, bytes.size(), PROT_READ)) return false;
+  for (const Range part : tables_.bound_parts(Range::of(from, bytes.size()))) {
+    std::ranges::copy(view(part), bytes.subspan(part.start - from).begin());
+  }
+  return true;
+}
+
+bool AddressSpace::write(VirtualAddress to, ByteView bytes) {
+  if (!make_present(to, bytes.size(), PROT_WRITE)) return false;
+  for (const Range part : tables_.bound_parts(Range::of(to, bytes.size()))) {
+    std::ranges::copy(bytes.subspan(part.start - to, part.size()), edit(part).begin());
+  }
+  return true;
+}
+
+std::uint32_t* AddressSpace::word(VirtualAddress address) {
+  constexpr std::size_t kSize = sizeof(std::uint32_t);
+  if (address.value % kSize != 0 || !make_present(address, kSize, PROT_WRITE)) return nullptr;
+  return reinterpret_cast<std::uint32_t*>(edit(Range::of(address, kSize)).data());
+}
+
+ByteView AddressSpace::view(Range bound) const {
+  return ram_.view(tables_.frame_of(bound.start), bound.size());
+}
+
+ByteSpan AddressSpace::edit(Range bound) {
+  return ram_.edit(tables_.frame_of(bound.start), bound.size());
+}
+
+void AddressSpace::read_from_file(const Region& piece) {
+  if (shares_files()) {
+    for (const Region& other : views_of(file(piece.file).id, piece.offset, piece.range.size())) {
+      write_back(other.range);
+    }
+  }
+  VirtualAddress at = piece.range.start;
+  while (at < piece.range.end) {
+    const Bytes bytes = read_at(world_, piece.file, piece.offset_of(at),
+                                std::min(piece.range.end - at, kLargestTransfer));
+    if (bytes.empty()) break;
+    const Range filled = Range::of(at, bytes.size());
+    ram_.populate(tables_.frame_of(at.page_start()), filled.end - at.page_start());
+    std::ranges::copy(bytes, edit(filled).begin());
+    at = filled.end;
+  }
+  for (VirtualAddress page{round_up(at.value, kPageSize)}; page < piece.range.end;
+       page += kPageSize) {
+    past_end_.insert(page);
+  }
+}
+
+void AddressSpace::rewrite_file_code(const Region& piece) {
+  if (piece.anonymous() || !piece.allows(PROT_EXEC) || (piece.shared && piece.may_write)) return;
+  const ByteView contents = view(piece.range);
+  for (const Rewrite& rewrite :
+       find_file_rewrites(reader_of(world_, piece.file), piece.offset, contents)) {
+    // An instruction may reach beyond the piece, and the program may have changed its copy.
+    const Range whole =
+        Range::of(piece.range.start + (rewrite.position - piece.offset), rewrite.original.size());
+    const Range inside = whole & piece.range;
+    if (inside.empty()) continue;
+    const auto part = [&](ByteView bytes) {
+      return bytes.subspan(inside.start - whole.start, inside.size());
+    };
+    if (std::ranges::equal(view(inside), part(rewrite.original))) {
+      std::ranges::copy(part(rewrite.trap), edit(inside).begin());
+    }
+  }
+}
+
+/// `code` is about to run, and it lies in the page of `fetched` or reaches into it.
+void AddressSpace::rewrite_generated_code(VirtualAddress code, VirtualAddress fetched) {
+  const VirtualAddress start = std::min(code, fetched).page_start();
+  if (fetched - start >= 2 * kPageSize) return;
+  const VirtualAddress end = page_around(fetched).end + x86::kLongestInstruction;
+  Bytes bytes(accessible(start, end - start, PROT_EXEC));
+  if (!read(start, bytes)) return;
+  for (const Rewrite& rewrite : prove({start, bytes}, code, {}).rewrites) {
+    const VirtualAddress address{rewrite.position};
+    for (const Range part : tables_.bound_parts(Range::of(address, rewrite.trap.size()))) {
+      std::ranges::copy(ByteView{rewrite.trap}.subspan(part.start - address, part.size()),
+                        edit(part).begin());
+    }
+  }
+}
+
+}  // namespace twinvm::process

@@ -1,0 +1,164 @@
+#include "process/memory/address_space.h"
+
+#include <sys/stat.h>
+
+#include "process/files/files.h"
+
+namespace twinvm::process {
+namespace {
+
+using namespace x86::paging;
+
+bool is_zero(ByteView page) {
+  return page[0] == 0 && std::memcmp(page.data(), page.data() + 1, page.size() - 1) == 0;
+}
+
+}  // namespace
+
+std::optional<FileId> identify(World& world, Handle handle) {
+  const Reply reply = world.call({.op = Op::stat, .handle = handle});
+  if (reply.result < 0) return std::nullopt;
+  const auto status = load<struct stat>(reply.data);
+  if (!S_ISREG(status.st_mode)) return std::nullopt;
+  return FileId{status.st_dev, status.st_ino};
+}
+
+void AddressSpace::map(Region region) {
+  if (same_file_pages(region)) return protect(region.range, region.protection);
+
+  const bool lost_window = close_windows(region.range);
+  const std::vector<Region> replaced = regions_.within(region.range);
+  clear(region.range);
+  region.was_writable |= !region.anonymous() && region.allows(PROT_WRITE);
+  if (!region.anonymous()) hold_file(region);
+  regions_.assign(region);
+  for (const Region& old : replaced) release_if_unmapped(old.file);
+  for (const Region& piece : pieces(region.range)) fill(piece);
+  open_windows(lost_window ? kUserSpace : region.range);
+}
+
+/// The dynamic linker maps a whole library and then each segment over it. No need to read it twice.
+bool AddressSpace::same_file_pages(const Region& region) const {
+  const Region* old = regions_.find(region.range.start);
+  return old != nullptr && !region.anonymous() && old->file == region.file &&
+         old->range.end >= region.range.end &&
+         old->offset_of(region.range.start) == region.offset && !old->shared && !region.shared &&
+         !old->was_writable && !old->allows(PROT_EXEC);
+}
+
+void AddressSpace::unmap(Range range) {
+  const bool lost_window = close_windows(range);
+  const std::vector<Region> removed = regions_.within(range);
+  clear(range);
+  regions_.erase(range);
+  for (const Region& old : removed) release_if_unmapped(old.file);
+  if (lost_window) open_windows(kUserSpace);
+}
+
+void AddressSpace::protect(Range range, int protection) {
+  for (const Region& old : regions_.within(range)) {
+    if (old.protection == protection) continue;
+    Region region = old;
+    region.protection = protection;
+    region.was_writable |= !region.anonymous() && region.allows(PROT_WRITE);
+    regions_.assign(region);
+    erase_pages(fetched_, region.range);
+    for (const Region& piece : pieces(region.range)) {
+      if (!old.allows(PROT_EXEC)) rewrite_file_code(piece);
+      if (!old.was_writable) note_clean_pages(piece);
+      apply_rights(piece);
+    }
+  }
+  open_windows(range);
+}
+
+void AddressSpace::reset(Range range) {
+  for (const Region& piece : pieces(range)) {
+    if (piece.shared) continue;
+    if (!piece.anonymous() || piece.allows(PROT_EXEC)) {
+      clear(piece.range);
+      fill(piece);
+    } else {
+      ram_.discard(tables_.frame_of(piece.range.start), piece.range.size());
+    }
+  }
+}
+
+void AddressSpace::copy_pages(Range from, VirtualAddress to) {
+  for (const Region& piece : pieces(from)) {
+    for (VirtualAddress page = piece.range.start; page < piece.range.end; page += kPageSize) {
+      const ByteView contents = view(page_around(page));
+      if (piece.anonymous() ? is_zero(contents) : piece.shared || past_end_.contains(page))
+        continue;
+      const VirtualAddress destination = to + (page - from.start);
+      bind(destination);
+      std::ranges::copy(contents, edit(page_around(destination)).begin());
+    }
+  }
+}
+
+std::vector<Region> AddressSpace::pieces(Range range) const {
+  std::vector<Region> result;
+  for (const Range part : tables_.bound_parts(range)) {
+    std::ranges::copy(regions_.within(part), std::back_inserter(result));
+  }
+  return result;
+}
+
+/// Contents come before rights, because another processor may be about to touch the pages.
+void AddressSpace::fill(const Region& piece) {
+  if (!piece.anonymous()) {
+    read_from_file(piece);
+    rewrite_file_code(piece);
+    note_clean_pages(piece);
+  }
+  apply_rights(piece);
+}
+
+void AddressSpace::apply_rights(const Region& piece) {
+  const auto rights_of = [&](VirtualAddress page) -> Entry {
+    if (!piece.allows(PROT_READ) || past_end_.contains(page)) return 0;
+    const bool runs = piece.allows(PROT_EXEC) && (!piece.generated() || fetched_.contains(page));
+    return kPresent | kUser | (piece.allows(PROT_WRITE) ? kWritable : 0) | (runs ? 0 : kNoExecute);
+  };
+  bool stale = false;
+  for (Range run{.end = piece.range.start}; run.end < piece.range.end;) {
+    run = page_around(run.end);
+    const Entry rights = rights_of(run.start);
+    while (run.end < piece.range.end && rights_of(run.end) == rights) run.end += kPageSize;
+    stale = tables_.set_rights(run, rights) || stale;
+  }
+  if (stale) ram_.drop_translations(tables_.frame_of(piece.range.start), piece.range.size());
+}
+
+/// Leaves the pages absent and zero, whatever the regions say.
+void AddressSpace::clear(Range range) {
+  write_back(range);
+  for (const Range part : tables_.bound_parts(range)) {
+    if (regions_.is_free(part)) continue;
+    tables_.set_rights(part, 0);
+    ram_.discard(tables_.frame_of(part.start), part.size());
+  }
+  erase_pages(past_end_, range);
+  erase_pages(fetched_, range);
+  erase_pages(clean_checksums_, range);
+}
+
+void AddressSpace::hold_file(const Region& region) {
+  const auto [entry, is_new] = mapped_files_.try_emplace(region.file);
+  MappedFile& mapped = entry->second;
+  mapped.shared = mapped.shared || region.shared;
+  if (!is_new) return;
+  files_.hold(region.file);
+  mapped.path = text_of(world_.call({.op = Op::path_of, .handle = region.file}).data);
+  mapped.id = identify(world_, region.file).value_or(FileId{});
+}
+
+void AddressSpace::release_if_unmapped(Handle handle) {
+  if (!mapped_files_.contains(handle)) return;
+  if (std::ranges::count(regions_.all(), handle, &Region::file) != 0) return;
+  mapped_files_.erase(handle);
+  files_.release(world_, handle);
+}
+
+}  // namespace twinvm::process

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "process/memory/range.h"
+#include "replica/memory.h"
+
+namespace twinvm::process {
+
+/// Thrown when the guest has used all its RAM. The platform then ends it, as Linux would.
+struct OutOfMemory {};
+
+/// Hands out guest RAM: a frame for each chunk, and pages for page tables. All of it is zero when
+/// taken and must be zero when given back. Banks are added as they are needed.
+class Frames {
+ public:
+  Frames(GuestMemory& ram, std::uint64_t limit) : ram_(ram), limit_(limit) {}
+
+  std::uint64_t limit() const { return limit_; }
+  std::uint64_t peak() const { return used_; }
+
+  /// Whether a frame and its page tables might not be there to take.
+  bool running_out() const { return free_frames_.size() + (limit_ - used_) / kChunkSize < 2; }
+
+  PhysicalAddress take_frame();
+  PhysicalAddress take_table();
+  void give_frame(PhysicalAddress frame) { free_frames_.push_back(frame); }
+  void give_table(PhysicalAddress table) { free_tables_.push_back(table); }
+
+  bool holds_table(PageNumber page) const;
+
+  /// Makes RAM of everything that has been handed out.
+  void add_banks();
+
+  void serialize(auto& archive) {
+    archive(used_, free_frames_, free_tables_, table_frames_, next_table_);
+  }
+
+ private:
+  GuestMemory& ram_;
+  std::uint64_t limit_;
+
+  std::uint64_t used_ = 0;
+  std::vector<PhysicalAddress> free_frames_;
+  std::vector<PhysicalAddress> free_tables_;
+  std::set<PhysicalAddress> table_frames_;
+  PhysicalAddress next_table_;
+};
+
+}  // namespace twinvm::process

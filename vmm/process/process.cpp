@@ -1,0 +1,46 @@
+#include "process/process.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+
+namespace twinvm::process {
+
+Process::Process(Hardware& hardware, World& outside, std::uint64_t memory_limit)
+    : memory(hardware.memory, memory_limit, outside, files),
+      world(outside, memory),
+      cpus(hardware, memory.tables()),
+      threads(cpus) {}
+
+void Process::exit(int status) { end({status}, status != 0); }
+
+void Process::end_by_signal(int signal, std::string message) {
+  const bool crashed =
+      signal == SIGABRT || signal == SIGSEGV || signal == SIGILL || signal == SIGTRAP;
+  end({status::kSignalBase + signal, std::move(message)}, crashed);
+}
+
+void Process::end(Outcome result, bool may_blame_unsupported) {
+  if (outcome) return;
+  memory.write_back(kUserSpace);
+  if (result.exit_status == 0 && !memory.loss().empty()) {
+    result = {status::kFailure, memory.loss()};
+  } else if (may_blame_unsupported && !unsupported.empty()) {
+    result.message = fmt::format(
+        "{} after it asked for {}, which `twinvm exec` does not offer; `twinvm boot` runs a whole "
+        "Linux system",
+        result.message.empty() ? image.name + " failed" : result.message,
+        fmt::join(unsupported, " and "));
+  }
+  outcome = std::move(result);
+}
+
+void Process::note_unsupported(std::string_view what) {
+  // The last few are the likeliest causes.
+  constexpr std::size_t kRemembered = 3;
+  std::erase(unsupported, what);
+  if (unsupported.size() == kRemembered) unsupported.erase(unsupported.begin());
+  unsupported.emplace_back(what);
+}
+
+}  // namespace twinvm::process

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "process/files/files.h"
+#include "process/memory/address_space.h"
+#include "process/memory/coherent_world.h"
+#include "process/processors.h"
+#include "process/threads/threads.h"
+#include "process/time/timers.h"
+#include "replica/platform.h"
+#include "world/process_facts.h"
+
+namespace twinvm::process {
+
+/// The program that a process runs now.
+struct Image {
+  std::string name;  ///< For messages.
+  std::string path;
+  Range heap;
+  Range stack;
+  Range arguments;
+  Range environment;
+  Bytes auxiliary_vector;
+
+  void serialize(auto& archive) {
+    archive(name, path, heap, stack, arguments, environment, auxiliary_vector);
+  }
+};
+
+/// All that a kernel would know about one process.
+struct Process {
+  Process(Hardware& hardware, World& outside, std::uint64_t memory_limit);
+
+  // The first of these to be called sets the outcome.
+  void exit(int status);
+  void end_by_signal(int signal, std::string message);
+
+  /// Remembers something that the program asked for in vain, in case it fails.
+  void note_unsupported(std::string_view what);
+
+  Files files;
+  AddressSpace memory;
+  CoherentWorld world;
+  Processors cpus;
+  Threads threads;
+
+  ProcessFacts facts;
+  Image image;
+  ProcessSignals signals;
+  Timers timers;
+
+  int last_thread_id = 0;
+  std::uint64_t futex_tickets = 0;
+  std::uint64_t time_stamp = 0;          ///< The last that RDTSC gave.
+  std::optional<Instant> slice_end;      ///< Set while threads queue for a processor.
+  bool retry_wanted = false;             ///< See Call::retry_waiting_calls.
+  std::map<int, std::uint64_t> options;  ///< Settings of prctl that only need to be remembered.
+  std::vector<std::string> unsupported;
+  std::optional<Outcome> outcome;
+
+  void serialize(auto& archive) {
+    archive(files, memory, threads, raw(facts), image, signals, timers, last_thread_id,
+            futex_tickets, time_stamp, slice_end, retry_wanted, options, unsupported, outcome);
+  }
+
+ private:
+  void end(Outcome result, bool may_blame_unsupported);
+};
+
+}  // namespace twinvm::process

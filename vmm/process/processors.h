@@ -1,0 +1,100 @@
+#pragma once
+
+#include "base/raw.h"
+#include "process/memory/page_tables.h"
+#include "replica/hardware.h"
+
+namespace twinvm::process {
+
+/// A thread's registers.
+struct Context {
+  kvm_regs regs{};
+  kvm::VectorState vector;
+  std::uint64_t fs_base = 0;
+  std::uint64_t gs_base = 0;
+
+  void serialize(auto& archive) { archive(raw(regs), vector, fs_base, gs_base); }
+};
+
+struct Exception {
+  enum Vector : std::uint8_t {
+    kDivide = 0,
+    kDebug = 1,
+    kBreakpoint = 3,
+    kOverflow = 4,
+    kInvalidOpcode = 6,
+    kSegmentNotPresent = 11,
+    kStackSegment = 12,
+    kGeneralProtection = 13,
+    kPageFault = 14,
+    kX87 = 16,
+    kAlignment = 17,
+    kSimd = 19,
+  };
+  static constexpr std::uint64_t kWrite = 1 << 1, kFetch = 1 << 4;  // In a page fault's code.
+
+  Vector vector = kDivide;
+  std::uint64_t code = 0;
+  VirtualAddress address;  ///< Of a page fault.
+
+  void serialize(auto& archive) { archive(vector, code, address); }
+};
+
+/// The flags that a program may choose, with those that it always has.
+std::uint64_t user_flags(std::uint64_t flags);
+
+/// The same registers without whatever the processor keeps at its own discretion, so that equal
+/// states have equal bytes.
+kvm::VectorState canonical(kvm::VectorState state);
+
+/// The way between a program and the platform.
+///
+/// A system call or an exception leads to a stub that does nothing but exit. The platform makes the
+/// return itself, by setting registers. So there is no kernel in the guest, and it does not matter
+/// whether SYSCALL enters ring 0, as it does not on a software KVM.
+class Processors {
+ public:
+  static constexpr std::uint16_t kSystemCallPort = 0xe8;
+  static constexpr std::uint16_t kExceptionPort = 0xe9;
+  static constexpr std::uint16_t kUserCode = 0x33, kUserData = 0x2b;  // Linux's selectors.
+  static constexpr unsigned kMost = 256;
+
+  Processors(Hardware& hardware, PageTables& tables) : hardware_(hardware), tables_(tables) {}
+
+  unsigned count() const { return hardware_.cpus.size(); }
+  kvm::Vcpu& operator[](unsigned cpu) const { return hardware_.cpus[cpu]; }
+
+  /// Writes the stubs and descriptor tables, and puts every processor into ring 3.
+  void set_up();
+
+  // After an exit at one of the ports, these put the processor back into the program. They fail if
+  // the exit did not come from the stub.
+
+  [[nodiscard]] bool return_from_system_call(unsigned cpu);
+  std::optional<Exception> return_from_exception(unsigned cpu);
+
+  bool in_program(unsigned cpu) const;
+
+  /// Whether a processor that stopped anywhere is between two of the program's instructions.
+  bool between_instructions(unsigned cpu);
+
+  Context save(unsigned cpu) const;
+  void load(unsigned cpu, const Context& context);
+
+  /// What the CPUID instruction answers.
+  kvm_cpuid_entry2 cpuid(std::uint32_t leaf, std::uint32_t subleaf = 0) const;
+  bool has_avx() const;
+  bool has_base_instructions() const;
+
+ private:
+  ByteSpan edit(VirtualAddress address, std::size_t size);
+  void write_stubs();
+  void write_task(unsigned cpu);
+  void set_up_registers(unsigned cpu);
+  void enter_ring_3(unsigned cpu);
+
+  Hardware& hardware_;
+  PageTables& tables_;
+};
+
+}  // namespace twinvm::process

@@ -1,0 +1,115 @@
+#include "process/rewriting/file_code.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "process/elf/functions.h"
+#include "x86/unstable.h"
+
+namespace twinvm::process {
+namespace {
+
+constexpr std::uint64_t kLargestFunction = 512 * kKiB;
+constexpr std::uint64_t kLargestSymbolTable = 4 * kMiB;
+
+/// The file offsets of opcode bytes by their addresses.
+using Candidates = std::map<std::uint64_t, std::uint64_t>;
+
+/// Most opcode bytes are the end of one instruction and the start of the next. Decoding falls into
+/// step within a few instructions wherever it starts, so this finds most of those without decoding
+/// their whole function. It only ever saves work: it is no evidence for a rewrite.
+bool lies_inside_other_code(x86::Decoder& decoder, ByteView code, std::size_t opcode) {
+  constexpr std::array<std::size_t, 2> kRunUps{48, 29};
+  return std::ranges::all_of(kRunUps, [&](std::size_t run_up) {
+    if (opcode < run_up) return false;
+    std::size_t at = opcode - run_up;
+    for (bool after_end = false; at <= opcode;) {
+      if (x86::decode_unstable(code.subspan(at))) return false;
+      const auto instruction = decoder.decode(code.subspan(at), {});
+      at += instruction ? instruction->size : 1;
+      // What follows the end of a function may be data, with the next function close behind.
+      after_end = !instruction || (after_end && instruction->flow == x86::Flow::next);
+      if (at > opcode && after_end) return false;
+    }
+    return true;
+  });
+}
+
+std::set<std::uint64_t> find_opcodes(const Reader& file, std::uint64_t offset, ByteView contents) {
+  std::set<std::uint64_t> found;
+  x86::Decoder decoder;
+  for (const std::size_t at : x86::find_unstable_opcodes(contents)) {
+    if (!lies_inside_other_code(decoder, contents, at)) found.insert(offset + at);
+  }
+  for (const std::uint64_t edge : {offset, offset + contents.size()}) {
+    const std::uint64_t from = edge - std::min(edge, x86::kLongestInstruction);
+    for (const std::size_t at :
+         x86::find_unstable_opcodes(file(from, 2 * x86::kLongestInstruction))) {
+      found.insert(from + at);
+    }
+  }
+  return found;
+}
+
+/// Decides candidates, each from the nearest function start below it, and returns the others.
+Candidates decide(const ElfFile& elf, const std::vector<std::uint64_t>& starts,
+                  const Candidates& candidates, std::vector<Rewrite>& rewrites) {
+  const Assumptions compiled{.calls_return = true,
+                             .read_constants = [&](VirtualAddress address, std::size_t size) {
+                               return elf.read_address(address.value, size);
+                             }};
+  Candidates undecided;
+  for (auto next = candidates.begin(); next != candidates.end();) {
+    const auto [address, offset] = *next;
+    const auto above = std::ranges::upper_bound(starts, address);
+    const std::uint64_t start = above == starts.begin() ? 0 : *(above - 1);
+    const std::uint64_t size =
+        std::min(above == starts.end() ? UINT64_MAX : *above - start, kLargestFunction);
+    const Bytes code =
+        start != 0 && address - start < size ? elf.read_address(start, size) : Bytes{};
+    if (address - start >= code.size()) {
+      undecided.insert(*next++);
+      continue;
+    }
+    Proof proof = prove({VirtualAddress{start}, code}, VirtualAddress{start}, compiled);
+    for (Rewrite& rewrite : proof.rewrites) {
+      rewrite.position += offset - address;
+      rewrites.push_back(std::move(rewrite));
+    }
+    for (const VirtualAddress left : proof.undecided) {
+      if (const auto found = candidates.find(left.value); found != candidates.end()) {
+        undecided.insert(*found);
+      }
+    }
+    next = candidates.lower_bound(start + code.size());
+  }
+  return undecided;
+}
+
+}  // namespace
+
+std::vector<Rewrite> find_file_rewrites(const Reader& file, std::uint64_t offset,
+                                        ByteView contents) {
+  const std::set<std::uint64_t> opcodes = find_opcodes(file, offset, contents);
+  const auto elf = opcodes.empty() ? std::nullopt : ElfFile::open(file);
+  if (!elf) return {};
+  Candidates candidates;
+  for (const std::uint64_t opcode : opcodes) {
+    if (const auto address = elf->address_of(opcode, PF_X)) candidates[*address] = opcode;
+  }
+
+  std::vector<Rewrite> rewrites;
+  std::vector<std::uint64_t> starts = unwindable_functions(*elf);
+  std::ranges::sort(starts);
+  candidates = decide(*elf, starts, candidates, rewrites);
+  if (candidates.empty()) return rewrites;
+
+  // Assembly often has a symbol but no unwind entry.
+  std::ranges::copy(elf->function_symbols(kLargestSymbolTable), std::back_inserter(starts));
+  std::ranges::sort(starts);
+  decide(*elf, starts, candidates, rewrites);
+  return rewrites;
+}
+
+}  // namespace twinvm::process

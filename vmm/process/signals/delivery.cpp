@@ -1,0 +1,96 @@
+#include "process/signals/delivery.h"
+
+#include <fmt/core.h>
+
+#include "process/dispatch.h"
+#include "process/signals/frame.h"
+
+namespace twinvm::process {
+namespace {
+
+std::string explain_death(const Process& process, const Signal& signal, std::uint64_t rip) {
+  const std::string_view name = process.image.name;
+  const int number = signal.number();
+  // Whoever sent these knows.
+  if (number == SIGINT || number == SIGTERM) return {};
+  if (number == SIGPIPE)
+    return fmt::format("{} was killed by SIGPIPE: its output pipe was closed", name);
+  std::string text = fmt::format("{} was killed by {}", name, name_of_signal(number));
+  if (rip != 0) text += fmt::format(" at instruction {:#x}", rip);
+  if (signal.cause.vector == Exception::kPageFault) {
+    text += fmt::format(", which accessed {:#x}", signal.cause.address.value);
+  }
+  return text;
+}
+
+void die(Process& process, const Signal& signal, std::uint64_t rip = 0) {
+  process.end_by_signal(signal.number(), explain_death(process, signal, rip));
+}
+
+void run_handler(Process& process, Thread& thread, const Signal& signal) {
+  SignalAction& action = process.signals.action(signal.number());
+  const SignalSet blocked_meanwhile = thread.signals.blocked;
+  if (thread.wait) interrupt_call(process, thread, (action.flags & SA_RESTART) != 0);
+  if (!push_frame(process, thread, signal, action)) {
+    // The stack is unusable. A handler for SIGSEGV gets one try, as it may have a stack of its own.
+    if (signal.number() == SIGSEGV) return die(process, signal, thread.context.regs.rip);
+    return force(process, thread, {SIGSEGV, SI_KERNEL});
+  }
+  const SignalSet itself = (action.flags & SA_NODEFER) != 0 ? 0 : set_of(signal.number());
+  thread.signals.blocked = (blocked_meanwhile | action.mask | itself) & ~kUnblockable;
+  if ((action.flags & SA_RESETHAND) != 0) action.handler = SignalAction::kDefault;
+}
+
+}  // namespace
+
+bool send(Process& process, Thread* thread, const Signal& signal) {
+  // One that is blocked stays, because the program may wait for it or set a handler first.
+  const auto blocks = [&](const Thread& candidate) {
+    return (candidate.signals.blocked & set_of(signal.number())) != 0;
+  };
+  const bool blocked = blocks(thread != nullptr ? *thread : process.threads.first());
+  if (process.signals.ignores(signal.number()) && !blocked) return true;
+  return (thread != nullptr ? thread->signals.pending : process.signals.pending).push(signal);
+}
+
+void force(Process& process, Thread& thread, const Signal& signal) {
+  const std::uint64_t handler = process.signals.action(signal.number()).handler;
+  if (handler == SignalAction::kDefault || handler == SignalAction::kIgnore ||
+      (thread.signals.blocked & set_of(signal.number())) != 0) {
+    return die(process, signal, process.threads.regs(thread).rip);
+  }
+  thread.signals.pending.push(signal);
+}
+
+SignalSet deliverable(const Process& process, const Thread& thread) {
+  const auto accepted = [](const Thread& by) {
+    return by.ended ? 0 : ~by.signals.blocked | by.signals.awaited;
+  };
+  // A signal for the process goes to the oldest thread that accepts it.
+  SignalSet shared = process.signals.pending.numbers();
+  for (const auto& [id, older] : process.threads.all()) {
+    if (shared == 0 || id == thread.id) break;
+    shared &= ~accepted(older);
+  }
+  return (shared | thread.signals.pending.numbers()) & accepted(thread);
+}
+
+std::optional<Signal> take(Process& process, Thread& thread, SignalSet wanted) {
+  const auto own = thread.signals.pending.take(wanted);
+  return own ? own : process.signals.pending.take(wanted);
+}
+
+void deliver(Process& process, Thread& thread) {
+  while (!process.outcome) {
+    const auto signal = take(process, thread, deliverable(process, thread));
+    if (!signal) return;
+    if (process.signals.ignores(signal->number())) continue;
+    if (process.signals.action(signal->number()).handler == SignalAction::kDefault) {
+      die(process, *signal);
+    } else {
+      run_handler(process, thread, *signal);
+    }
+  }
+}
+
+}  // namespace twinvm::process

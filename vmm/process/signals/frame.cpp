@@ -1,0 +1,125 @@
+#include "process/signals/frame.h"
+
+#include <asm/processor-flags.h>
+#include <sys/ucontext.h>
+
+namespace twinvm::process {
+namespace {
+
+using kvm::VectorState;
+
+constexpr std::uint64_t kRedZone = 128;
+constexpr std::uint64_t kHasExtendedState = 1, kHasStackSegment = 2, kRestoresStackSegment = 4;
+constexpr std::uint32_t kMxcsrBits = 0xffff;
+
+struct Frame {
+  std::uint64_t return_address = 0;
+  std::uint64_t flags = kHasExtendedState | kHasStackSegment | kRestoresStackSegment;
+  std::uint64_t link = 0;
+  SignalStack stack;
+  std::array<std::uint64_t, NGREG> registers{};
+  VirtualAddress vector_state;
+  std::array<std::uint64_t, 8> reserved{};
+  SignalSet blocked = 0;
+  siginfo_t info{};
+};
+constexpr std::size_t kContextOffset = offsetof(Frame, flags);
+static_assert(offsetof(Frame, blocked) - kContextOffset == offsetof(ucontext_t, uc_sigmask));
+
+struct VectorArea {
+  VectorState state;
+  std::uint32_t end_marker = FP_XSTATE_MAGIC2;
+  std::uint32_t unused = 0;
+};
+
+/// In the order of REG_R8 to REG_EFL.
+constexpr std::array kSaved{&kvm_regs::r8,  &kvm_regs::r9,    &kvm_regs::r10, &kvm_regs::r11,
+                            &kvm_regs::r12, &kvm_regs::r13,   &kvm_regs::r14, &kvm_regs::r15,
+                            &kvm_regs::rdi, &kvm_regs::rsi,   &kvm_regs::rbp, &kvm_regs::rbx,
+                            &kvm_regs::rdx, &kvm_regs::rax,   &kvm_regs::rcx, &kvm_regs::rsp,
+                            &kvm_regs::rip, &kvm_regs::rflags};
+static_assert(kSaved.size() == REG_EFL + 1);
+
+VectorArea area_for(const VectorState& state) {
+  VectorArea area{canonical(state)};
+  area.state.mxcsr_mask = kMxcsrBits;
+  const _fpx_sw_bytes description{
+      .magic1 = FP_XSTATE_MAGIC1,
+      .extended_size = sizeof(VectorState) + FP_XSTATE_MAGIC2_SIZE,
+      .xstate_bv = VectorState::kX87 | VectorState::kSse | VectorState::kAvx,
+      .xstate_size = sizeof(VectorState)};
+  store(area.state.reserved, area.state.reserved.size() - sizeof description, description);
+  return area;
+}
+
+std::optional<VectorState> read_vector_state(Process& process, VirtualAddress address) {
+  VectorState state;
+  if (address.value == 0) return state;
+  if (!process.memory.read(address, writable_bytes_of(state))) return std::nullopt;
+  if ((state.mxcsr & ~kMxcsrBits) != 0) return std::nullopt;
+  if ((state.in_use & VectorState::kSse) == 0) state.xmm = {};
+  if ((state.in_use & VectorState::kAvx) == 0 || !process.cpus.has_avx()) state.ymm_high = {};
+  return canonical(state);
+}
+
+}  // namespace
+
+bool push_frame(Process& process, Thread& thread, const Signal& signal,
+                const SignalAction& action) {
+  kvm_regs& regs = thread.context.regs;
+  SignalStack& stack = thread.signals.stack;
+  const SignalStack seen = stack.seen_from(regs.rsp);
+  const bool switches =
+      (action.flags & SA_ONSTACK) != 0 && (seen.flags & (SS_DISABLE | SS_ONSTACK)) == 0;
+  const std::uint64_t top = switches ? stack.base.value + stack.size : regs.rsp - kRedZone;
+  const VirtualAddress area{round_down(top - sizeof(VectorArea), 64)};
+  const VirtualAddress start{round_down(area.value - sizeof(Frame), 16) - 8};  // As after a call.
+  if ((switches || (seen.flags & SS_ONSTACK) != 0) && !stack.holds(start.value)) return false;
+
+  Frame frame{.return_address = action.restorer,
+              .stack = seen,
+              .vector_state = area,
+              .blocked = thread.signals.blocked,
+              .info = signal.info};
+  for (std::size_t i = 0; i < kSaved.size(); ++i) frame.registers.at(i) = regs.*kSaved.at(i);
+  frame.registers[REG_CSGSFS] = Processors::kUserCode | std::uint64_t{Processors::kUserData} << 48;
+  frame.registers[REG_ERR] = signal.cause.code;
+  frame.registers[REG_TRAPNO] = signal.cause.vector;
+  frame.registers[REG_OLDMASK] = frame.blocked;
+  frame.registers[REG_CR2] = signal.cause.address.value;
+  if (!process.memory.write(area, bytes_of(area_for(thread.context.vector))) ||
+      !process.memory.write(start, bytes_of(frame))) {
+    return false;
+  }
+
+  if ((stack.flags & SignalStack::kAutoDisarm) != 0) stack = {};
+  regs.rip = action.handler;
+  regs.rsp = start.value;
+  regs.rdi = signal.number();
+  regs.rsi = start.value + offsetof(Frame, info);
+  regs.rdx = start.value + kContextOffset;
+  regs.rax = 0;
+  regs.rflags &= ~(X86_EFLAGS_DF | X86_EFLAGS_TF);
+  thread.context.vector = {};
+  return true;
+}
+
+bool pop_frame(Process& process, Thread& thread) {
+  kvm_regs& regs = thread.context.regs;
+  Frame frame;
+  if (!process.memory.read(VirtualAddress{regs.rsp - kContextOffset},
+                           writable_bytes_of(frame).first(offsetof(Frame, info)))) {
+    return false;
+  }
+  const auto vector = read_vector_state(process, frame.vector_state);
+  if (!vector) return false;
+
+  thread.context.vector = *vector;
+  for (std::size_t i = 0; i < kSaved.size(); ++i) regs.*kSaved.at(i) = frame.registers.at(i);
+  regs.rflags = user_flags(regs.rflags);
+  thread.signals.blocked = frame.blocked & ~kUnblockable;
+  thread.signals.stack.replace(frame.stack, regs.rsp);
+  return true;
+}
+
+}  // namespace twinvm::process

@@ -1,0 +1,169 @@
+#include <asm/prctl.h>
+#include <linux/membarrier.h>
+#include <linux/sched.h>
+#include <sys/syscall.h>
+
+#include "process/families.h"
+#include "process/threads/futex.h"
+
+namespace twinvm::process {
+namespace {
+
+constexpr std::size_t kMostThreads = 16 * kKiB;
+constexpr std::uint64_t kThreadFlags =
+    CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
+
+VirtualAddress segment_base(std::uint64_t address) {
+  if (address >= kUserSpace.end.value) throw Refusal{EPERM};
+  return VirtualAddress{address};
+}
+
+/// The new thread starts at `stack` + `stack_size`.
+Result start_thread(Call& call, const clone_args& wish) {
+  Process& process = call.process();
+  const auto has = [&](std::uint64_t flags) { return (wish.flags & flags) == flags; };
+  if (!has(kThreadFlags)) return call.unsupported("fork", ENOSYS);
+  if (process.threads.all().size() >= kMostThreads) return -EAGAIN;
+
+  const Thread& parent = call.thread();
+  Thread child{.id = ++process.last_thread_id,
+               .name = parent.name,
+               .context = process.threads.context(parent),
+               .signals = {.blocked = parent.signals.blocked}};
+  child.context.regs.rax = 0;
+  if (wish.stack != 0) child.context.regs.rsp = wish.stack + wish.stack_size;
+  if (has(CLONE_SETTLS)) child.context.fs_base = segment_base(wish.tls).value;
+  if (has(CLONE_PARENT_SETTID)) call.put(VirtualAddress{wish.parent_tid}, child.id);
+  if (has(CLONE_CHILD_SETTID)) call.put(VirtualAddress{wish.child_tid}, child.id);
+  if (has(CLONE_CHILD_CLEARTID)) child.id_to_clear = VirtualAddress{wish.child_tid};
+  return process.threads.add(std::move(child)).id;
+}
+
+Result sys_clone(Call& call) {
+  return start_thread(call, {.flags = call.arg(0),
+                             .child_tid = call.arg(3),
+                             .parent_tid = call.arg(2),
+                             .stack = call.arg(1),
+                             .tls = call.arg(4)});
+}
+
+Result sys_clone3(Call& call) {
+  if (call.arg(1) < CLONE_ARGS_SIZE_VER0) return -EINVAL;
+  Bytes wish = call.read(call.pointer(0), CLONE_ARGS_SIZE_VER0);
+  wish.resize(sizeof(clone_args));
+  return start_thread(call, load<clone_args>(wish));
+}
+
+Result sys_fork(Call& call) { return call.unsupported("fork", ENOSYS); }
+
+Result sys_exit_group(Call& call) {
+  if (!write_back_some(call, kUserSpace)) return Yield{};
+  call.process().exit(call.arg<std::uint8_t>(0));
+  return 0;
+}
+
+Result sys_exit(Call& call) {
+  if (call.process().threads.all().size() == 1) return sys_exit_group(call);
+  announce_end(call.process(), call.thread());
+  call.thread().ended = true;
+  return 0;
+}
+
+Result sys_gettid(Call& call) { return call.thread_id(); }
+
+Result sys_set_tid_address(Call& call) {
+  call.thread().id_to_clear = call.pointer(0);
+  return call.thread_id();
+}
+
+Result sys_arch_prctl(Call& call) {
+  call.process().threads.unload(call.thread());
+  Context& context = call.thread().context;
+  switch (call.arg<int>(0)) {
+    case ARCH_SET_FS: context.fs_base = segment_base(call.arg(1)).value; return 0;
+    case ARCH_SET_GS: context.gs_base = segment_base(call.arg(1)).value; return 0;
+    case ARCH_GET_FS: call.put(call.pointer(1), context.fs_base); return 0;
+    case ARCH_GET_GS: call.put(call.pointer(1), context.gs_base); return 0;
+    case ARCH_GET_CPUID: return 1;
+    default: return -EINVAL;
+  }
+}
+
+Result sys_sched_yield(Call& call) {
+  call.process().threads.yield(call.thread());
+  return 0;
+}
+
+Result sys_sched_getaffinity(Call& call) {
+  constexpr std::size_t kWord = sizeof(std::uint64_t);
+  thread_named(call, call.arg<int>(0));
+  const unsigned count = call.process().cpus.count();
+  Bytes mask(round_up(count, 8 * kWord) / 8);
+  if (call.arg<unsigned>(1) < mask.size() || call.arg<unsigned>(1) % kWord != 0) return -EINVAL;
+  for (unsigned cpu = 0; cpu < count; ++cpu) mask[cpu / 8] |= 1U << cpu % 8;
+  call.write(call.pointer(2), mask);
+  return std::ssize(mask);
+}
+
+/// For calls that set how a thread is scheduled, which is only ever advice here.
+Result accept_for_thread(Call& call) {
+  thread_named(call, call.arg<int>(0));
+  return 0;
+}
+
+Result sys_sched_getparam(Call& call) {
+  call.put(call.pointer(1), 0);
+  return accept_for_thread(call);
+}
+
+template <int kRealTimePriority>
+Result priority_bound(Call& call) {
+  const auto policy = call.arg<int>(0);
+  return policy == SCHED_FIFO || policy == SCHED_RR ? kRealTimePriority : 0;
+}
+
+Result sys_getcpu(Call& call) {
+  put_if_wanted(call, 0, call.thread().cpu.value_or(0));
+  put_if_wanted(call, 1, 0U);
+  return 0;
+}
+
+Result sys_membarrier(Call& call) { return call.arg<int>(0) == MEMBARRIER_CMD_QUERY ? 0 : -EINVAL; }
+
+constexpr auto kCalls = std::to_array<SystemCall>({
+    {SYS_clone, sys_clone},
+    {SYS_clone3, sys_clone3},
+    {SYS_fork, sys_fork},
+    {SYS_vfork, sys_fork},
+    {SYS_wait4, always<-ECHILD>},
+    {SYS_waitid, always<-ECHILD>},
+    {SYS_exit, sys_exit},
+    {SYS_exit_group, sys_exit_group},
+    {SYS_gettid, sys_gettid},
+    {SYS_set_tid_address, sys_set_tid_address},
+    {SYS_arch_prctl, sys_arch_prctl},
+    {SYS_rseq, always<-ENOSYS>},
+    {SYS_membarrier, sys_membarrier},
+    {SYS_getcpu, sys_getcpu},
+    {SYS_sched_yield, sys_sched_yield},
+    {SYS_sched_getaffinity, sys_sched_getaffinity},
+    {SYS_sched_setaffinity, accept_for_thread},
+    {SYS_sched_getparam, sys_sched_getparam},
+    {SYS_sched_setparam, accept_for_thread},
+    {SYS_sched_getscheduler, accept_for_thread},
+    {SYS_sched_setscheduler, accept_for_thread},
+    {SYS_sched_get_priority_min, priority_bound<1>},
+    {SYS_sched_get_priority_max, priority_bound<99>},
+});
+
+}  // namespace
+
+Thread& thread_named(Call& call, int id) {
+  Thread* thread = id == 0 ? &call.thread() : call.process().threads.find(id);
+  if (thread == nullptr) throw Refusal{ESRCH};
+  return *thread;
+}
+
+SystemCalls thread_calls() { return kCalls; }
+
+}  // namespace twinvm::process

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "process/call.h"
+#include "process/processors.h"
+#include "process/signals/signal.h"
+
+namespace twinvm::process {
+
+struct FutexWait {
+  VirtualAddress address;
+  std::uint32_t bits = 0;
+  std::uint64_t ticket = 0;  ///< The lowest has waited longest.
+
+  void serialize(auto& archive) { archive(address, bits, ticket); }
+};
+
+struct Thread {
+  int id = 0;
+  std::string name;
+
+  /// Its registers, unless they are `loaded` into its processor.
+  Context context;
+  std::optional<unsigned> cpu;
+  bool loaded = false;
+  /// It will not run again, and goes as soon as its processor stops.
+  bool ended = false;
+
+  /// Set while it waits in a system call. Its registers then still hold the number and arguments.
+  std::optional<Wait> wait;
+  bool yielded = false;  ///< The wait is only a Yield.
+  Progress progress;
+  std::optional<FutexWait> futex;
+
+  ThreadSignals signals;
+  VirtualAddress id_to_clear;  ///< When it ends.
+  VirtualAddress robust_list;
+
+  void serialize(auto& archive) {
+    archive(id, name, context, cpu, loaded, ended, wait, yielded, progress, futex, signals,
+            id_to_clear, robust_list);
+  }
+};
+
+}  // namespace twinvm::process

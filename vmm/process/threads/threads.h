@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "process/threads/thread.h"
+
+namespace twinvm::process {
+
+/// A process's threads, and which processor runs which.
+///
+/// A thread that can run is given a free processor, or else queues for one. Its registers move only
+/// in `load` and `unload`, which the platform may use only on the processor that it was given.
+class Threads {
+ public:
+  explicit Threads(Processors& cpus) : cpus_(cpus), seats_(cpus.count()) {}
+
+  /// Oldest first.
+  std::map<int, Thread>& all() { return threads_; }
+  const std::map<int, Thread>& all() const { return threads_; }
+  Thread& first() { return threads_.begin()->second; }
+
+  /// Null if there is none, or if it has ended.
+  Thread* find(int id);
+  Thread* on(unsigned cpu);
+  const Thread* on(unsigned cpu) const;
+
+  /// Wherever they are.
+  kvm_regs& regs(Thread& thread);
+  Context context(const Thread& thread) const;
+
+  /// Adds a thread that can run.
+  Thread& add(Thread thread);
+  void remove(Thread& thread);
+
+  /// Changes the id of the only thread.
+  void rename(Thread& thread, int id);
+
+  void load(Thread& thread);
+  void unload(Thread& thread);
+
+  void make_runnable(Thread& thread);
+  void suspend(Thread& thread);
+
+  // ---- Time slices
+
+  bool contended() const { return !queue_.empty(); }
+
+  /// Every thread that has a processor now is to pass it on.
+  void end_slices();
+  bool slice_over(unsigned cpu) const { return seats_[cpu].slice_over && contended(); }
+  void yield(Thread& thread);
+
+  void serialize(auto& archive) { archive(threads_, seats_, queue_); }
+
+ private:
+  struct Seat {
+    std::optional<int> thread;
+    bool slice_over = false;
+
+    void serialize(auto& archive) { archive(thread, slice_over); }
+  };
+
+  void vacate(Thread& thread);
+  void fill_seats();
+
+  Processors& cpus_;
+  std::map<int, Thread> threads_;
+  std::vector<Seat> seats_;
+  std::deque<int> queue_;
+};
+
+}  // namespace twinvm::process
