@@ -28,3 +28,5 @@ foreach(source IN LISTS sources)
   target_link_libraries(guest_${name} PRIVATE ${flags} m)
   add_dependencies(guest_tests guest_${name})
 endforeach()
+
+add_subdirectory(bare)

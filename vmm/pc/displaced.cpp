@@ -2,7 +2,6 @@
 
 #include <asm/processor-flags.h>
 
-#include <algorithm>
 #include <array>
 
 #include "kvm/registers.h"
@@ -33,56 +32,51 @@ constexpr std::array<Simple, 10> kSimple{{
 
 constexpr std::uint8_t kRexB = 0x41, kPushRegister = 0x50, kPush32 = 0x68, kPush8 = 0x6a,
                        kCall = 0xe8, kJump32 = 0xe9, kJump8 = 0xeb;
-constexpr std::size_t kLongestKnown = 5;
+constexpr auto kAddToRsp = "\x48\x83\xc4"sv, kSubtractFromRsp = "\x48\x83\xec"sv;
 
-/// Runs one instruction, and returns whether it knows it.
-bool step(ByteView code, kvm_regs& regs, std::vector<std::uint64_t>& pushed) {
-  if (code.size() < kLongestKnown) return false;
+}  // namespace
+
+std::optional<Effect> effect_of(ByteView code, const kvm_regs& regs) {
+  Effect effect{regs};
   const auto push = [&](std::uint64_t value) {
-    pushed.push_back(value);
-    regs.rsp -= sizeof value;
-  };
-  const auto take_operand = [&]<class T>(T) -> std::int64_t {
-    regs.rip += 1 + sizeof(T);
-    return load<T>(code, 1);
+    effect.pushed = value;
+    effect.regs.rsp -= sizeof value;
   };
 
   for (const auto& [encoding, clears] : kSimple) {
     if (!text_of(code).starts_with(encoding)) continue;
-    regs.rflags &= ~clears;
-    regs.rip += encoding.size();
-    return true;
+    effect.regs.rflags &= ~clears;
+    effect.regs.rip += encoding.size();
+    return effect;
   }
+
   const std::size_t prefixes = code[0] == kRexB ? 1 : 0;
   if (const unsigned number = code[prefixes] - kPushRegister; number < 8) {
     push(regs.*kvm::kRegisters.at(number + 8 * prefixes).field);
-    regs.rip += prefixes + 1;
-    return true;
+    effect.regs.rip += prefixes + 1;
+    return effect;
+  }
+
+  // No handler branches on the flags that these two set.
+  if (const bool add = text_of(code).starts_with(kAddToRsp);
+      add || text_of(code).starts_with(kSubtractFromRsp)) {
+    const std::int64_t amount{load<std::int8_t>(code, kAddToRsp.size())};
+    effect.regs.rsp += add ? amount : -amount;
+    effect.regs.rip += kAddToRsp.size() + 1;
+    return effect;
   }
 
   const bool narrow = code[0] == kPush8 || code[0] == kJump8;
-  const std::int64_t operand = narrow ? take_operand(std::int8_t{}) : take_operand(std::int32_t{});
+  const std::int64_t operand = narrow ? load<std::int8_t>(code, 1) : load<std::int32_t>(code, 1);
+  effect.regs.rip += 1 + (narrow ? sizeof(std::int8_t) : sizeof(std::int32_t));
   switch (code[0]) {
     case kPush8:
-    case kPush32: push(operand); return true;
-    case kCall: push(regs.rip); [[fallthrough]];
+    case kPush32: push(operand); return effect;
+    case kCall: push(effect.regs.rip); [[fallthrough]];
     case kJump8:
-    case kJump32: regs.rip += operand; return true;
-    default: return false;
+    case kJump32: effect.regs.rip += operand; return effect;
+    default: return std::nullopt;
   }
-}
-
-}  // namespace
-
-std::optional<std::vector<std::uint64_t>> run_displaced(ByteView code, std::size_t size,
-                                                        kvm_regs& regs) {
-  const std::uint64_t start = regs.rip;
-  std::vector<std::uint64_t> pushed;
-  // No more instructions start there than there are bytes, unless they loop.
-  for (std::size_t steps = 0; regs.rip - start < size; ++steps) {
-    if (steps == size || !step(code.subspan(regs.rip - start), regs, pushed)) return std::nullopt;
-  }
-  return pushed;
 }
 
 }  // namespace twinvm::pc

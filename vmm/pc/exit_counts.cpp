@@ -10,7 +10,7 @@
 #include "devices/pic.h"
 #include "devices/pit.h"
 #include "devices/power.h"
-#include "pc/fault_hook.h"
+#include "x86/unstable.h"
 
 namespace twinvm::pc {
 namespace {
@@ -19,7 +19,6 @@ using namespace devices;
 
 std::string_view cause_at(std::uint16_t port) {
   if (const auto kind = x86::trap_at_port(port)) return x86::name_of(*kind);
-  if (port == FaultHook::kPort) return "#GP";
   if (kCom1Ports.contains(port)) return "UART";
   if (Pic::claims(port)) return "PIC";
   if (Pit::claims(port)) return "PIT";
@@ -36,13 +35,13 @@ std::string_view cause_at(PhysicalAddress address) {
 
 }  // namespace
 
-void ExitCounts::count(const kvm::Exit& exit) {
+void ExitCounts::count(const kvm::Exit& exit, bool hooked) {
   using Name = std::string_view;
   const Name cause = std::visit(
       Overloaded{[](const kvm::PortAccess& access) { return cause_at(access.port); },
                  [](const kvm::MemoryAccess& access) { return cause_at(access.address); },
                  [](const kvm::MsrAccess&) { return Name{"MSR"}; },
-                 [](const kvm::Halt&) { return Name{"hlt"}; },
+                 [&](const kvm::Halt&) { return Name{hooked ? "#GP" : "hlt"}; },
                  [](const auto&) { return Name{"crash"}; }},
       exit);
   ++counts_[std::string{cause}];

@@ -10,7 +10,8 @@ namespace twinvm::pc {
 /// How often the guest has exited, by cause.
 class ExitCounts {
  public:
-  void count(const kvm::Exit& exit);
+  /// `hooked` says that a HLT stands for a #GP.
+  void count(const kvm::Exit& exit, bool hooked);
 
   /// One line, with the most frequent cause first.
   std::string describe() const;

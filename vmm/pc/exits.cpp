@@ -38,7 +38,7 @@ void write_cr4(kvm::Vcpu& vcpu, std::uint64_t value) {
 }  // namespace
 
 void PcPlatform::handle(unsigned cpu, const kvm::Exit& exit) {
-  if (configuration_.count_exits) exit_counts_.count(exit);
+  if (configuration_.count_exits) exit_counts_.count(exit, fault_hook_.caught(hardware_.cpus[cpu]));
   std::visit(Overloaded{[](const kvm::Kicked&) {}, [&](const auto& cause) { serve(cpu, cause); }},
              exit);
   if (!ending_) fault_hook_.maintain(hardware_.cpus[cpu], hardware_.memory);
@@ -48,11 +48,6 @@ void PcPlatform::handle(unsigned cpu, const kvm::Exit& exit) {
 void PcPlatform::serve(unsigned cpu, const kvm::PortAccess& access) {
   if (const auto kind = x86::trap_at_port(access.port); kind && access.write) {
     return emulate(cpu, hardware_.finish_trap(cpu, *kind));
-  }
-  if (access.port == FaultHook::kPort && access.write) {
-    const auto instruction = fault_hook_.serve(hardware_.cpus[cpu], hardware_.memory);
-    if (instruction) emulate(cpu, *instruction);
-    return;
   }
 
   board_.access(access);
@@ -88,7 +83,14 @@ void PcPlatform::serve(unsigned cpu, const kvm::MsrAccess& access) {
 }
 
 void PcPlatform::serve(unsigned cpu, const kvm::Halt& /*halt*/) {
-  const bool wakeable = (hardware_.cpus[cpu].regs().rflags & X86_EFLAGS_IF) != 0;
+  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  if (fault_hook_.caught(vcpu)) {
+    if (const auto instruction = fault_hook_.serve(vcpu, hardware_.memory))
+      emulate(cpu, *instruction);
+    return;
+  }
+
+  const bool wakeable = (vcpu.regs().rflags & X86_EFLAGS_IF) != 0;
   activities_[cpu] = wakeable ? Activity::halted : Activity::stopped;
   for (unsigned other = 0; other < activities_.size(); ++other) {
     if (activities_[other] != Activity::stopped || has_pending(other)) return;
@@ -100,8 +102,7 @@ void PcPlatform::serve(unsigned cpu, const kvm::Halt& /*halt*/) {
 
 void PcPlatform::serve(unsigned cpu, const kvm::Crash& crash) {
   activities_[cpu] = Activity::stopped;
-  end({kPanicStatus, fmt::format("the guest crashed at {:#x} on CPU {}: {}",
-                                 hardware_.cpus[cpu].regs().rip, cpu, crash.reason)});
+  end({kPanicStatus, fmt::format("the guest crashed on CPU {}: {}", cpu, crash.reason)});
 }
 
 void PcPlatform::emulate(unsigned cpu, const x86::UnstableInstruction& instruction) {

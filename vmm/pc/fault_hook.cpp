@@ -2,11 +2,8 @@
 
 #include <asm/processor-flags.h>
 
-#include <algorithm>
-
 #include "pc/displaced.h"
 #include "pc/processor.h"
-#include "replica/virtual_memory.h"
 #include "x86/decoder.h"
 
 namespace twinvm::pc {
@@ -14,8 +11,7 @@ namespace {
 
 using x86::Unstable;
 
-constexpr std::uint8_t kOutImmediate = 0xe6, kTwoByteOpcode = 0x0f;
-constexpr std::array<std::uint8_t, 2> kHook{kOutImmediate, FaultHook::kPort};
+constexpr std::uint8_t kHalt = 0xf4, kOutImmediate = 0xe6, kTwoByteOpcode = 0x0f;
 constexpr unsigned kGeneralProtection = 13;
 constexpr std::uint16_t kPrivilegeBits = 3, kLocalTableBit = 4;
 
@@ -37,13 +33,13 @@ std::optional<T> read(const VirtualMemory& view, std::uint64_t address) {
   return bytes.size() == sizeof(T) ? std::optional{load<T>(bytes)} : std::nullopt;
 }
 
-std::optional<PhysicalAddress> find_handler(const VirtualMemory& view, const kvm_dtable& idt) {
+std::optional<VirtualAddress> find_handler(const VirtualMemory& view, const kvm_dtable& idt) {
   constexpr std::size_t kOffset = kGeneralProtection * sizeof(Gate);
   if (!fits(kOffset, sizeof(Gate), idt.limit + 1)) return std::nullopt;
   const auto gate = read<Gate>(view, idt.base + kOffset);
   if (!gate || (gate->flags & Gate::kPresent) == 0) return std::nullopt;
-  return view.translate(VirtualAddress{gate->offset_low | std::uint64_t{gate->offset_middle} << 16 |
-                                       std::uint64_t{gate->offset_high} << 32});
+  return VirtualAddress{gate->offset_low | std::uint64_t{gate->offset_middle} << 16 |
+                        std::uint64_t{gate->offset_high} << 32};
 }
 
 std::optional<kvm_segment> find_segment(const VirtualMemory& view, const kvm_sregs& special,
@@ -99,18 +95,18 @@ std::optional<UserFault> find_user_fault(const VirtualMemory& view, const kvm::V
   return UserFault{*frame, *code, *stack, view.read(address, x86::kLongestInstruction)};
 }
 
+VirtualAddress last_byte_run(const kvm::Vcpu& vcpu) { return VirtualAddress{vcpu.regs().rip - 1}; }
+
 void enter_handler(kvm::Vcpu& vcpu, GuestMemory& memory, ByteView original) {
   kvm_regs& regs = vcpu.edit_regs();
-  regs.rip -= kHook.size();
-  VirtualAddress top{regs.rsp};
-  const auto pushed = run_displaced(original, kHook.size(), regs);
-  for (const std::uint64_t value : pushed.value()) {
-    top = top - sizeof value;
-    const auto slot = VirtualMemory{memory, vcpu.special()}.translate(top);
-    if (const ByteSpan bytes = slot ? memory.edit(*slot, sizeof value) : ByteSpan{};
-        !bytes.empty()) {
-      store(bytes, 0, value);
-    }
+  regs.rip = last_byte_run(vcpu).value;
+  const Effect effect = effect_of(original, regs).value();
+  regs = effect.regs;
+
+  // The processor has aligned the stack, so the value lies in one page.
+  const auto top = VirtualMemory{memory, vcpu.special()}.translate(VirtualAddress{regs.rsp});
+  if (effect.pushed && top && memory.contains(*top, sizeof *effect.pushed)) {
+    store(memory.edit(*top, sizeof *effect.pushed), 0, *effect.pushed);
   }
 }
 
@@ -119,38 +115,38 @@ void enter_handler(kvm::Vcpu& vcpu, GuestMemory& memory, ByteView original) {
 void FaultHook::maintain(kvm::Vcpu& vcpu, GuestMemory& memory) {
   const kvm_sregs& special = vcpu.special();
   if ((special.efer & kLongModeActive) == 0) return;
-  const auto handler = find_handler(VirtualMemory{memory, special}, special.idt);
-  if (handler && hook(*handler, memory) && (special.cr4 & X86_CR4_TSD) == 0 && vcpu.settle()) {
+  const VirtualMemory view{memory, special};
+  const auto handler = find_handler(view, special.idt);
+  if (handler && hook(*handler, view, memory) && (special.cr4 & X86_CR4_TSD) == 0 &&
+      vcpu.settle()) {
     vcpu.edit_special().cr4 |= X86_CR4_TSD;
   }
 }
 
-bool FaultHook::hook(PhysicalAddress handler, GuestMemory& memory) {
-  const ByteView code = memory.view(handler, sizeof(Original));
-  if (code.empty() || !fits(handler.page_offset(), code.size(), kPageSize)) return false;
-  if (std::ranges::equal(code.first(kHook.size()), kHook)) return true;
+bool FaultHook::hook(VirtualAddress handler, const VirtualMemory& view, GuestMemory& memory) {
+  const auto first = view.translate(handler);
+  if (!first) return false;
+  if (memory.view(*first, 1)[0] == kHalt) return originals_.contains(handler);
 
-  kvm_regs trial{};
-  if (originals_.size() == kMostHandlers || !run_displaced(code, kHook.size(), trial)) return false;
-  originals_[handler] = load<Original>(code);
-  std::ranges::copy(kHook, memory.edit(handler, kHook.size()).begin());
+  const auto code = read<Original>(view, handler.value);
+  if (!code || !effect_of(*code, {}) || originals_.size() == kMostHandlers) return false;
+  originals_[handler] = *code;
+  memory.edit(*first, 1)[0] = kHalt;
   return true;
+}
+
+bool FaultHook::caught(const kvm::Vcpu& vcpu) const {
+  return originals_.contains(last_byte_run(vcpu));
 }
 
 std::optional<x86::UnstableInstruction> FaultHook::serve(kvm::Vcpu& vcpu,
                                                          GuestMemory& memory) const {
-  vcpu.settle();
-  const VirtualMemory view{memory, vcpu.special()};
-  const auto handler = view.translate(VirtualAddress{vcpu.regs().rip - kHook.size()});
-  const auto original = handler ? originals_.find(*handler) : originals_.end();
-  if (original == originals_.end()) return std::nullopt;
-
-  const auto fault = find_user_fault(view, vcpu);
+  const auto fault = find_user_fault(VirtualMemory{memory, vcpu.special()}, vcpu);
   const auto instruction = fault ? intercepted(fault->code) : std::nullopt;
   if (fault && (instruction || fault->code_is_gone())) {
     fault->resume(vcpu, instruction ? instruction->size : 0);
   } else {
-    enter_handler(vcpu, memory, original->second);
+    enter_handler(vcpu, memory, originals_.at(last_byte_run(vcpu)));
   }
   return instruction;
 }

@@ -5,37 +5,38 @@
 #include <optional>
 
 #include "kvm/vcpu.h"
-#include "replica/memory.h"
+#include "replica/virtual_memory.h"
 #include "x86/unstable.h"
 
 namespace twinvm::pc {
 
 /// Catches RDTSC in a guest's user mode, where no loader has rewritten it.
 ///
-/// With CR4.TSD set it raises #GP, which KVM hands straight to the guest. So the first two bytes of
-/// the handler that the IDT names become an OUT to kPort. At that exit the monitor either returns
-/// from the fault, or does what the displaced instructions would have done.
+/// With CR4.TSD set it raises #GP, which KVM hands straight to the guest. So the first byte of the
+/// handler that the IDT names becomes HLT, the only exit that short. There the monitor either
+/// returns from the fault, or does what the displaced instruction would have done.
 class FaultHook {
  public:
-  static constexpr std::uint16_t kPort = 0xe8;
-
   /// Hooks the handler, if the processor has one in long mode, and then sets CR4.TSD. Call it at
   /// every exit: the guest may have changed its IDT, or patched the handler.
   void maintain(kvm::Vcpu& vcpu, GuestMemory& memory);
 
-  /// Serves an exit at kPort. If user mode faulted on an unstable instruction, or on the trap that
-  /// stands for one, this leaves the processor after that instruction and returns it.
+  /// Whether the HLT that a processor has just passed is a hook.
+  bool caught(const kvm::Vcpu& vcpu) const;
+
+  /// If user mode faulted on an unstable instruction, or on the trap that stands for one, this
+  /// leaves the processor after that instruction and returns it.
   std::optional<x86::UnstableInstruction> serve(kvm::Vcpu& vcpu, GuestMemory& memory) const;
 
   void serialize(auto& archive) { archive(originals_); }
 
  private:
   static constexpr std::size_t kMostHandlers = 512;
-  using Original = std::array<std::uint8_t, 8>;
+  using Original = std::array<std::uint8_t, 5>;
 
-  bool hook(PhysicalAddress handler, GuestMemory& memory);
+  bool hook(VirtualAddress handler, const VirtualMemory& view, GuestMemory& memory);
 
-  std::map<PhysicalAddress, Original> originals_;
+  std::map<VirtualAddress, Original> originals_;
 };
 
 }  // namespace twinvm::pc

@@ -34,8 +34,7 @@ kvm_cpuid_entry2& leaf(kvm::Cpuid& cpuid, std::uint32_t number) {
 kvm::Cpuid identify(kvm::Cpuid cpuid, unsigned cpu, unsigned count) {
   constexpr std::uint32_t kFeatures = 1, kCaches = 4, kPower = 6, kAmdFeatures = 0x8000'0001,
                           kAmdPower = 0x8000'0007, kAmdSizes = 0x8000'0008;
-  // Machine checks and memory type ranges are MSRs that this PC does not have.
-  constexpr std::uint32_t kMachineCheck = 1 << 7 | 1 << 14, kMemoryTypeRanges = 1 << 12;
+  constexpr std::uint32_t kMemoryTypeRanges = 1 << 12;  // MSRs that this PC does not have.
   constexpr std::uint32_t kSeveralCores = 1 << 28;
   constexpr std::uint32_t kApicTimerAlwaysRuns = 1 << 2, kInvariantTsc = 1 << 8;
   constexpr unsigned kMostCoresInCacheLeaf = 64;
@@ -43,7 +42,7 @@ kvm::Cpuid identify(kvm::Cpuid cpuid, unsigned cpu, unsigned count) {
   leaf(cpuid, kFeatures).ebx |= cpu << 24 | count << 16;
   if (count > 1) leaf(cpuid, kFeatures).edx |= kSeveralCores;
   for (const std::uint32_t number : {kFeatures, kAmdFeatures}) {
-    leaf(cpuid, number).edx &= ~(kMachineCheck | kMemoryTypeRanges);
+    leaf(cpuid, number).edx &= ~kMemoryTypeRanges;
   }
   for (kvm_cpuid_entry2& entry : cpuid.entries) {
     if (entry.function != kCaches || entry.eax == 0) continue;
