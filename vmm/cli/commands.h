@@ -8,6 +8,7 @@ namespace twinvm::cli {
 
 void add_boot(Command twinvm);
 void add_exec(Command twinvm);
+void add_ctl(Command twinvm);
 void add_doctor(Command twinvm);
 void add_nested(Command twinvm);
 

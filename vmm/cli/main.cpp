@@ -7,6 +7,7 @@ int main(int argc, char** argv) {
     cli::CommandLine line;
     cli::add_exec(line.root());
     cli::add_boot(line.root());
+    cli::add_ctl(line.root());
     cli::add_doctor(line.root());
     cli::add_nested(line.root());
     return line.run({argv + 1, argv + argc});

@@ -4,10 +4,37 @@
 
 #include "cli/signals.h"
 #include "control/run_files.h"
+#include "control/server.h"
+#include "control/socket.h"
 #include "inject/injector.h"
 
 namespace twinvm::cli {
 namespace {
+
+constexpr const char* kControlSocket = "qmp";
+
+/// The nested host's threads stand still whenever the real host has other work.
+constexpr unsigned kNestedPatience = 8;
+
+Outcome outcome_of(const std::function<Outcome()>& run) {
+  try {
+    return run();
+  } catch (const Error& error) {
+    return {error.exit_status(), error.what()};
+  } catch (const std::exception& error) {
+    return {status::kFailure, error.what()};
+  }
+}
+
+/// The listening socket of --qmp, if there is to be one. In the nested host it was made outside.
+Fd open_control_socket(const RunOptions& options, std::optional<control::ListeningSocket>& owner) {
+  if (options.qmp.empty()) {
+    if (options.machine.paused) fail("--paused needs --qmp, or nothing could resume the guest");
+    return {};
+  }
+  if (Fd socket = nested::handed_over(kControlSocket)) return socket;
+  return owner.emplace(options.qmp).take();
+}
 
 Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, HostWorld& host,
                     Telemetry& telemetry, control::RunFacts& facts) {
@@ -21,14 +48,28 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                              .overlay = options.uses_overlay()}};
   const SignalRelay relay{host};
   const kvm::System system;
-  Machine machine{system, *guest, host, telemetry, injector, options.machine};
+  Machine::Settings settings = options.machine;
+  if (nested::inside()) settings.patience = kNestedPatience;
+  Machine machine{system, *guest, host, telemetry, injector, settings};
 
-  Outcome outcome = machine.run();
-  host.finish(outcome.exit_status);
-  for (const std::string& spec : injector.unspent()) {
-    say(fmt::format("fault '{}' did not land: the guest ended first, or never had that place",
-                    spec));
+  std::optional<control::ListeningSocket> socket;
+  std::optional<control::Server> server;
+  if (Fd listener = open_control_socket(options, socket)) {
+    server.emplace(std::move(listener),
+                   control::Subject{machine, injector, host, telemetry, facts, guest->booted()});
   }
+
+  const Outcome outcome = outcome_of([&] {
+    Outcome own = machine.run();
+    host.finish(own.exit_status);
+    for (const std::string& spec : injector.unspent()) {
+      say(fmt::format("fault '{}' did not land: the guest ended first, or never had that place",
+                      spec));
+    }
+    return own;
+  });
+  facts.mode = machine.status().mode;
+  if (server) server->announce_end(outcome, machine.status().told_to_end);
   return outcome;
 }
 
@@ -42,14 +83,8 @@ int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
   control::RunFacts facts{.mode = options.machine.mode,
                           .host = std::string{nested::host_name()},
                           .seed = options.seed.value_or(std::random_device{}())};
-  Outcome outcome;
-  try {
-    outcome = run_machine(options, make_guest, host, telemetry, facts);
-  } catch (const Error& error) {
-    outcome = {error.exit_status(), error.what()};
-  } catch (const std::exception& error) {
-    outcome = {status::kFailure, error.what()};
-  }
+  const Outcome outcome =
+      outcome_of([&] { return run_machine(options, make_guest, host, telemetry, facts); });
 
   if (!outcome.message.empty()) say(outcome.message);
   facts.exit_status = outcome.exit_status;
@@ -62,6 +97,10 @@ int run_nested(const RunOptions& options, nested::Job job) {
   // Two replicas and a checkpoint, and room for the logs and for that host's own kernel.
   job.memory = std::max(job.memory, 3 * options.memory.value_or(0) + kGiB);
   try {
+    std::optional<control::ListeningSocket> socket;
+    if (Fd listener = open_control_socket(options, socket)) {
+      job.handover.emplace(kControlSocket, std::move(listener));
+    }
     return nested::relaunch(std::move(job));
   } catch (const std::exception& error) {
     say(error.what());

@@ -67,6 +67,10 @@ void add_run_options(Command& command, RunOptions& options) {
   command.option("--report", "FILE", "Write a JSON summary, however the run ends", options.report);
   command.option("--events", "FILE", "Write a JSON line for each fault, divergence and rollback",
                  options.events);
+  command.option("--qmp", "SOCKET", "Take commands on this Unix socket; see twinvm ctl",
+                 options.qmp);
+  command.flag("--paused", "Wait for the command to resume before starting the guest",
+               options.machine.paused);
 }
 
 }  // namespace twinvm::cli

@@ -20,6 +20,7 @@ struct RunOptions {
   bool overlay = false;
   std::string report;
   std::string events;
+  std::string qmp;
 
   /// Whether changes to files and disks stay in memory, as asked for or as faults require.
   bool uses_overlay() const {

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "kvm/vcpu.h"
+#include "kvm/long_mode.h"
 
 // The guest uses what compilers and kernels do, and then stores to where RBX points, for ever.
 asm(R"(
@@ -38,7 +38,7 @@ class TinyMachine {
   explicit TinyMachine(std::uint8_t ring) {
     fill_memory();
     vm_.map({.memory = memory_.bytes().first(kUnbacked * kPageSize)}, false);
-    enter_long_mode(ring);
+    enter_long_mode(vcpu_, ring, address_of(kRoot));
     vcpu_.edit_regs() = {.rbx = address_of(kUnbacked).value,
                          .rsp = address_of(kStack).value,
                          .rip = address_of(kCode).value,
@@ -65,29 +65,6 @@ class TinyMachine {
     for (PageNumber table = kRoot; table < kLevel0; ++table) point(table, 0, table + 1);
     for (const PageNumber page : {kCode, kStack, kUnbacked}) point(kLevel0, page, page);
     std::copy(twinvm_trial_start, twinvm_trial_end, &memory_.bytes()[address_of(kCode).value]);
-  }
-
-  void enter_long_mode(std::uint8_t ring) {
-    constexpr std::uint64_t kLongModeEnabledAndActive = 0x500;
-    constexpr std::uint8_t kCodeType = 0xb;
-    constexpr std::uint8_t kDataType = 0x3;
-    const auto flat = [&](int index, std::uint8_t type) {
-      return kvm_segment{.limit = ~0U,
-                         .selector = static_cast<std::uint16_t>(index * 8 + ring),
-                         .type = type,
-                         .present = 1,
-                         .dpl = ring,
-                         .s = 1,
-                         .l = type == kCodeType,
-                         .g = 1};
-    };
-    kvm_sregs& special = vcpu_.edit_special();
-    special.cs = flat(ring == 0 ? 2 : 6, kCodeType);  // Where Linux has them.
-    special.ss = flat(ring == 0 ? 3 : 5, kDataType);
-    special.cr0 = X86_CR0_PE | X86_CR0_MP | X86_CR0_ET | X86_CR0_NE | X86_CR0_WP | X86_CR0_PG;
-    special.cr3 = address_of(kRoot).value;
-    special.cr4 = X86_CR4_PAE | X86_CR4_OSFXSR;
-    special.efer = kLongModeEnabledAndActive;
   }
 
   System system_;

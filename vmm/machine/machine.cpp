@@ -16,10 +16,10 @@ Machine::Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry&
       disturbance_(disturbance),
       settings_(settings),
       cores_(usable_cores()),
+      self_test_(system, cores_, settings.patience),
       leader_(system, guest),
       workers_(std::max(guest.shape().cpus, 2U)),
-      status_{settings.mode, settings.mode},
-      pause_wanted_(settings.paused) {
+      status_{settings.mode, settings.mode, false, settings.paused} {
   host_.listen([this] { nudge(); });
 }
 
@@ -33,6 +33,7 @@ Outcome Machine::run() {
     pair->form();
     set_pair(std::move(pair));
   }
+  self_test_.check();
   disturbance_.begin(leader_);
 
   for (;;) {
@@ -107,11 +108,12 @@ void Machine::rest() {
   for (;;) {
     for (std::promise<void>& request : std::exchange(checkpoint_requests_, {})) request.set_value();
     if (end_) return;
-    if (status_.paused != pause_wanted_) {
-      const bool paused = status_.paused = pause_wanted_;
+    if (status_.paused != status_.wants_pause) {
+      const bool paused = status_.wants_pause;
       lock.unlock();
       telemetry_.emit({paused ? Event::Kind::pause : Event::Kind::resume});
       lock.lock();
+      status_.paused = paused;
     } else if (status_.paused) {
       changed_.wait(lock);
     } else {
@@ -145,9 +147,9 @@ void Machine::announce_switch(Mode mode) {
     ++all.mode_switches;
     all.switch_pause.add(pause);
   });
-  change([&] { status_.mode = mode; });
   telemetry_.emit({Event::Kind::mode_switch,
                    {{"mode", std::string{name_of(mode)}}, {"pause_ms", to_seconds(pause) * 1e3}}});
+  change([&] { status_.mode = mode; });
 }
 
 void Machine::change(const std::function<void()>& orders) {
@@ -167,11 +169,14 @@ void Machine::request_mode(Mode mode) {
 }
 
 void Machine::request_pause(bool paused) {
-  change([&] { pause_wanted_ = paused; });
+  change([&] { status_.wants_pause = paused; });
 }
 
 void Machine::request_end(Outcome outcome) {
-  change([&] { end_ = std::move(outcome); });
+  change([&] {
+    end_ = std::move(outcome);
+    status_.told_to_end = true;
+  });
 }
 
 std::future<void> Machine::request_checkpoint() {

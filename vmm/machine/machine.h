@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "machine/mode.h"
+#include "machine/self_test.h"
 #include "replica/runner.h"
 #include "replica/worker.h"
 #include "telemetry/telemetry.h"
@@ -30,6 +31,8 @@ class Machine {
     Mode mode = Mode::reliable;
     Mode wanted_mode = Mode::reliable;
     bool paused = false;
+    bool wants_pause = false;
+    bool told_to_end = false;
   };
 
   Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry& telemetry,
@@ -65,7 +68,7 @@ class Machine {
   void announce_switch(Mode mode);
   void set_pair(std::unique_ptr<Pair> pair);
   void change(const std::function<void()>& orders);
-  bool wants_rest() const { return pause_wanted_ || end_ || !checkpoint_requests_.empty(); }
+  bool wants_rest() const { return status_.wants_pause || end_ || !checkpoint_requests_.empty(); }
 
   const kvm::System& system_;
   Guest& guest_;
@@ -74,6 +77,7 @@ class Machine {
   Disturbance& disturbance_;
   const Settings settings_;
   const std::vector<unsigned> cores_;
+  SelfTest self_test_;
   Replica leader_;
   std::deque<Worker> workers_;
   std::unique_ptr<Pair> retired_;  ///< Freed once the guest is running again.
@@ -84,7 +88,6 @@ class Machine {
   std::condition_variable changed_;
   std::unique_ptr<Pair> pair_;
   Status status_;
-  bool pause_wanted_;
   bool engine_stopped_ = false;
   std::optional<Outcome> end_;
   std::vector<std::promise<void>> checkpoint_requests_;

@@ -12,6 +12,7 @@ class PcGuest : public Guest {
       : configuration_(std::move(configuration)), symbols_(std::move(symbols)) {}
 
   Shape shape() const override;
+  bool booted() const override { return true; }
   std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) override;
   std::optional<VirtualAddress> locate(const Platform& platform, std::string_view symbol) override;
 

@@ -84,6 +84,10 @@ class Guest {
   virtual ~Guest() = default;
 
   virtual Shape shape() const = 0;
+
+  /// Whether it is a whole machine, with a power button and a reset line.
+  virtual bool booted() const { return false; }
+
   virtual std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) = 0;
 
   /// Where a symbol is in the guest that runs on `platform`, one of this Guest's own.

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "control/client.h"
+
+namespace twinvm::cli {
+
+/// Shows a guest's figures until it ends: a live view on a terminal, otherwise JSON lines.
+int watch(control::Client& client, bool terminal);
+
+}  // namespace twinvm::cli

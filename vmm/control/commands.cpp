@@ -1,0 +1,134 @@
+#include "control/commands.h"
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+namespace twinvm::control {
+namespace {
+
+Answer done() { return at_once(Json::object()); }
+
+Answer done_when(std::function<bool()> condition) {
+  return [condition = std::move(condition)] {
+    return condition() ? std::optional<Json>{Json::object()} : std::nullopt;
+  };
+}
+
+bool is_ready(const std::shared_future<void>& future) {
+  return future.wait_for(0s) == std::future_status::ready;
+}
+
+Json run_state(const Machine::Status& status) {
+  return {{"running", !status.paused},
+          {"singlestep", false},
+          {"status", status.paused ? "paused" : "running"}};
+}
+
+Answer set_paused(Machine& machine, bool paused) {
+  machine.request_pause(paused);
+  // Another client may ask for the opposite meanwhile, and then has the last word.
+  return done_when([&machine] {
+    const Machine::Status status = machine.status();
+    return status.paused == status.wants_pause;
+  });
+}
+
+Answer set_mode(Machine& machine, Mode mode) {
+  machine.request_mode(mode);
+  return done_when([&machine] {
+    const Machine::Status status = machine.status();
+    return status.mode == status.wanted_mode || status.paused;
+  });
+}
+
+Answer inject_fault(const Subject& subject, const std::string& spec) {
+  // A fault that is for later, or for a place that does not exist yet, stays queued.
+  const Instant patience = Clock::now() + 1s;
+  const std::shared_future<void> landed = subject.injector.add(spec);
+  subject.machine.nudge();
+  return [landed, patience]() -> std::optional<Json> {
+    if (!is_ready(landed) && Clock::now() < patience) return std::nullopt;
+    return Json{{"landed", is_ready(landed)}};
+  };
+}
+
+Json statistics(const Subject& subject) {
+  const Machine::Status status = subject.machine.status();
+  RunFacts facts = subject.facts;
+  facts.mode = status.mode;
+  Json all = report(facts, subject.telemetry);
+  all.update(run_state(status));
+  all.erase("singlestep");
+  return all;
+}
+
+}  // namespace
+
+Answer at_once(Json value) {
+  return [value = std::move(value)] { return std::optional<Json>{value}; };
+}
+
+std::string text_argument(const Json& arguments, const std::string& name) {
+  if (!arguments.contains(name)) fail("Parameter '{}' is missing", name);
+  if (!arguments[name].is_string()) fail("Invalid parameter type for '{}', expected: string", name);
+  return arguments[name];
+}
+
+Commands guest_commands(const Subject& subject, const Announcer& announce) {
+  Commands commands;
+  const auto plain = [&](const char* name, auto run) {
+    commands[name].run = [run](const Json& /*arguments*/) { return run(); };
+  };
+  plain("query-status", [=] { return at_once(run_state(subject.machine.status())); });
+  plain("query-statistics", [=] { return at_once(statistics(subject)); });
+  plain("stop", [=] { return set_paused(subject.machine, true); });
+  plain("cont", [=] { return set_paused(subject.machine, false); });
+  plain("quit", [=] {
+    subject.machine.request_end({});
+    return done();
+  });
+  plain("system_powerdown", [=] {
+    subject.host.post(subject.booted ? OutsideEvent{OutsideEvent::Kind::power_button}
+                                     : OutsideEvent{OutsideEvent::Kind::signal, SIGTERM});
+    announce("POWERDOWN", {});
+    return done();
+  });
+  plain("system_reset", [=] {
+    if (!subject.booted) fail("a program cannot be reset, only a booted guest");
+    subject.host.post({OutsideEvent::Kind::reset});
+    announce("RESET", {{"guest", false}, {"reason", "host-qmp-system-reset"}});
+    return done();
+  });
+  plain("checkpoint", [=] {
+    if (subject.machine.status().mode != Mode::reliable)
+      fail("performance mode takes no checkpoints");
+    const std::shared_future<void> taken = subject.machine.request_checkpoint();
+    return done_when([taken] { return is_ready(taken); });
+  });
+  commands["set-mode"] = {{"mode"}, [=](const Json& arguments) {
+                            return set_mode(subject.machine,
+                                            parse_mode(text_argument(arguments, "mode")));
+                          }};
+  commands["inject-fault"] = {{"spec"}, [=](const Json& arguments) {
+                                return inject_fault(subject, text_argument(arguments, "spec"));
+                              }};
+  return commands;
+}
+
+void announce_event(const Event& event, const Announcer& announce) {
+  Json data = to_json(event);
+  data.erase("event");
+  switch (event.kind) {
+    case Event::Kind::pause: return announce("STOP", {});
+    case Event::Kind::resume: return announce("RESUME", {});
+    case Event::Kind::fault: return announce("FAULT_INJECTED", data);
+    case Event::Kind::divergence: return announce("DIVERGENCE", data);
+    case Event::Kind::repair: return announce("PAGE_REPAIRED", data);
+    case Event::Kind::rollback: return announce("RECOVERY", data);
+    case Event::Kind::rewrite: return announce("INSTRUCTION_REWRITTEN", data);
+    case Event::Kind::mode_switch: return announce("MODE_CHANGED", data);
+    case Event::Kind::switch_requested: return;
+  }
+}
+
+}  // namespace twinvm::control

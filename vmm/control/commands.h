@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <set>
+
+#include "control/report.h"
+#include "inject/injector.h"
+#include "machine/machine.h"
+
+namespace twinvm::control {
+
+/// The answer to a command, which may take a while. It is asked until it gives a value, and throws
+/// an Error if the command failed.
+using Answer = std::function<std::optional<Json>()>;
+
+struct Command {
+  std::set<std::string> parameters;
+  std::function<Answer(const Json& arguments)> run;
+};
+
+using Commands = std::map<std::string, Command>;
+
+/// A running guest, as commands see it.
+struct Subject {
+  Machine& machine;
+  inject::Injector& injector;
+  Host& host;
+  Telemetry& telemetry;
+  RunFacts facts;
+  bool booted = false;  ///< It has a power button and a reset line.
+};
+
+/// Tells every client of something, given its QMP name and data.
+using Announcer = std::function<void(const std::string&, const Json&)>;
+
+Commands guest_commands(const Subject& subject, const Announcer& announce);
+
+/// Passes an event on, if QMP has a name for it.
+void announce_event(const Event& event, const Announcer& announce);
+
+Answer at_once(Json value);
+std::string text_argument(const Json& arguments, const std::string& name);
+
+}  // namespace twinvm::control

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+
+namespace twinvm::control {
+
+/// A listening Unix socket that only its owner can use. The path goes away with this object.
+class ListeningSocket {
+ public:
+  /// Replaces a socket that nobody listens on, and nothing else.
+  explicit ListeningSocket(std::string path);
+  ListeningSocket(const ListeningSocket&) = delete;
+  ListeningSocket& operator=(const ListeningSocket&) = delete;
+  ~ListeningSocket();
+
+  Fd take() { return std::move(fd_); }
+
+ private:
+  std::string path_;
+  Fd fd_;
+};
+
+Fd connect_to(const std::string& path);
+
+}  // namespace twinvm::control
