@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "process/memory/frames.h"
 #include "x86/paging.h"
