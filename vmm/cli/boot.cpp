@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include <filesystem>
 
 #include "base/error.h"
@@ -7,6 +9,7 @@
 #include "devices/pci_bus.h"
 #include "nested/host.h"
 #include "nested/image.h"
+#include "net/backend.h"
 #include "pc/disk_image.h"
 #include "pc/guest.h"
 
@@ -16,6 +19,8 @@ namespace {
 constexpr std::uint64_t kDefaultMemory = 512 * kMiB;
 /// The network card and the entropy device take the other slots.
 constexpr std::size_t kMostDisks = devices::PciBus::kMostDevices - 2;
+/// The name under which the network reaches the nested host.
+constexpr const char* kFrames = "frames";
 
 struct BootOptions {
   RunOptions run;
@@ -23,6 +28,8 @@ struct BootOptions {
   std::string initrd;
   std::string append;
   Arguments disks;
+  std::string network;
+  Arguments forwards;
   bool count_exits = false;
 };
 
@@ -47,39 +54,85 @@ Bytes read_initrd(const std::filesystem::path& path, std::uint64_t memory) {
   return initrd;
 }
 
-pc::AttachedDisk attach_disk(const pc::DiskSpec& spec, bool overlay, HostWorld& host) {
-  pc::DiskImage image = pc::open_disk(spec.path, !spec.read_only);
-  // The process outside the nested host holds the locks, where other programs can see them.
-  if (!nested::inside()) pc::lock_disk(image.file, spec.path, !spec.read_only && !overlay);
-  return {host.adopt(std::move(image.file)), image.size, spec.read_only};
-}
+/// All that can be found out, opened and refused without KVM.
+struct Parts {
+  pc::Configuration configuration;
+  pc::SymbolTable symbols;
+  std::vector<pc::DiskImage> disks;
+};
 
-std::unique_ptr<Guest> make_pc(const BootOptions& options, HostWorld& host) {
+Parts gather_parts(const BootOptions& options) {
   if (options.kernel.empty()) fail_without_kernel(options);
   if (options.disks.size() > kMostDisks) fail("there is room for {} disks", kMostDisks);
 
-  pc::Configuration configuration{.memory = options.run.memory.value_or(kDefaultMemory),
-                                  .cpus = options.run.cpus.value_or(1),
-                                  .count_exits = options.count_exits,
-                                  .shadow_paging = pc::host_may_shadow_page_tables()};
+  const std::uint64_t memory = options.run.memory.value_or(kDefaultMemory);
+  const unsigned cpus = options.run.cpus.value_or(1);
+  Parts parts{{.memory = memory,
+               .cpus = cpus,
+               .count_exits = options.count_exits,
+               .shadow_paging = pc::host_may_shadow_page_tables()}};
   for (const std::string& disk : options.disks) {
-    configuration.disks.push_back(
-        attach_disk(pc::DiskSpec::parse(disk), options.run.uses_overlay(), host));
+    parts.disks.push_back(pc::open_disk(disk, options.run.uses_overlay()));
   }
   pc::Kernel kernel =
       pc::load_kernel(options.kernel, nested::image_folder().parent_path() / "kernels");
-  configuration.plan =
-      pc::plan_boot(kernel, {.memory = configuration.memory,
-                             .cpus = configuration.cpus,
-                             .initrd = read_initrd(options.initrd, configuration.memory),
-                             .append = options.append,
-                             .has_disk = !options.disks.empty()});
-  return std::make_unique<pc::PcGuest>(std::move(configuration), std::move(kernel.symbols));
+  parts.configuration.plan = pc::plan_boot(kernel, {.memory = memory,
+                                                    .cpus = cpus,
+                                                    .initrd = read_initrd(options.initrd, memory),
+                                                    .append = options.append,
+                                                    .has_disk = !options.disks.empty()});
+  parts.symbols = std::move(kernel.symbols);
+  return parts;
+}
+
+/// The card's end of the network, if there is to be one. In the nested host it was made outside.
+Fd open_network(const BootOptions& options, std::optional<net::Backend>& owner) {
+  if (options.network.empty() && options.forwards.empty()) return {};
+  if (Fd frames = nested::handed_over(kFrames)) return frames;
+  return owner.emplace(options.network.empty() ? "user" : options.network, options.forwards)
+      .take_frames();
+}
+
+std::unique_ptr<Guest> assemble(Parts parts, Fd frames, HostWorld& host) {
+  for (pc::DiskImage& disk : parts.disks) {
+    parts.configuration.disks.push_back(
+        {host.adopt(std::move(disk.file)), disk.size, disk.read_only});
+  }
+  if (frames) parts.configuration.network = host.adopt(std::move(frames));
+  return std::make_unique<pc::PcGuest>(std::move(parts.configuration), std::move(parts.symbols));
+}
+
+/// Otherwise a disk could take the place of a closed one, and have messages written to it.
+void fill_standard_descriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0) checked(::open("/dev/null", O_RDWR), "/dev/null");
+  }
 }
 
 int boot(const BootOptions& options) {
+  fill_standard_descriptors();
+  std::optional<net::Backend> network;
+  Parts parts;
+  Fd frames;
+  try {
+    // Also before going to the nested host, which then finds the kernel prepared in the cache.
+    parts = gather_parts(options);
+    frames = open_network(options, network);
+  } catch (const std::exception&) {
+    // This ends as any other failed run does, with a message and a report.
+    return run_guest(options.run, [](HostWorld& /*host*/) -> std::unique_ptr<Guest> { throw; });
+  }
+
+  if (nested::choose(options.run.host, nested::Need::kKernels)) {
+    parts = {};  // The disks are locked again from inside.
+    nested::Job job;
+    if (frames) job.handover.emplace(kFrames, std::move(frames));
+    return run_nested(options.run, std::move(job));
+  }
   const RawTerminal terminal;
-  return run_guest(options.run, [&](HostWorld& host) { return make_pc(options, host); });
+  return run_guest(options.run, [&](HostWorld& host) {
+    return assemble(std::move(parts), std::move(frames), host);
+  });
 }
 
 }  // namespace
@@ -92,6 +145,10 @@ void add_boot(Command twinvm) {
   command.option("--initrd", "FILE", "An initial RAM disk, or a Multiboot module", options->initrd);
   command.option("--append", "TEXT", "Arguments for the kernel", options->append);
   command.option("--disk", "FILE[,ro]", "A raw disk image; repeatable", options->disks);
+  command.option("--net", "KIND", "A network card: user, user,restrict or tap=NAME",
+                 options->network);
+  command.option("--forward", "[ADDRESS:]PORT:GUEST_PORT",
+                 "Lead a host port to the guest, with --net user; repeatable", options->forwards);
   add_run_options(command, options->run);
   command.flag("--count-exits", "At the end, say how often the guest exited and why",
                options->count_exits);

@@ -43,16 +43,7 @@ void refuse_other_formats(const Fd& file, const std::filesystem::path& path) {
   }
 }
 
-}  // namespace
-
-DiskSpec DiskSpec::parse(std::string_view text) {
-  constexpr std::string_view kReadOnly = ",ro";
-  const bool read_only = text.ends_with(kReadOnly);
-  if (read_only) text.remove_suffix(kReadOnly.size());
-  return {text, read_only};
-}
-
-DiskImage open_disk(const std::filesystem::path& path, bool writable) {
+Fd open_raw(const std::filesystem::path& path, bool writable) {
   struct stat status {};
   checked(::stat(path.c_str(), &status), fmt::format("the disk {}", path.native()));
   if (!S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode)) {
@@ -68,13 +59,10 @@ DiskImage open_disk(const std::filesystem::path& path, bool writable) {
   if (!file) fail_errno(fmt::format("the disk {}", path.native()));
 
   refuse_other_formats(file, path);
-  const auto size =
-      static_cast<std::uint64_t>(checked(::lseek(file.get(), 0, SEEK_END), path.native()));
-  if (size < kSectorSize) fail("the disk {} is smaller than one sector", path.native());
-  return {std::move(file), size};
+  return file;
 }
 
-void lock_disk(const Fd& file, const std::filesystem::path& path, bool exclusive) {
+void lock(const Fd& file, const std::filesystem::path& path, bool exclusive) {
   // The two kinds of lock do not see each other. QEMU takes the first, and flock(1) the second.
   struct flock whole {};
   whole.l_type = exclusive ? F_WRLCK : F_RDLCK;
@@ -85,6 +73,22 @@ void lock_disk(const Fd& file, const std::filesystem::path& path, bool exclusive
   if (errno != EAGAIN && errno != EACCES)
     fail_errno(fmt::format("cannot lock the disk {}", path.native()));
   fail("the disk {} is locked: another program is using it, or it is given twice", path.native());
+}
+
+}  // namespace
+
+DiskImage open_disk(std::string_view spec, bool overlay) {
+  constexpr std::string_view kReadOnly = ",ro";
+  const bool read_only = spec.ends_with(kReadOnly);
+  const std::filesystem::path path =
+      spec.substr(0, spec.size() - (read_only ? kReadOnly.size() : 0));
+
+  Fd file = open_raw(path, !read_only);
+  lock(file, path, !read_only && !overlay);
+  const auto size =
+      static_cast<std::uint64_t>(checked(::lseek(file.get(), 0, SEEK_END), path.native()));
+  if (size < kSectorSize) fail("the disk {} is smaller than one sector", path.native());
+  return {std::move(file), size, read_only};
 }
 
 }  // namespace twinvm::pc

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Part of every entry's name. Raise it when prepare_kernel would give a different result.
-constexpr Checksum kFormat = 1;
+constexpr Checksum kFormat = 2;
 /// Smaller files are prepared faster than they are looked up.
 constexpr std::size_t kSmallestCached = 1 * kMiB;
 constexpr std::size_t kMostEntries = 8;

@@ -92,28 +92,42 @@ std::vector<VirtualAddress> targets(const ElfFile::Section& table, std::size_t e
   return addresses;
 }
 
-/// The starts of the code that Linux copies over its own text at boot, depending on the processor.
-std::vector<VirtualAddress> replacement_starts(const ElfFile& elf) {
+/// The code that Linux copies over its own text at boot, depending on the processor.
+struct Alternatives {
+  std::vector<VirtualAddress> sites;  ///< In ascending order.
+  std::vector<VirtualAddress> replacements;
+
+  bool may_cover(VirtualAddress address) const {
+    constexpr std::size_t kLongest = 255;
+    const auto after = std::ranges::lower_bound(sites, address);
+    return after != sites.begin() && address - *std::prev(after) < kLongest;
+  }
+};
+
+Alternatives read_alternatives(const ElfFile& elf) {
   const auto table = elf.section(".altinstructions");
   const auto code = elf.section(".altinstr_replacement");
   if (!table || !code) return {};
   // The size of an entry differs between versions. With the right one, all point into the code.
-  constexpr std::size_t kReplacementField = 4;
+  constexpr std::size_t kSiteField = 0, kReplacementField = 4;
+  const auto in_code = [&](VirtualAddress at) { return at - code->address <= code->bytes.size(); };
   for (const std::size_t entry_size : {12, 13, 14}) {
-    auto starts = targets(*table, entry_size, kReplacementField);
-    const auto in_code = [&](VirtualAddress at) {
-      return at - code->address <= code->bytes.size();
-    };
-    if (std::ranges::all_of(starts, in_code)) return starts;
+    Alternatives found{targets(*table, entry_size, kSiteField),
+                       targets(*table, entry_size, kReplacementField)};
+    std::ranges::sort(found.sites);
+    if (std::ranges::all_of(found.replacements, in_code)) return found;
   }
   return {};
 }
 
 std::vector<VirtualAddress> instruction_starts(const ElfFile& elf,
                                                std::span<const Symbol> symbols) {
-  std::vector<VirtualAddress> starts = replacement_starts(elf);
-  if (const auto orc = elf.section(".orc_unwind_ip")) {
-    std::ranges::copy(targets(*orc, sizeof(std::int32_t), 0), std::back_inserter(starts));
+  const Alternatives alternatives = read_alternatives(elf);
+  std::vector<VirtualAddress> starts = alternatives.replacements;
+  if (const auto orc = elf.section(".orc_unwind_ip"); orc && !alternatives.sites.empty()) {
+    // An unwind entry for a replacement can point into the middle of the instruction it replaces.
+    std::ranges::copy_if(targets(*orc, sizeof(std::int32_t), 0), std::back_inserter(starts),
+                         [&](VirtualAddress address) { return !alternatives.may_cover(address); });
   }
   for (const Symbol& symbol : symbols) {
     if (symbol.function) starts.push_back(symbol.address);
