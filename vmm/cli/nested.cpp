@@ -7,10 +7,10 @@
 namespace twinvm::cli {
 namespace {
 
-int run_command(nested::Job job) {
+int run_command(const nested::Job& job) {
   if (job.arguments.empty()) fail("a command is missing: twinvm nested -- COMMAND [ARG...]");
   if (nested::inside()) return shell_status(Child{{.arguments = job.arguments}}.wait());
-  return nested::run(std::move(job));
+  return nested::run(job);
 }
 
 }  // namespace
@@ -21,7 +21,7 @@ void add_nested(Command twinvm) {
   command.option("--memory", "SIZE", "The nested host's RAM (default 4G)",
                  [job](const std::string& text) { job->memory = parse_size(text); });
   command.rest("COMMAND", "The command and its arguments, best after --", job->arguments);
-  command.action([job] { return run_command(std::move(*job)); });
+  command.action([job] { return run_command(*job); });
 
   twinvm.subcommand("nested-agent", "").action([]() -> int { nested::agent(); });
 }

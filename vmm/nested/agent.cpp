@@ -64,6 +64,7 @@ Fd stream_socket() {
 class Agent {
  public:
   [[noreturn]] void run() {
+    link_.send(Ready{});
     for (;;) {
       Poller poller;
       link_.prune(kFirstConnection);

@@ -17,7 +17,8 @@ bool try_later() { return errno == EAGAIN || errno == EINTR; }
 }  // namespace
 
 Endpoint Endpoint::both_ways(Fd fd, bool datagrams) {
-  return {.source = duplicate(fd.get()), .sink = std::move(fd), .datagrams = datagrams};
+  Fd twin = duplicate(fd.get());
+  return {.source = std::move(twin), .sink = std::move(fd), .datagrams = datagrams};
 }
 
 Channel::Channel(Wire& wire, ChannelId id, Endpoint endpoint)

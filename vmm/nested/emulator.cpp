@@ -92,7 +92,7 @@ fs::path find_qemu() {
   const char* path = std::getenv("PATH");
   std::istringstream folders{fmt::format("{}:/usr/bin", path != nullptr ? path : "")};
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const fs::path qemu = fs::path{folder} / "qemu-system-x86_64";
+    fs::path qemu = fs::path{folder} / "qemu-system-x86_64";
     if (qemu.is_absolute() && ::access(qemu.c_str(), X_OK) == 0) return qemu;
   }
   fail("the nested host needs QEMU: install Debian's qemu-system-x86");

@@ -30,7 +30,7 @@ int relaunch(Job job) {
   std::istringstream words{std::string{text_of(read_file("/proc/self/cmdline"))}};
   for (std::string word; std::getline(words, word, '\0');) job.arguments.push_back(word);
   job.arguments.at(0) = std::filesystem::read_symlink("/proc/self/exe");
-  return run(std::move(job));
+  return run(job);
 }
 
 Fd handed_over(std::string_view name) {

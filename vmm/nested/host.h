@@ -46,7 +46,7 @@ struct Job {
 
 /// Runs a job to its end and returns its status as a shell shows it. Meanwhile it takes over this
 /// process's stdin, stdout and signals, which every other thread must have blocked.
-int run(Job job);
+int run(const Job& job);
 
 /// The same, with this program's own command line for the job's arguments.
 int relaunch(Job job = {});

@@ -57,7 +57,12 @@ struct Heritage {
   }
 };
 
-/// The first message. The machine was resumed from a saved state, so it needs the time and fresh
+/// From the agent: the first message.
+struct Ready {
+  void serialize(auto& /*archive*/) {}
+};
+
+/// The answer to Ready. The machine was resumed from a saved state, so it needs the time and fresh
 /// randomness as well.
 struct Start {
   std::vector<std::string> arguments;
@@ -109,7 +114,7 @@ struct Ended {
   void serialize(auto& archive) { archive(status, complaint, offsets); }
 };
 
-using Message = std::variant<Start, Signal, Resize, Connect, Stopped, Ended>;
+using Message = std::variant<Ready, Start, Signal, Resize, Connect, Stopped, Ended>;
 
 Bytes encode(const Message& message);
 Message decode(ByteView bytes);

@@ -65,11 +65,7 @@ class Proxy {
   Proxy(Emulator& emulator, Start start)
       : emulator_(emulator),
         start_(std::move(start)),
-        link_(name_the_agent(emulator.take_link()), std::bind_front(&Proxy::receive, this)) {
-    for (const Descriptor& descriptor : start_.descriptors) attach(descriptor);
-    start_.time = std::chrono::system_clock::now().time_since_epoch();
-    link_.send(start_);
-  }
+        link_(name_the_agent(emulator.take_link()), std::bind_front(&Proxy::receive, this)) {}
 
   int run() {
     while (!finished()) {
@@ -81,6 +77,13 @@ class Proxy {
   }
 
  private:
+  void begin() {
+    for (const Descriptor& descriptor : start_.descriptors) attach(descriptor);
+    start_.time = std::chrono::system_clock::now().time_since_epoch();
+    link_.send(start_);
+    running_ = true;
+  }
+
   void attach(const Descriptor& descriptor) {
     const ChannelId id = descriptor.channel();
     switch (descriptor.kind) {
@@ -107,14 +110,14 @@ class Proxy {
     if (terminal_) {
       const bool background = !terminal_->foreground();
       terminal_->claim();
-      link_.channels().at(terminal_->channel()).hold(background || ended_);
+      link_.channels().at(terminal_->channel()).hold(background || !running_);
       if (background) deadline = Clock::now() + kForegroundCheck;
     }
 
     Poller poller;
     const bool room = link_.prune(kFirstConnection) < kMostConnections;
     for (const Descriptor& descriptor : start_.descriptors) {
-      if (descriptor.kind != Kind::kListener || !room || ended_) continue;
+      if (descriptor.kind != Kind::kListener || !room || !running_) continue;
       poller.watch(descriptor.numbers.front(), POLLIN, [&](int) { accept(descriptor); });
     }
     link_.watch(poller);
@@ -135,27 +138,38 @@ class Proxy {
     const int number = static_cast<int>(signal.ssi_signo);
     if (number == SIGWINCH && terminal_) {
       link_.send(Resize{terminal_->window()});
-    } else if (!ended_) {
+    } else if (running_) {
       // A terminal signals a whole group.
       link_.send(Signal{number, signal.ssi_code == SI_KERNEL || number == SIGCONT});
-    } else if (number != SIGWINCH && number != SIGCONT && number != SIGTSTP) {
-      interruption_ = number;  // The user will not wait for a slow reader.
+    } else if (number == SIGTSTP) {
+      suspend();
+    } else if (number != SIGWINCH && number != SIGCONT &&
+               std::ranges::count(start_.heritage.ignored_signals, number) == 0) {
+      interruption_ = number;  // The user will not wait for the start, or for a slow reader.
     }
   }
 
   void receive(const Message& message) {
-    if (const auto* ended = std::get_if<Ended>(&message)) {
+    if (std::holds_alternative<Ready>(message)) {
+      begin();
+    } else if (const auto* ended = std::get_if<Ended>(&message)) {
+      running_ = false;
       ended_ = *ended;
       farewell_ends_ = Clock::now() + kFarewell;
     } else if (std::holds_alternative<Stopped>(message)) {
-      if (terminal_) terminal_->release();
-      ::raise(SIGSTOP);  // The SIGCONT that ends this is forwarded like any signal.
+      suspend();
     }
   }
 
+  void suspend() {
+    if (terminal_) terminal_->release();
+    ::raise(SIGSTOP);  // The SIGCONT that ends this is forwarded like any signal.
+  }
+
   bool finished() {
+    if (interruption_ != 0) return true;
     if (!ended_) return false;
-    if (interruption_ != 0 || !ended_->complaint.empty()) return true;
+    if (!ended_->complaint.empty()) return true;
     const auto delivered = [&](const Descriptor& descriptor) {
       return (descriptor.kind != Kind::kOutput && descriptor.kind != Kind::kTerminal) ||
              link_.channels().at(descriptor.channel()).delivered();
@@ -167,8 +181,8 @@ class Proxy {
   }
 
   int conclude() {
-    if (!ended_->complaint.empty()) throw Error(ended_->complaint, ended_->status);
     if (interruption_ != 0) return status::kSignalBase + interruption_;
+    if (!ended_->complaint.empty()) throw Error(ended_->complaint, ended_->status);
     for (const auto& [fd, offset] : ended_->offsets) ::lseek(fd, offset, SEEK_SET);
 
     // The command took its writes for done, so output that was lost must not pass for success.
@@ -192,6 +206,7 @@ class Proxy {
   std::optional<Terminal> terminal_;
   Link link_;
   ChannelId next_connection_ = kFirstConnection;
+  bool running_ = false;
   std::optional<Ended> ended_;
   Instant farewell_ends_;
   int interruption_ = 0;
@@ -199,7 +214,7 @@ class Proxy {
 
 }  // namespace
 
-int run(Job job) {
+int run(const Job& job) {
   Start start = describe(job);
 
   std::signal(SIGPIPE, SIG_IGN);
