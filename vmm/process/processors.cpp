@@ -79,7 +79,8 @@ std::uint64_t user_flags(std::uint64_t flags) {
   constexpr std::uint64_t kChosen = X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF |
                                     X86_EFLAGS_SF | X86_EFLAGS_TF | X86_EFLAGS_DF | X86_EFLAGS_OF |
                                     X86_EFLAGS_AC | X86_EFLAGS_ID;
-  return (flags & kChosen) | X86_EFLAGS_FIXED | X86_EFLAGS_IF;
+  // Traps need their ports. Software KVM honours only the task's port map, and QEMU only IOPL.
+  return (flags & kChosen) | X86_EFLAGS_FIXED | X86_EFLAGS_IF | X86_EFLAGS_IOPL;
 }
 
 kvm::VectorState canonical(kvm::VectorState state) {
