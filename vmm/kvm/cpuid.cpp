@@ -115,6 +115,26 @@ void restrict_features(kvm_cpuid_entry2& entry) {
   }
 }
 
+/// A software KVM lists little beyond SSE2, although ring 3 runs on the processor itself and its
+/// vector state is saved. So what needs no help from KVM is taken from the processor.
+void add_unprivileged_features(Cpuid& cpuid) {
+  constexpr std::uint32_t kPrivileged = bit_FSGSBASE | kSmep | kInvpcid | kSmap;
+  if (cpuid.xsave_components() == 0) return;
+  for (const std::uint32_t leaf : {kFeatures, kExtendedFeatures, kAmdFeatures}) {
+    kvm_cpuid_entry2* entry = cpuid.find(leaf);
+    kvm_cpuid_entry2 host{};
+    if (entry == nullptr ||
+        !__get_cpuid_count(leaf, 0, &host.eax, &host.ebx, &host.ecx, &host.edx)) {
+      continue;
+    }
+    entry->ecx |= host.ecx;
+    if (leaf == kExtendedFeatures) {
+      entry->ebx |= host.ebx & ~kPrivileged;
+      entry->edx |= host.edx;
+    }
+  }
+}
+
 }  // namespace
 
 kvm_cpuid_entry2* Cpuid::find(std::uint32_t leaf, std::uint32_t subleaf) {
@@ -132,6 +152,7 @@ kvm_cpuid_entry2 Cpuid::query(std::uint32_t leaf, std::uint32_t subleaf) const {
 std::uint64_t Cpuid::xsave_components() const { return query(kXsave).eax; }
 
 Cpuid deterministic(Cpuid supported) {
+  add_unprivileged_features(supported);
   std::erase_if(supported.entries, is_hidden);
   std::ranges::for_each(supported.entries, restrict_features);
   return supported;
