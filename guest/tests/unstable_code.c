@@ -1,0 +1,95 @@
+// Executes instructions whose results differ from run to run, and keeps lookalikes in .text.
+
+#define _GNU_SOURCE
+#include <cpuid.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+#include "scenarios.h"
+
+/// Passes a value to the kernel, so that replicas that disagree about it are found out.
+static void expose(uint64_t value) { lseek(-1, value, SEEK_SET); }
+
+/// Under TwinVM the time stamp is the monotonic clock.
+static int was_trapped(uint64_t stamp) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  expose(stamp);
+  return now.tv_sec * 1000000000ULL + now.tv_nsec - stamp < 5000000000ULL;
+}
+
+__attribute__((noinline)) static uint64_t stamp_in_a_switch(int choice) {
+  switch (choice) {
+    case 0: return getpid();
+    case 1: return getuid() + 3;
+    case 2: return getgid() * 5;
+    case 3: return __rdtsc();
+    case 4: return getppid() - 7;
+    case 5: return geteuid() ^ 9;
+    default: return 0;
+  }
+}
+
+uint64_t stamp_without_unwind_entry(void);
+const unsigned char* table_after_return(void);
+const unsigned char* table_after_call(int fail);
+extern const unsigned char table_between_functions[];
+
+#define LOOKALIKES ".byte 0x0f,0x31, 0x0f,0xa2, 0x0f,0xc7,0xf0, 0x0f,0x01,0xf9, 0xc3\n"
+__asm__(
+    ".text\n.type stamp_without_unwind_entry, @function\n"
+    "stamp_without_unwind_entry: rdtsc; shl $32, %rdx; or %rdx, %rax; ret\n"
+    "table_between_functions:" LOOKALIKES
+    ".type table_after_return, @function\n"
+    "table_after_return: .cfi_startproc; lea 1f(%rip), %rax; ret\n"
+    "1:" LOOKALIKES
+    ".cfi_endproc\n.type table_after_call, @function\n"
+    "table_after_call: .cfi_startproc; test %edi, %edi; jz 2f; call abort\n"
+    "1:" LOOKALIKES "2: lea 1b(%rip), %rax; ret; .cfi_endproc");
+
+static void print_table(const unsigned char* table) {
+  for (int i = 0; i < 11; ++i) printf("%02x%c", table[i], i < 10 ? ' ' : '\n');
+}
+
+static void tables(void) {
+  print_table(table_between_functions);
+  print_table(table_after_return());
+  print_table(table_after_call(0));
+  unsigned immediate;
+  __asm__ volatile("mov $0xa20f310f, %0" : "=r"(immediate));
+  SHOW(immediate);
+}
+
+__attribute__((target("rdrnd,rdseed"))) static void compiled(void) {
+  static volatile int choice = 3;
+  unsigned core, a, b, c, d;
+  SHOW(was_trapped(__rdtsc()));
+  SHOW(was_trapped(__rdtscp(&core)));
+  SHOW(was_trapped(stamp_in_a_switch(choice)));
+  SHOW(was_trapped(stamp_without_unwind_entry()));
+  __cpuid(1, a, b, c, d);
+  expose(b);
+  SHOW((c & bit_RDRND) == 0);
+  unsigned long long first = 0, second = 0;
+  SHOW(_rdrand64_step(&first) && _rdseed64_step(&second) && first != second);
+  expose(first ^ second);
+}
+
+static void generated(void) {
+  const unsigned char code[] = {0x0f, 0x31, 0x48, 0xc1, 0xe2, 0x20,
+                                0x48, 0x09, 0xd0, 0xc3, 0x0f, 0x31};
+  unsigned char* pages =
+      mmap(NULL, 8192, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  unsigned char* across_pages = memcpy(pages + 4095, code, sizeof code);
+  SHOW(was_trapped(((uint64_t(*)(void))across_pages)()));
+  SHOW(across_pages[10] == 0x0f && across_pages[11] == 0x31);
+  mprotect(pages, 8192, PROT_READ | PROT_WRITE);
+  memcpy(pages, code, sizeof code);
+  mprotect(pages, 8192, PROT_READ | PROT_EXEC);
+  SHOW(was_trapped(((uint64_t(*)(void))pages)()));
+}
+
+MAIN(SCENARIO(tables), SCENARIO(compiled), SCENARIO(generated))
