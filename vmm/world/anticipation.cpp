@@ -136,7 +136,7 @@ auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
   // The bytes come from the follower and the checksum from the leader.
   auto keep = [this, channel, sum = checksum_of_write(request)](const Request& confirmed) {
     if (checksum_of_write(confirmed) != sum) {
-      throw Error(fmt::format("output to {} was damaged after it was compared", channel->name()),
+      throw Error(fmt::format("a write to {} was damaged after it was compared", channel->name()),
                   status::kUnrecovered);
     }
     output_.keep(channel, confirmed);

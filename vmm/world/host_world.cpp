@@ -1,5 +1,6 @@
 #include "world/host_world.h"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/random.h>
 
@@ -48,6 +49,12 @@ Reply read_random(std::size_t size) {
   return {static_cast<std::int64_t>(size), std::move(bytes)};
 }
 
+/// Standard error may be the very pipe that is stuck.
+bool can_say_at_once() {
+  pollfd entry{.fd = STDERR_FILENO, .events = POLLOUT};
+  return ::poll(&entry, 1, 0) > 0;
+}
+
 }  // namespace
 
 HostWorld::HostWorld(Options options) : handles_(make_file_system(options)) {}
@@ -71,7 +78,9 @@ Reply HostWorld::call(Request request) {
 Reply HostWorld::perform(const Request& request) {
   switch (traits_of(request.op).subject) {
     case Subject::nothing: return perform_on_nothing(request);
-    case Subject::entry: return handles_.change_entry(request);
+    case Subject::entry:
+      if (const int error = loss_behind(request)) return {-error};
+      return handles_.change_entry(request);
     case Subject::place: {
       const Route route = handles_.route(request);
       if (request.op == Op::open) return handles_.open(route, request);
@@ -120,6 +129,27 @@ Reply HostWorld::perform_on_handle(const ChannelPtr& channel, const Request& req
     store(reply.data, 0, static_cast<int>(channel->stream->available(load<int>(reply.data))));
   }
   return reply;
+}
+
+/// A guest that has not heard of a lost write may be about to replace or remove the good copy of
+/// its data, which natively it would not have got to. So it may remove the damaged file and no
+/// other.
+int HostWorld::loss_behind(const Request& request) const {
+  if (request.op != Op::rename && request.op != Op::remove) return 0;
+  for (const Output::Loss& loss : output_.losses()) {
+    const Channel& channel = *loss.channel;
+    if (channel.told || channel.stream) continue;
+    const FilePtr removed = handles_
+                                .route({.op = Op::stat,
+                                        .handle = request.handle,
+                                        .args = {AT_SYMLINK_NOFOLLOW},
+                                        .path = request.path})
+                                .target.file;
+    const bool cleans_up =
+        request.op == Op::remove && removed && removed->identity() == channel.file->identity();
+    if (!cleans_up) return channel.failure;
+  }
+  return 0;
 }
 
 bool HostWorld::wait(const Wakeup& wakeup, Instant limit) {
@@ -178,9 +208,11 @@ void HostWorld::await_last_output(Lock& lock, int exit_status) {
     const int further = events_.terminating_signal();
     const Instant limit = killed || further != 0 ? std::min(stuck, patience_.load()) : kNever;
     if (Clock::now() >= limit) {
-      if (killed) return;
-      throw Error(fmt::format("stopped with {} bytes of the program's output unread", before),
-                  status::kSignalBase + further);
+      const auto message = fmt::format("stopped with {} bytes of output unread", before);
+      if (!killed) throw Error(message, status::kSignalBase + further);
+      // Whoever sent a signal expects the output to break off.
+      if (limit == stuck && can_say_at_once()) say(message);
+      return;
     }
     lock.unlock();
     sleeper.sleep(limit);
@@ -195,8 +227,9 @@ void HostWorld::finish(int exit_status) {
   for (const Output::Loss& loss : output_.losses()) {
     if (loss.channel->told) continue;
     const int error = loss.channel->failure;
-    throw Error(fmt::format("output to {} was lost: {}", loss.name, describe_errno(error)),
-                error == EPIPE ? status::kSignalBase + SIGPIPE : status::kFailure);
+    throw Error(
+        fmt::format("some of what was written to {} is lost: {}", loss.name, describe_errno(error)),
+        error == EPIPE ? status::kSignalBase + SIGPIPE : status::kFailure);
   }
 }
 

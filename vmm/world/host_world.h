@@ -55,6 +55,7 @@ class HostWorld final : public Host {
   Reply perform(const Request& request);
   Reply perform_on_nothing(const Request& request);
   Reply perform_on_handle(const world::ChannelPtr& channel, const Request& request);
+  int loss_behind(const Request& request) const;
   void await_earlier_output(Lock& lock);
   void await_last_output(Lock& lock, int exit_status);
 

@@ -149,7 +149,7 @@ TEST_F(Output, ALossMustBeToldByAWriteOrItEndsTheRun) {
   EXPECT_EQ(status_of_finish(0), 0);
 }
 
-TEST_F(Output, NothingIsWrittenAfterALostWrite) {
+TEST_F(Output, NothingIsWrittenOrReplacedAfterALostWrite) {
   const Handle file = open("file", O_WRONLY | O_CREAT);
   agree(writing(file, "ab"));
   early(writing(file, "cdef"));
@@ -168,6 +168,10 @@ TEST_F(Output, NothingIsWrittenAfterALostWrite) {
   EXPECT_EQ(scratch_.read("file"), "abcd");
   EXPECT_EQ(agree({.op = Op::sync, .handle = file}).result, -EFBIG);
   EXPECT_EQ(agree(closing(file)).result, -EFBIG);
+  const std::string original = scratch_.write("original", "good");
+  EXPECT_EQ(agree({.op = Op::rename, .path = scratch_ / "file", .name = original}).result, -EFBIG);
+  EXPECT_EQ(agree({.op = Op::remove, .path = original}).result, -EFBIG);
+  EXPECT_EQ(agree({.op = Op::remove, .path = scratch_ / "file"}).result, 0);
   EXPECT_EQ(status_of_finish(0), status::kFailure);
 }
 

@@ -105,7 +105,6 @@ std::vector<Listed> Tree::list(const Node& directory) const {
                               {1, "..", (parent ? parent : root_)->status.st_ino, S_IFDIR}};
   const std::unique_ptr<DIR, int (*)(DIR*)> original{::opendir(directory.origin.c_str()),
                                                      ::closedir};
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this thread's own.
   for (const dirent* entry = nullptr; original && (entry = ::readdir(original.get())) != nullptr;) {
     if (is_dots(entry->d_name) || directory.entries.contains(entry->d_name)) continue;
     entries.push_back({std::ssize(entries), entry->d_name, entry->d_ino,
