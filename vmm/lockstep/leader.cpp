@@ -31,7 +31,7 @@ Leader::Leader(Side& side, Shared& shared)
       shared_(shared),
       world_(shared),
       attention_(replica_.platform(), shared.host),
-      finder_(side.runner, side.decoder),
+      finder_(side.runner, side.decoder, shared.pace.patience()),
       old_checkpoints_(std::ranges::count_if(shared.script, is_checkpoint)) {
   replica_.connect(world_);
 }

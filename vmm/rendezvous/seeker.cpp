@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 
 #include "kvm/registers.h"
 #include "replica/virtual_memory.h"
@@ -16,6 +17,8 @@ namespace {
 using Word = std::uint64_t;
 
 constexpr std::size_t kTermsPerTrap = 4;
+
+bool in_upper_half(VirtualAddress address) { return static_cast<std::int64_t>(address.value) < 0; }
 
 bool moves_in_string(unsigned reg) {
   using enum x86::Gpr;
@@ -175,13 +178,19 @@ std::vector<Term> Seeker::memory_terms(const std::vector<WrongPage>& pages) {
     const std::size_t count = pages.size() < kTermsPerTrap ? 2 : 1;
     std::ranges::sample(words, std::back_inserter(terms), static_cast<long>(count), random_);
   };
+  // Of a page's addresses, the one that stays. A kernel's map of all RAM comes first in the upper
+  // half, and what it maps for a moment comes later or in the lower half.
+  std::map<const WrongPage*, VirtualAddress> addresses;
   VirtualMemory{memory, vcpu_.special()}.for_each_region([&](const VirtualMemory::Region& region) {
     if (region.user != user || !region.accessed) return;
     for (const WrongPage& page : pages) {
       const std::uint64_t offset = address_of(page.number) - region.frame;
-      if (offset < region.size) sample(page, region.start + offset);
+      if (offset >= region.size) continue;
+      VirtualAddress& best = addresses.emplace(&page, region.start + offset).first->second;
+      if (!in_upper_half(best) && in_upper_half(region.start)) best = region.start + offset;
     }
   });
+  for (const auto& [page, address] : addresses) sample(*page, address);
   std::ranges::shuffle(terms, random_);
   if (terms.size() > kTermsPerTrap) terms.resize(kTermsPerTrap);
   return terms;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rendezvous/probe.h"
+#include "x86/paging.h"
 
 namespace twinvm {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 constexpr std::size_t kMostCandidates = 48;
 constexpr std::size_t kMostKnown = 32;
 
-/// The follower looks several times within this for code that is still being written.
+/// The follower looks several times within this for code or tables that are still being made.
 constexpr Duration kLeastAge = 3ms;
 
 bool kicked(const kvm::Exit& exit) { return std::holds_alternative<kvm::Kicked>(exit); }
@@ -25,6 +26,17 @@ void SiteFinder::begin_stretch() {
   stretch_start_ = rip();
   tries_ = 0;
   last_seen_.reset();
+
+  // What was there before this stretch needs no waiting for, unless it has gone: a kernel soon
+  // builds another address space from the very same pages.
+  age_ += least_age();
+  const kvm_sregs& special = runner_.replica().vcpu().special();
+  const VirtualMemory memory{runner_.replica().memory(), special};
+  std::erase_if(directories_, [&](const Directory& known) {
+    return known.root == special.cr3 &&
+           memory.entry_address(known.window.base, x86::paging::kDirectoryLevel) !=
+               known.window.borrowed_entry;
+  });
 }
 
 SiteFinder::Result SiteFinder::advance(bool cold) {
@@ -155,22 +167,46 @@ SiteFinder::Result SiteFinder::run_to_any(const ProbeSpace& space,
 }
 
 SiteFinder::Result SiteFinder::accept(Site site) {
-  const Instant now = Clock::now();
-  site.recently_written =
-      runner_.replica().memory().read_log_bits().contains(page_of(site.physical));
+  const PageSet& written = runner_.replica().memory().read_log_bits();
+  site.recently_written = written.contains(page_of(site.physical));
+  const Duration code_since = code_known_since(site);
+  Duration ripe = site.recently_written ? code_since + least_age() : 0s;
+  if (const auto entry = site.window.borrowed_entry; entry && written.contains(page_of(*entry))) {
+    ripe = std::max(ripe, directory_known_since(site.window) + least_age());
+  }
+  if (age_ >= ripe) return site;
+
+  kvm::Exit exit = kvm::Kicked{};
+  while (kicked(exit) && age_ < ripe) exit = run_for(kLeastAge);
+  return exit;
+}
+
+Duration SiteFinder::code_known_since(const Site& site) {
   const auto same = std::ranges::find_if(known_, [&](const Known& known) {
     return known.site.physical == site.physical && known.site.code == site.code;
   });
-  const Instant since = same == known_.end() ? now : same->since;
+  const Duration since = same == known_.end() ? age_ : same->since;
   if (same != known_.end()) known_.erase(same);
   known_.push_front({site, since});
   if (known_.size() > kMostKnown) known_.pop_back();
-
-  if (site.recently_written && now - since < kLeastAge) return run_for(kLeastAge);
-  return site;
+  return since;
 }
 
+Duration SiteFinder::directory_known_since(const ProbeWindow& window) {
+  const std::uint64_t root = runner_.replica().vcpu().special().cr3;
+  for (const Directory& known : directories_) {
+    if (known.root == root && known.window.borrowed_entry == window.borrowed_entry)
+      return known.since;
+  }
+  directories_.push_front({root, window, age_});
+  if (directories_.size() > kMostKnown) directories_.pop_back();
+  return age_;
+}
+
+Duration SiteFinder::least_age() const { return kLeastAge * patience_; }
+
 kvm::Exit SiteFinder::run_for(Duration duration) {
+  age_ += duration;
   const Instant until = Clock::now() + duration;
   kvm::Exit exit = runner_.run(until);
   while (kicked(exit) && Clock::now() < until) exit = runner_.run(until);

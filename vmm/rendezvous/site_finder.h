@@ -16,7 +16,9 @@ class SiteFinder {
   /// settles for less than the one before.
   using Result = std::variant<Site, kvm::Exit>;
 
-  SiteFinder(Runner& runner, x86::Decoder& decoder) : runner_(runner), decoder_(decoder) {}
+  /// `patience` is more than 1 on a host whose timers are erratic.
+  SiteFinder(Runner& runner, x86::Decoder& decoder, unsigned patience)
+      : runner_(runner), decoder_(decoder), patience_(patience) {}
 
   /// Call whenever the processor starts a stretch.
   void begin_stretch();
@@ -32,7 +34,14 @@ class SiteFinder {
  private:
   struct Known {
     Site site;
-    Instant since;
+    Duration since;
+  };
+
+  /// A page directory that a window has borrowed from, in the address space of `root`.
+  struct Directory {
+    std::uint64_t root;
+    ProbeWindow window;
+    Duration since;
   };
 
   std::vector<Candidate> list_candidates(Survey& survey, bool cold);
@@ -41,17 +50,23 @@ class SiteFinder {
                                         std::vector<Candidate>& candidates);
   Result run_to_any(const ProbeSpace& space, const std::vector<Candidate>& candidates);
   Result accept(Site site);
+  Duration code_known_since(const Site& site);
+  Duration directory_known_since(const ProbeWindow& window);
+  Duration least_age() const;
   kvm::Exit run_for(Duration duration);
   Duration slice() const;
   VirtualAddress rip() const { return VirtualAddress{runner_.replica().vcpu().regs().rip}; }
 
   Runner& runner_;
   x86::Decoder& decoder_;
+  unsigned patience_;
+  Duration age_{};  ///< How long the guest has been let run here. Wall time would include stalls.
   VirtualAddress stretch_start_;
   unsigned tries_ = 0;
   std::optional<kvm_regs> last_seen_;
   std::optional<PhysicalAddress> borrowed_;
   std::deque<Known> known_;  ///< Recent sites, newest first.
+  std::deque<Directory> directories_;
 };
 
 }  // namespace twinvm

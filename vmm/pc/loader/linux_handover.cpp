@@ -16,7 +16,7 @@ namespace {
 constexpr std::array kArguments{
     "console=ttyS0",     "quiet",
     "tsc=reliable",      "no_timer_check",
-    "pti=off",           "randomize_kstack_offset=off",
+    "pti=off",           "randomize_kstack_offset=on",
     "io_delay=none",     "pci=noearly",
     "8250.nr_uarts=1",   "panic=-1",
     "reboot=panic_warm",
