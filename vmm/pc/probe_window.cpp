@@ -1,5 +1,8 @@
 #include "pc/probe_window.h"
 
+#include <asm/processor-flags.h>
+
+#include "pc/memory_map.h"
 #include "replica/virtual_memory.h"
 #include "x86/paging.h"
 
@@ -35,20 +38,34 @@ bool leads_freely_to_directory(const GuestMemory& memory, const VirtualMemory& v
   return true;
 }
 
+bool is_flat(const kvm_segment& segment) {
+  return segment.unusable == 0 && segment.base == 0 && segment.limit == ~0U;
+}
+
 }  // namespace
 
 std::optional<ProbeWindow> find_probe_window(const GuestMemory& memory, const kvm_sregs& special,
                                              VirtualAddress site) {
-  if (special.cs.l == 0) return std::nullopt;
+  const bool wide = special.cs.l != 0;
+  if (!wide && (special.cs.db == 0 || !is_flat(special.cs) || !is_flat(special.ds)))
+    return std::nullopt;
+  const auto width = wide ? x86::CodeWidth::bits64 : x86::CodeWidth::bits32;
+  if ((special.cr0 & X86_CR0_PG) == 0) {
+    // The probe's pages can be reached where they are.
+    if (memory.probe_table() >= kHoleEnd) return std::nullopt;
+    return ProbeWindow{VirtualAddress{memory.probe_table().value}, std::nullopt, width};
+  }
+
   const VirtualMemory view{memory, special};
   const VirtualAddress own{round_down(site.value, kDirectorySpan)};
   for (const VirtualAddress start : {own, own - kDirectorySpan, own + kDirectorySpan}) {
+    if (!wide && start.value >= kHoleEnd.value) continue;
     const auto directory = view.entry_address(start, kDirectoryLevel);
     if (!directory || !leads_freely_to_directory(memory, view, start, special.ss.dpl != 0))
       continue;
     if (const auto index = loneliest_entry(memory.view(*directory, kPageSize))) {
       return ProbeWindow{start + *index * span_of(kDirectoryLevel),
-                         *directory + *index * sizeof(Entry)};
+                         *directory + *index * sizeof(Entry), width};
     }
   }
   return std::nullopt;

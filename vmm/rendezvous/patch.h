@@ -4,6 +4,7 @@
 
 #include "rendezvous/target.h"
 #include "replica/replica.h"
+#include "x86/emitter.h"
 
 namespace twinvm {
 
@@ -33,6 +34,7 @@ class ProbeSpace {
   ProbeSpace(Replica& replica, const ProbeWindow& window, bool user);
 
   VirtualAddress code() const { return address(GuestMemory::ProbePage::code); }
+  x86::Emitter emitter() const { return x86::Emitter{code(), window_.width}; }
   VirtualAddress data() const { return address(GuestMemory::ProbePage::data); }
   /// A store to this word exits.
   VirtualAddress trap(unsigned number = 0) const;

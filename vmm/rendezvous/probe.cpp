@@ -92,7 +92,7 @@ void clear_counters(const ProbeSpace& space) {
 
 Probe make_probe(x86::Decoder& decoder, const ProbeSpace& space, const Site& site,
                  std::span<const Term> terms) {
-  x86::Emitter out{space.code()};
+  x86::Emitter out = space.emitter();
   Probe probe{.entry = out.here()};
 
   // Nearly every run fails the first term, so that way out is a straight line.

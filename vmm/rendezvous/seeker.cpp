@@ -18,6 +18,15 @@ using Word = std::uint64_t;
 
 constexpr std::size_t kTermsPerTrap = 4;
 
+/// How much a probe compares at a time.
+std::size_t word_size(const Site& site) {
+  return site.window.width == x86::CodeWidth::bits64 ? sizeof(Word) : sizeof(std::uint32_t);
+}
+
+Word word_at(const Site& site, ByteView bytes, std::size_t at) {
+  return word_size(site) == sizeof(Word) ? load<Word>(bytes, at) : load<std::uint32_t>(bytes, at);
+}
+
 bool in_upper_half(VirtualAddress address) { return static_cast<std::int64_t>(address.value) < 0; }
 
 bool moves_in_string(unsigned reg) {
@@ -35,7 +44,9 @@ Seeker::Seeker(Runner& runner, x86::Decoder& decoder, Target& target, Budget bud
       budget_(budget),
       vcpu_(runner.replica().vcpu()),
       space_(runner.replica(), site_.window, in_user_mode(target.cpu.special)),
-      random_(target.digest) {}
+      random_(target.digest) {
+  decoder_.set_width(site_.window.width);
+}
 
 void Seeker::seek(const RamCheck& check_ram, const std::function<void()>& keep_going) {
   // Traps that teach nothing mean a difference that the probe cannot see. Every run of a string
@@ -132,7 +143,8 @@ std::optional<std::vector<Term>> Seeker::find_differences(const RamCheck& check_
 
 std::vector<Term> Seeker::general_terms(bool differing) const {
   std::vector<Term> terms;
-  for (unsigned reg = 0; reg < kvm::kGeneralRegisters; ++reg) {
+  const unsigned count = kvm::kGeneralRegisters / (word_size(site_) == sizeof(Word) ? 1 : 2);
+  for (unsigned reg = 0; reg < count; ++reg) {
     const auto field = kvm::kRegisters[reg].field;
     if (site_.inside_string && moves_in_string(reg)) continue;
     if ((vcpu_.regs().*field != target_.cpu.regs.*field) == differing) {
@@ -148,12 +160,13 @@ std::vector<Term> Seeker::vector_terms() const {
   std::vector<Term> terms;
   const auto compare = [&](std::size_t start, std::size_t size, std::size_t step) {
     for (std::size_t at = start; at < start + size && terms.size() < kTermsPerTrap; at += step) {
-      const auto goal = load<Word>(bytes_of(target_.cpu.vector), at);
-      if (load<Word>(bytes_of(now), at) != goal) terms.push_back({Term::Kind::vector, at, goal});
+      const auto goal = word_at(site_, bytes_of(target_.cpu.vector), at);
+      if (word_at(site_, bytes_of(now), at) != goal)
+        terms.push_back({Term::Kind::vector, at, goal});
     }
   };
-  compare(offsetof(VectorState, xmm), sizeof now.xmm, sizeof(Word));
-  compare(offsetof(VectorState, ymm_high), sizeof now.ymm_high, sizeof(Word));
+  compare(offsetof(VectorState, xmm), sizeof now.xmm, word_size(site_));
+  compare(offsetof(VectorState, ymm_high), sizeof now.ymm_high, word_size(site_));
   compare(offsetof(VectorState, x87), sizeof now.x87, sizeof(VectorState::Lane));  // Mantissas.
   return terms;
 }
@@ -169,9 +182,9 @@ std::vector<Term> Seeker::memory_terms(const std::vector<WrongPage>& pages) {
   // sooner than that, so each trap skips most of what is left of the stretch.
   const auto sample = [&](const WrongPage& page, VirtualAddress address) {
     std::vector<Term> words;
-    for (std::size_t at = 0; at < page.expected.size(); at += sizeof(Word)) {
-      const auto goal = load<Word>(page.expected, at);
-      if (load<Word>(memory.page(page.number), at) == goal) continue;
+    for (std::size_t at = 0; at < page.expected.size(); at += word_size(site_)) {
+      const auto goal = word_at(site_, page.expected, at);
+      if (word_at(site_, memory.page(page.number), at) == goal) continue;
       if (under_jump(address_of(page.number) + at)) continue;
       words.push_back({Term::Kind::memory, address.value + at, goal});
     }

@@ -42,10 +42,11 @@ void SiteFinder::begin_stretch() {
 SiteFinder::Result SiteFinder::advance(bool cold) {
   Replica& replica = runner_.replica();
   const kvm_sregs& special = replica.vcpu().special();
-  const auto window = replica.settle() && special.cs.l != 0
-                          ? replica.platform().probe_window(*replica.turn(), rip())
-                          : std::nullopt;
-  if (!window) return run_for(slice());
+  const auto window =
+      replica.settle() ? replica.platform().probe_window(*replica.turn(), rip()) : std::nullopt;
+  if (!window || (window->width == x86::CodeWidth::bits64) != (special.cs.l != 0))
+    return run_for(slice());
+  decoder_.set_width(window->width);
 
   // An interrupt that was delivered at an earlier site may yet return there.
   std::set entries{stretch_start_, rip()};
@@ -113,7 +114,7 @@ std::optional<Site> SiteFinder::site_in_string(Survey& survey) {
 
 std::optional<kvm::Exit> SiteFinder::keep_coldest(const ProbeSpace& space,
                                                   std::vector<Candidate>& candidates) {
-  x86::Emitter out{space.code()};
+  x86::Emitter out = space.emitter();
   std::deque<Patch> patches;
   for (unsigned i = 0; i < candidates.size(); ++i) {
     const auto& [site, grade] = candidates[i];
@@ -143,7 +144,7 @@ std::optional<kvm::Exit> SiteFinder::keep_coldest(const ProbeSpace& space,
 
 SiteFinder::Result SiteFinder::run_to_any(const ProbeSpace& space,
                                           const std::vector<Candidate>& candidates) {
-  x86::Emitter out{space.code()};
+  x86::Emitter out = space.emitter();
   std::vector<VirtualAddress> stubs;
   std::deque<Patch> patches;
   for (unsigned i = 0; i < candidates.size(); ++i) {

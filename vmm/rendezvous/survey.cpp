@@ -133,7 +133,7 @@ bool Survey::in_reach(const Site& site) {
   // The probe is somewhere in the window, so try both ends.
   return std::ranges::all_of(std::array{window_.base, window_.base + kHugePageSize},
                              [&](VirtualAddress origin) {
-                               x86::Emitter out{origin};
+                               x86::Emitter out{origin, window_.width};
                                out.jmp(site.address);
                                emit_displaced(out, decoder_, site);
                                return out.in_reach();

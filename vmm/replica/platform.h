@@ -8,6 +8,7 @@
 #include "kvm/exit.h"
 #include "replica/hardware.h"
 #include "world/world.h"
+#include "x86/decoder.h"
 
 namespace twinvm {
 
@@ -25,8 +26,10 @@ struct ProbeWindow {
   /// An empty page-directory entry that the engine fills for the moment. Without one, the platform
   /// keeps the window mapped, and no instruction there can fault without an exit.
   std::optional<PhysicalAddress> borrowed_entry;
+  x86::CodeWidth width =
+      x86::CodeWidth::bits64;  ///< Of the code. At 32 bits its segments are flat.
 
-  void serialize(auto& archive) { archive(base, borrowed_entry); }
+  void serialize(auto& archive) { archive(base, borrowed_entry, width); }
 };
 
 /// The code that serves one replica's exits: system calls for a program, devices for a kernel.

@@ -35,7 +35,7 @@ Region descend(const Region& table, unsigned level, unsigned index, Entry entry)
 }  // namespace
 
 VirtualMemory::VirtualMemory(const GuestMemory& memory, const kvm_sregs& special)
-    : memory_(memory), paging_((special.cr0 & X86_CR0_PG) != 0) {
+    : memory_(memory), paging_((special.cr0 & X86_CR0_PG) != 0), user_(special.ss.dpl == 3) {
   if ((special.efer & kLongModeActive) != 0) root_ = frame_of(special.cr3);
 }
 
@@ -91,7 +91,7 @@ std::optional<PhysicalAddress> VirtualMemory::entry_address(VirtualAddress addre
 void VirtualMemory::for_each_region(const std::function<void(const Region&)>& visit) const {
   if (!paging_) {
     for (const auto& [start, size] : memory_.banks()) {
-      visit({VirtualAddress{start.value}, start, size});
+      visit({.start = VirtualAddress{start.value}, .frame = start, .size = size, .user = user_});
     }
   } else if (root_) {
     // Tables that point at each other would otherwise make the walk all but endless.

@@ -46,6 +46,7 @@ class VirtualMemory {
 
   const GuestMemory& memory_;
   bool paging_;
+  bool user_;  ///< Without paging, all of RAM belongs to the ring that the processor is in.
   std::optional<PhysicalAddress> root_;
 };
 

@@ -112,9 +112,8 @@ void describe_memory(const cs_insn& raw, Instruction& out) {
 
 }  // namespace
 
-Decoder::Decoder(CodeWidth width) {
-  const cs_mode mode = width == CodeWidth::bits64 ? CS_MODE_64 : CS_MODE_32;
-  if (const cs_err error = cs_open(CS_ARCH_X86, mode, &handle_); error != CS_ERR_OK) {
+Decoder::Decoder() {
+  if (const cs_err error = cs_open(CS_ARCH_X86, CS_MODE_64, &handle_); error != CS_ERR_OK) {
     fail("Capstone: {}", cs_strerror(error));
   }
   cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
@@ -124,6 +123,10 @@ Decoder::Decoder(CodeWidth width) {
 Decoder::~Decoder() {
   cs_free(instruction_, 1);
   cs_close(&handle_);
+}
+
+void Decoder::set_width(CodeWidth width) {  // NOLINT(readability-make-member-function-const)
+  cs_option(handle_, CS_OPT_MODE, width == CodeWidth::bits64 ? CS_MODE_64 : CS_MODE_32);
 }
 
 bool Decoder::read(ByteView code, VirtualAddress address) {

@@ -42,16 +42,18 @@ struct Instruction {
   VirtualAddress end() const { return address + size; }
 };
 
-enum class CodeWidth { bits32, bits64 };
+enum class CodeWidth : std::uint8_t { bits32, bits64 };
 
 /// Decodes with Capstone. One thread at a time.
 class Decoder {
  public:
-  Decoder() : Decoder(CodeWidth::bits64) {}
-  explicit Decoder(CodeWidth width);
+  Decoder();
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder();
+
+  /// It starts out at 64 bits.
+  void set_width(CodeWidth width);
 
   /// The instruction at the start of `code`, if Capstone knows it.
   std::optional<Instruction> decode(ByteView code, VirtualAddress address);

@@ -10,61 +10,63 @@ constexpr unsigned number(Gpr reg) { return static_cast<unsigned>(reg); }
 constexpr unsigned low(unsigned reg) { return reg & 7; }
 constexpr unsigned high(unsigned reg) { return reg >> 3; }
 
-constexpr unsigned rex_w(unsigned reg, unsigned index = 0, unsigned base = 0) {
-  return 0x48 | high(reg) << 2 | high(index) << 1 | high(base);
-}
-
 /// The ModRM byte for [SIB + 8-bit displacement], the one form that every base register has.
 constexpr unsigned with_sib(unsigned reg) { return 0x44 | low(reg) << 3; }
 
 }  // namespace
 
 void Emitter::mov(Gpr to, std::uint64_t value) {
-  emit({rex_w(0, 0, number(to)), 0xb8 | low(number(to))});
-  emit(bytes_of(value));
+  rex_w(0, 0, number(to));
+  emit({0xb8 | low(number(to))});
+  immediate(value);
 }
 
 void Emitter::mov(Gpr to, VirtualAddress from) {
-  emit({rex_w(number(to)), 0x8b});
-  rip_relative(number(to), from);
+  rex_w(number(to));
+  emit({0x8b});
+  memory_operand(number(to), from);
 }
 
 void Emitter::mov(VirtualAddress to, Gpr from) {
-  emit({rex_w(number(from)), 0x89});
-  rip_relative(number(from), to);
+  rex_w(number(from));
+  emit({0x89});
+  memory_operand(number(from), to);
 }
 
 void Emitter::movabs_rax(VirtualAddress from) {
-  emit({rex_w(0), 0xa1});
-  emit(bytes_of(from.value));
+  rex_w(0);
+  emit({0xa1});
+  immediate(from.value);
 }
 
 void Emitter::lea(Gpr to, Gpr base, Gpr index) {
   assert(index != Gpr::rsp);
-  emit({rex_w(number(to), number(index), number(base)), 0x8d, with_sib(number(to)),
-        low(number(index)) << 3 | low(number(base)), 0});
+  rex_w(number(to), number(index), number(base));
+  emit({0x8d, with_sib(number(to)), low(number(index)) << 3 | low(number(base)), 0});
 }
 
 void Emitter::lea(Gpr to, Gpr base, std::int8_t offset) {
   constexpr unsigned kNoIndex = 0x20;
-  emit({rex_w(number(to), 0, number(base)), 0x8d, with_sib(number(to)),
-        kNoIndex | low(number(base)), static_cast<std::uint8_t>(offset)});
+  rex_w(number(to), 0, number(base));
+  emit({0x8d, with_sib(number(to)), kNoIndex | low(number(base)),
+        static_cast<std::uint8_t>(offset)});
 }
 
 void Emitter::movups(VirtualAddress to, unsigned xmm) {
-  emit({0x40 | high(xmm) << 2, 0x0f, 0x11});
-  rip_relative(xmm, to);
+  if (wide_) emit({0x40 | high(xmm) << 2});
+  emit({0x0f, 0x11});
+  memory_operand(xmm, to);
 }
 
 void Emitter::vextractf128_high(VirtualAddress to, unsigned ymm) {
   emit({0xc4, high(ymm) != 0 ? 0x63U : 0xe3U, 0x7d, 0x19});
-  rip_relative(ymm, to, 1);
+  memory_operand(ymm, to, 1);
   emit({1});
 }
 
 void Emitter::fxsave(VirtualAddress to) {
   emit({0x0f, 0xae});
-  rip_relative(0, to);
+  memory_operand(0, to);
 }
 
 void Emitter::in_al(std::uint8_t port) { emit({0xe4, port}); }
@@ -125,15 +127,25 @@ void Emitter::emit(ByteView bytes) {
   for (const std::uint8_t byte : bytes) code_.push_back(byte);
 }
 
-void Emitter::rip_relative(unsigned reg, VirtualAddress address, std::size_t bytes_after) {
+void Emitter::rex_w(unsigned reg, unsigned index, unsigned base) {
+  if (wide_) emit({0x48 | high(reg) << 2 | high(index) << 1 | high(base)});
+}
+
+void Emitter::immediate(std::uint64_t value) {
+  emit(bytes_of(value).first(wide_ ? sizeof(std::uint64_t) : sizeof(std::uint32_t)));
+}
+
+/// The same encoding is relative to RIP in 64-bit code, and absolute in 32-bit code.
+void Emitter::memory_operand(unsigned reg, VirtualAddress address, std::size_t bytes_after) {
   emit({0x05 | low(reg) << 3});
+  if (!wide_) return immediate(address.value);
   const std::int32_t offset = distance(here() + sizeof offset + bytes_after, address);
   emit(bytes_of(offset));
 }
 
 std::int32_t Emitter::distance(VirtualAddress from, VirtualAddress to) {
   const auto offset = static_cast<std::int64_t>(to - from);
-  in_reach_ = in_reach_ && std::in_range<std::int32_t>(offset);
+  in_reach_ = in_reach_ && (!wide_ || std::in_range<std::int32_t>(offset));
   return static_cast<std::int32_t>(offset);
 }
 

@@ -30,8 +30,8 @@ enum class Gpr : std::uint8_t {
 
 constexpr std::size_t kJumpSize = 5;
 
-/// Writes 64-bit machine code for a known address. Operands are in Intel order, and a
-/// VirtualAddress is a RIP-relative memory operand. Nothing here changes flags or uses the stack.
+/// Writes machine code for a known address. Operands are in Intel order and as wide as the code,
+/// and a VirtualAddress is a memory operand. Nothing here changes flags or uses the stack.
 class Emitter {
  public:
   /// A forward jump that waits for its destination.
@@ -39,7 +39,8 @@ class Emitter {
     std::size_t end_of_jump;
   };
 
-  explicit Emitter(VirtualAddress origin) : origin_(origin) {}
+  explicit Emitter(VirtualAddress origin, CodeWidth width = CodeWidth::bits64)
+      : origin_(origin), wide_(width == CodeWidth::bits64) {}
 
   void mov(Gpr to, std::uint64_t value);
   void mov(Gpr to, VirtualAddress from);
@@ -70,11 +71,14 @@ class Emitter {
  private:
   void emit(std::initializer_list<unsigned> bytes);
   void emit(ByteView bytes);
-  void rip_relative(unsigned reg, VirtualAddress address, std::size_t bytes_after = 0);
+  void rex_w(unsigned reg, unsigned index = 0, unsigned base = 0);
+  void immediate(std::uint64_t value);
+  void memory_operand(unsigned reg, VirtualAddress address, std::size_t bytes_after = 0);
   std::int32_t distance(VirtualAddress from, VirtualAddress to);
   void relocate_branch(const Instruction& instruction);
 
   VirtualAddress origin_;
+  bool wide_;
   Bytes code_;
   bool in_reach_ = true;
 };

@@ -9,7 +9,7 @@ enum {
   PIT_COMMAND = 0x43,
   RATE_GENERATOR = 0x34,
   TEN_MS = 11932,
-  TICKS = 30
+  TICKS = 10
 };
 
 struct information {

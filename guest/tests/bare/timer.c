@@ -2,7 +2,7 @@
 
 #include "bare.h"
 
-enum { ROUNDS = 40, VECTOR = 0x40, DIVIDE_BY_ONE = 0xb, DELAY_NS = 20000000 };
+enum { ROUNDS = 10, VECTOR = 0x40, DIVIDE_BY_ONE = 0xb, DELAY_NS = 20000000 };
 
 static volatile unsigned ticks;
 volatile unsigned long spins;

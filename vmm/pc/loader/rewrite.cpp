@@ -26,7 +26,9 @@ ByteSpan bytes_from(std::span<Segment> segments, VirtualAddress address) {
 /// Decodes code and collects the unstable instructions that it meets.
 class Survey {
  public:
-  Survey(std::span<Segment> segments, CodeWidth width) : segments_(segments), decoder_(width) {}
+  Survey(std::span<Segment> segments, CodeWidth width) : segments_(segments) {
+    decoder_.set_width(width);
+  }
 
   /// Reads one instruction after another, up to `end` or to one that cannot be decoded.
   void sweep(VirtualAddress start, VirtualAddress end) {
