@@ -153,6 +153,9 @@ static void shared_files(void) {
   SHOW(lseek(fd, 0, SEEK_END));
   SHOW(ftruncate(fd, 3));
   SHOW(view[3]);
+  char* appending = mmap(NULL, kPage, kReadWrite, MAP_SHARED, open("mapped", O_RDWR | O_APPEND), 0);
+  appending[1] = 'A';
+  munmap(appending, kPage);
   view[0] = 'E';  // Only the end of the process writes this back.
   SHOW(mmap(NULL, kPage, kReadWrite, MAP_SHARED, open("mapped", O_RDONLY), 0));
 }

@@ -194,7 +194,6 @@ static void faults(void) {
   TRY("ud2");
   TRY("int3");
   TRY("hlt");
-  TRY("out %%al, $0x80");
   TRY("xor %%eax, %%eax; div %%eax");
   feenableexcept(FE_INVALID);
   TRY("xorps %%xmm0, %%xmm0; divss %%xmm0, %%xmm0");
@@ -202,6 +201,7 @@ static void faults(void) {
 
 static void null_pointer(void) { *(volatile int*)(long)handled = 1; }
 static void aborts(void) { abort(); }
+static void device_port(void) { __asm__ volatile("out %al, $0x80"); }
 static void monitor_port(void) { __asm__ volatile("out %al, $0xe8"); }
 
 static void unusable_stack(void) {
@@ -222,4 +222,5 @@ static void spins(void) {
 
 MAIN(SCENARIO(masks), SCENARIO(interruption), SCENARIO(waiting), SCENARIO(timers),
      SCENARIO(registers), SCENARIO(faults), SCENARIO(null_pointer), SCENARIO(aborts),
-     SCENARIO(monitor_port), SCENARIO(unusable_stack), SCENARIO(forged_return), SCENARIO(spins))
+     SCENARIO(device_port), SCENARIO(monitor_port), SCENARIO(unusable_stack),
+     SCENARIO(forged_return), SCENARIO(spins))

@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "support/seed.h"
 #include "system/process/modes.h"
 
 namespace twinvm::test {
@@ -21,7 +22,7 @@ TEST_P(ProcessMemory, MapsFilesPrivately) {
 
 TEST_P(ProcessMemory, KeepsSharedFilesInStep) {
   expect_native(scenario("memory_calls", "shared_files"));
-  EXPECT_EQ(scratch.read("mapped"), "EYZ");
+  EXPECT_EQ(scratch.read("mapped"), "EAZ");
 }
 
 TEST_P(ProcessMemory, RefusesBadArguments) {
@@ -48,7 +49,8 @@ TEST_P(ProcessSignals, BehaveAsOnLinux) {
 }
 
 TEST_P(ProcessSignals, EndAProgramThatCannotHandleThem) {
-  for (const char* name : {"null_pointer", "monitor_port", "unusable_stack", "forged_return"}) {
+  for (const char* name :
+       {"null_pointer", "device_port", "monitor_port", "unusable_stack", "forged_return"}) {
     expect_native(scenario("signal_calls", name), 128 + SIGSEGV);
   }
   EXPECT_EQ(exec(scenario("signal_calls", "aborts")),
@@ -108,6 +110,20 @@ TEST_P(ProcessThreads, EndInAnyOrder) {
 
 TEST_P(ProcessThreads, SeeTheProcessorsThatWereAskedFor) {
   EXPECT_EQ(exec({.arguments = {"nproc"}}, {"--cpus", "5"}).out, "5\n");
+}
+
+TEST(ProcessThreadsUnderFaults, GiveTheNativeResults) {
+  const Scratch scratch;
+  const std::string chosen = std::to_string(seed());
+  std::int64_t faults = 0;
+  for (const char* name : {"conditions", "spinning", "racing", "parallel_loop"}) {
+    EXPECT_TRUE(same_as_native(
+        {.arguments = {guest_program("thread_calls"), name}},
+        {"--cpus", "2", "--fault-rate", "40", "--seed", chosen, "--report", scratch / "report"}))
+        << name;
+    faults += Report{scratch / "report"}.count("faults_injected");
+  }
+  EXPECT_GT(faults, 0);
 }
 
 IN_EACH_MODE(ProcessRewriting);

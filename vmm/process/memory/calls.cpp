@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -79,6 +80,14 @@ void back_with_file(Call& call, Region& region, int fd, std::uint64_t offset) {
   region.offset = offset;
 }
 
+/// Pages written back through a handle that appends would land at the end of the file.
+Handle without_appending(Call& call, int fd, Handle handle) {
+  if ((call.files().at(fd).flags & O_APPEND) == 0) return handle;
+  const Reply reply = call.world().call({.op = Op::open, .handle = handle, .args = {O_RDWR}});
+  if (reply.result < 0) throw Refusal{EACCES};
+  return Handle{reply.result};
+}
+
 Result sys_mmap(Call& call) {
   AddressSpace& memory = call.process().memory;
   const auto flags = call.arg<int>(3);
@@ -94,6 +103,9 @@ Result sys_mmap(Call& call) {
   if ((flags & MAP_ANONYMOUS) == 0) back_with_file(call, region, call.arg<int>(4), call.arg(5));
   const bool reserves = region.anonymous() && region.allows(PROT_WRITE) && !(flags & MAP_NORESERVE);
   if (!may_grow(call.process(), size, reserves)) return -ENOMEM;
+  if (!region.anonymous() && region.shared && region.may_write) {
+    region.file = without_appending(call, call.arg<int>(4), region.file);
+  }
   memory.map(region);
   return as_result(region.range.start);
 }

@@ -101,13 +101,13 @@ std::vector<Rewrite> find_file_rewrites(const Reader& file, std::uint64_t offset
 
   std::vector<Rewrite> rewrites;
   std::vector<std::uint64_t> starts = unwindable_functions(*elf);
-  std::ranges::sort(starts);
+  std::ranges::stable_sort(starts);
   candidates = decide(*elf, starts, candidates, rewrites);
   if (candidates.empty()) return rewrites;
 
   // Assembly often has a symbol but no unwind entry.
   std::ranges::copy(elf->function_symbols(kLargestSymbolTable), std::back_inserter(starts));
-  std::ranges::sort(starts);
+  std::ranges::stable_sort(starts);
   decide(*elf, starts, candidates, rewrites);
   return rewrites;
 }

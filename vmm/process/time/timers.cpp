@@ -103,8 +103,8 @@ Result sys_timer_create(Call& call) {
     if (!is_signal(event.sigev_signo)) return -EINVAL;
     timer.signal = {event.sigev_signo, SI_TIMER};
     timer.signal.info.si_timerid = id;
-    timer.signal.info.si_value = event.sigev_value;
-    if (call.arg(1) == 0) timer.signal.info.si_int = id;
+    timer.signal.info.si_int = id;
+    if (call.arg(1) != 0) timer.signal.info.si_value = event.sigev_value;
   }
   if (event.sigev_notify == SIGEV_THREAD_ID) {
     timer.thread = event._sigev_un._tid;
