@@ -6,6 +6,7 @@
 namespace twinvm::test {
 namespace {
 
+using ProcessMemory = InEachMode;
 IN_EACH_MODE(ProcessMemory);
 
 TEST_P(ProcessMemory, ProtectionIsReal) { expect_native(scenario("memory_calls", "protection")); }
@@ -40,6 +41,7 @@ TEST_P(ProcessMemory, SaysWhenItRunsOut) {
   EXPECT_NE(outcome.err.find("ran out of memory: it may use 64 MiB"), std::string::npos) << outcome;
 }
 
+using ProcessSignals = InEachMode;
 IN_EACH_MODE(ProcessSignals);
 
 TEST_P(ProcessSignals, BehaveAsOnLinux) {
@@ -87,6 +89,7 @@ TEST_P(ProcessSignals, NeverReachAnotherProcess) {
   EXPECT_EQ(bystander.finish().status, 0);
 }
 
+using ProcessThreads = InEachMode;
 IN_EACH_MODE(ProcessThreads);
 
 TEST_P(ProcessThreads, Synchronise) {
@@ -126,6 +129,7 @@ TEST(ProcessThreadsUnderFaults, GiveTheNativeResults) {
   EXPECT_GT(faults, 0);
 }
 
+using ProcessRewriting = InEachMode;
 IN_EACH_MODE(ProcessRewriting);
 
 TEST_P(ProcessRewriting, LeavesTablesIntact) { expect_native(scenario("unstable_code", "tables")); }

@@ -16,6 +16,7 @@ std::string true_with(std::size_t offset, std::string_view bytes) {
   return std::string{text_of(read_file("/bin/true"))}.replace(offset, bytes.size(), bytes);
 }
 
+using ProcessLoader = InEachMode;
 IN_EACH_MODE(ProcessLoader);
 
 TEST_P(ProcessLoader, PassesArgumentsAndFacts) {

@@ -46,6 +46,5 @@ class InEachMode : public testing::TestWithParam<std::string> {
 }  // namespace twinvm::test
 
 #define IN_EACH_MODE(Suite)                                                          \
-  using Suite = InEachMode;                                                          \
   INSTANTIATE_TEST_SUITE_P(Modes, Suite, testing::Values("performance", "reliable"), \
                            [](const auto& mode) { return mode.param; })

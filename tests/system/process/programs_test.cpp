@@ -12,6 +12,7 @@ std::string many_lines() {
   return text;
 }
 
+using RealPrograms = InEachMode;
 IN_EACH_MODE(RealPrograms);
 
 TEST_P(RealPrograms, Filters) {
