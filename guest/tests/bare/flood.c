@@ -3,6 +3,6 @@
 #include "bare.h"
 
 void start(void) {
-  for (unsigned line = 0; line < 3000; ++line) print_line("line ", line);
+  for (unsigned line = 0; line < 2000; ++line) print_line("line ", line);
   power_off();
 }

@@ -1,0 +1,195 @@
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <tuple>
+
+#include "support/loopback.h"
+#include "support/product.h"
+#include "support/seed.h"
+#include "system/boot/boot.h"
+
+namespace twinvm::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr std::string_view kBanner = "Leave it with poweroff.";
+constexpr std::string_view kJobDone = "job ended with status 0\n";
+
+std::string job(const std::string& commands) { return "job=\"" + commands + "\""; }
+
+class LinuxTest : public BootTest {
+ protected:
+  static Arguments with_faults(Arguments options, const std::string& rate) {
+    options.insert(options.end(), {"--fault-rate", rate, "--seed", std::to_string(seed())});
+    return options;
+  }
+
+  /// Runs root/jobs/compete, and checks what it prints and what it leaves on the disk.
+  void compete(std::string_view image, Arguments options) {
+    const std::string disk = make_disk();
+    options.insert(options.end(), {"--disk", disk, "--append", job("/jobs/compete")});
+    const Outcome outcome = run(linux_image(image, options));
+    ASSERT_EQ(outcome.status, 0) << outcome << report();
+
+    std::string expected = numbered_lines("line ", 1, 100);
+    for (const int first : {1, 2, 3}) {
+      const std::string numbers = numbered_lines("", first, 10'000);
+      expected += run({.arguments = {"sha256sum"}, .input = numbers}).out;
+      const std::string stored = read_from_disk(disk, std::to_string(first) + ".gz");
+      EXPECT_TRUE(run({.arguments = {"gzip", "-d"}, .input = stored}).out == numbers) << first;
+    }
+    EXPECT_EQ(program_output(outcome.out), expected.append(kJobDone));
+    EXPECT_TRUE(disk_is_clean(disk));
+    std::filesystem::remove(disk);
+  }
+};
+
+using BootLinux = LinuxTest;
+
+TEST_F(BootLinux, CompetingProcessesSurviveFaults) {
+  compete("cloud", with_faults({}, "1"));
+  EXPECT_GE(report().count("rollbacks"), 1) << report();
+}
+
+class LongBootKernel : public BootTest,
+                       public testing::WithParamInterface<std::tuple<std::string, std::string>> {};
+
+INSTANTIATE_TEST_SUITE_P(, LongBootKernel,
+                         testing::Combine(testing::Values<std::string>("generic", "cloud", "6.12"),
+                                          both_modes()));
+
+TEST_P(LongBootKernel, GivesAShellAndPowersOff) {
+  const auto& [image, mode] = GetParam();
+  Command command = linux_image(image, {"--mode", mode});
+  command.terminal = true;
+  Running running{command};
+  ASSERT_TRUE(running.await(kBanner)) << running.out();
+  running.send("echo $((6 * 7)) $(dmesg | grep -c -e WARNING: -e 'Call Trace') warnings\r");
+  ASSERT_TRUE(running.await("42 ")) << running.out();
+  ASSERT_TRUE(running.await("warnings"));
+  EXPECT_THAT(running.out(), HasSubstr("42 0 warnings"));
+  running.send("poweroff\r");
+  EXPECT_EQ(running.wait().status, 0);
+  EXPECT_TRUE(never_diverged());
+  EXPECT_EQ(report().count("instructions_rewritten"), 0) << "the loader missed one";
+}
+
+class LongBootMode : public LinuxTest, public testing::WithParamInterface<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(, LongBootMode, both_modes(), parameter_name);
+
+TEST_P(LongBootMode, TwoProcessors) {
+  compete("cloud", {"--mode", GetParam(), "--cpus", "2"});
+  EXPECT_TRUE(never_diverged());
+}
+
+TEST_P(LongBootMode, RebootsAndThenObeysThePowerButton) {
+  const std::string socket = scratch_ / "qmp";
+  Running running{linux_image("cloud", {"--mode", GetParam(), "--cpus", "2", "--qmp", socket})};
+  ASSERT_TRUE(running.await(kBanner)) << running.out();
+  running.send("reboot\n");
+  ASSERT_TRUE(running.await(kBanner)) << running.out();
+  running.send("echo $(nproc) processors\n");
+  ASSERT_TRUE(running.await("2 processors")) << running.out();
+  EXPECT_EQ(run({.arguments = {twinvm_binary(), "ctl", socket, "powerdown"}}).status, 0);
+  EXPECT_EQ(running.wait().status, 0);
+  EXPECT_TRUE(never_diverged());
+}
+
+TEST_P(LongBootMode, DebianBootsFromItsDisk) {
+  const auto disk =
+      std::filesystem::path{twinvm_binary()}.parent_path() / "images/debian/root.ext4";
+  Running running{linux_image(
+      "debian", {"--mode", GetParam(), "--memory", "512M", "--disk", disk, "--overlay"})};
+  ASSERT_TRUE(running.await("login: ")) << running.out();
+  running.send("root\n");
+  ASSERT_TRUE(running.await("root@twinvm")) << running.out();
+  running.send("echo init is $(cat /proc/1/comm); poweroff\n");
+  EXPECT_TRUE(running.await("init is systemd")) << running.out();
+  EXPECT_EQ(running.wait().status, 0);
+  EXPECT_TRUE(never_diverged());
+}
+
+using LongBootLinux = LinuxTest;
+
+TEST_F(LongBootLinux, TenBootsWithoutFaultsNeverDiverge) {
+  for (int boot = 0; boot < 10; ++boot) {
+    compete("cloud", {});
+    ASSERT_TRUE(never_diverged()) << "in boot " << boot;
+  }
+}
+
+TEST_F(LongBootLinux, DatabaseAndDownloadSurviveManyRollbacks) {
+  const std::string disk = make_disk();
+  const std::uint16_t port = free_port();
+  Running running{linux_image(
+      "tools",
+      with_faults({"--disk", disk, "--net", "user,restrict", "--forward",
+                   std::to_string(port) + ":80", "--append", job("/jobs/compete && /jobs/serve")},
+                  "2"))};
+  ASSERT_TRUE(running.await("serving")) << running.out() << running.err();
+
+  const Fd connection = connect_loopback(port);
+  write_all(connection.get(), bytes_of_text("GET /numbers HTTP/1.0\r\n\r\n"), "the request");
+  std::string response;
+  for (std::string part; !(part = receive(connection, 10min)).empty();) response += part;
+  EXPECT_TRUE(response.ends_with("\r\n\r\n" + numbered_lines("", 1, 150'000))) << response.size();
+
+  ASSERT_TRUE(running.await("1501500")) << running.out() << running.err();
+  running.send("\n");
+  const Outcome outcome = running.wait();
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  std::string expected = numbered_lines("line ", 1, 100);
+  for (const int first : {1, 2, 3}) {
+    expected += run({.arguments = {"sha256sum"}, .input = numbered_lines("", first, 10'000)}).out;
+  }
+  EXPECT_EQ(program_output(outcome.out),
+            expected.append("serving\nok\n1501500\n\n").append(kJobDone));
+  EXPECT_TRUE(disk_is_clean(disk));
+  EXPECT_GE(report().count("rollbacks"), 50) << report();
+  std::cout << report();
+}
+
+TEST_F(LongBootLinux, AModuleThatReadsTheTscIsCured) {
+  const Outcome outcome =
+      run(linux_image("tools", {"--append", job("modprobe jitterentropy_rng; echo survived")}));
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(program_output(outcome.out), HasSubstr("survived\n"));
+  EXPECT_GE(report().count("instructions_rewritten"), 1) << report();
+}
+
+TEST_F(LongBootLinux, TimeInUserModeFollowsTheWallClock) {
+  // mawk is linked dynamically, and the loader reads the TSC. So does date, through the vDSO.
+  const Outcome outcome = run(linux_image(
+      "tools", {"--count-exits", "--append", job("mawk -W version >/dev/null 2>&1; date +%s")}));
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_NEAR(std::stod(program_output(outcome.out)), static_cast<double>(std::time(nullptr)), 30);
+  EXPECT_THAT(outcome.err, HasSubstr("#GP"));
+  EXPECT_TRUE(never_diverged());
+}
+
+TEST_F(LongBootLinux, AReadOnlyDiskStaysAsItIs) {
+  const std::string disk = make_disk();
+  const std::string before = scratch_.read("disk");
+  const Outcome outcome =
+      run(linux_image("cloud", {"--mode", "performance", "--disk", disk + ",ro", "--append",
+                                job("mount /dev/vda /mnt && ls /mnt && echo x >/dev/vda")}));
+  EXPECT_THAT(outcome.out, HasSubstr("lost+found"));
+  EXPECT_THAT(program_output(outcome.out), Not(HasSubstr(kJobDone)));
+  EXPECT_TRUE(scratch_.read("disk") == before);
+}
+
+TEST_F(LongBootLinux, PanicIsStatus1WithAndWithoutTheDriver) {
+  for (const std::string& append :
+       {job("echo c >/proc/sysrq-trigger"), std::string{"rdinit=/absent"}}) {
+    const Outcome outcome =
+        run(linux_image("cloud", {"--mode", "performance", "--append", append}));
+    EXPECT_EQ(outcome.status, 1) << outcome;
+    EXPECT_THAT(outcome.out, HasSubstr("Kernel panic"));
+  }
+}
+
+}  // namespace
+}  // namespace twinvm::test
