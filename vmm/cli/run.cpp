@@ -6,6 +6,7 @@
 #include "control/run_files.h"
 #include "control/server.h"
 #include "control/socket.h"
+#include "guest/twinvm.h"
 #include "inject/injector.h"
 
 namespace twinvm::cli {
@@ -36,6 +37,16 @@ Fd open_control_socket(const RunOptions& options, std::optional<control::Listeni
   return owner.emplace(options.qmp).take();
 }
 
+twinvm_mode answer_mode_request(Machine& machine, std::int64_t wanted, bool allowed) {
+  if (wanted != TWINVM_ABSENT) {
+    if (!allowed || wanted > TWINVM_PERFORMANCE) return TWINVM_REFUSED;
+    machine.request_mode(wanted == TWINVM_RELIABLE ? Mode::reliable : Mode::performance);
+  }
+  const Machine::Status status = machine.status();
+  if (!status.in_wanted_mode()) return TWINVM_SWITCHING;
+  return status.mode == Mode::reliable ? TWINVM_RELIABLE : TWINVM_PERFORMANCE;
+}
+
 Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, HostWorld& host,
                     Telemetry& telemetry, control::RunFacts& facts) {
   const std::unique_ptr<Guest> guest = make_guest(host);
@@ -51,6 +62,9 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   Machine::Settings settings = options.machine;
   if (nested::inside()) settings.patience = kNestedPatience;
   Machine machine{system, *guest, host, telemetry, injector, settings};
+  host.on_mode_request = [&](std::int64_t wanted) {
+    return answer_mode_request(machine, wanted, options.allow_switch);
+  };
 
   std::optional<control::ListeningSocket> socket;
   std::optional<control::Server> server;

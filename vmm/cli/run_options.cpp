@@ -69,6 +69,7 @@ void add_run_options(Command& command, RunOptions& options) {
                  options.events);
   command.option("--qmp", "SOCKET", "Take commands on this Unix socket; see twinvm ctl",
                  options.qmp);
+  command.flag("--allow-switch", "Let the guest itself ask for a mode", options.allow_switch);
   command.flag("--paused", "Wait for the command to resume before starting the guest",
                options.machine.paused);
 }

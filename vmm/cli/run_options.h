@@ -21,6 +21,7 @@ struct RunOptions {
   std::string report;
   std::string events;
   std::string qmp;
+  bool allow_switch = false;
 
   /// Whether changes to files and disks stay in memory, as asked for or as faults require.
   bool uses_overlay() const {

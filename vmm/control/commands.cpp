@@ -37,7 +37,7 @@ Answer set_mode(Machine& machine, Mode mode) {
   machine.request_mode(mode);
   return done_when([&machine] {
     const Machine::Status status = machine.status();
-    return status.mode == status.wanted_mode || status.paused;
+    return status.in_wanted_mode() || status.paused;
   });
 }
 

@@ -62,7 +62,7 @@ void Machine::run_solo() {
   changed_.wait(lock, [this] {
     return engine_stopped_ || wants_rest() || status_.wanted_mode == Mode::reliable;
   });
-  const bool entering = !engine_stopped_ && !wants_rest();
+  const bool entering = status_.switching = !engine_stopped_ && !wants_rest();
   lock.unlock();
 
   if (entering) announce_request(Mode::reliable);
@@ -88,6 +88,7 @@ void Machine::run_pair() {
   changed_.wait(lock,
                 [this] { return engine_stopped_ || status_.wanted_mode == Mode::performance; });
   const bool leaving = !engine_stopped_;
+  status_.switching = status_.switching || leaving;
   lock.unlock();
   if (leaving) {
     announce_request(Mode::performance);
@@ -149,7 +150,10 @@ void Machine::announce_switch(Mode mode) {
   });
   telemetry_.emit({Event::Kind::mode_switch,
                    {{"mode", std::string{name_of(mode)}}, {"pause_ms", to_seconds(pause) * 1e3}}});
-  change([&] { status_.mode = mode; });
+  change([&] {
+    status_.mode = mode;
+    status_.switching = false;
+  });
 }
 
 void Machine::change(const std::function<void()>& orders) {

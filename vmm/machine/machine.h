@@ -33,6 +33,9 @@ class Machine {
     bool paused = false;
     bool wants_pause = false;
     bool told_to_end = false;
+    bool switching = false;
+
+    bool in_wanted_mode() const { return !switching && mode == wanted_mode; }
   };
 
   Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry& telemetry,

@@ -11,6 +11,7 @@
 #include "pc/memory_map.h"
 #include "pc/platform.h"
 #include "pc/processor.h"
+#include "replica/guest_request.h"
 
 namespace twinvm::pc {
 namespace {
@@ -112,7 +113,7 @@ void PcPlatform::emulate(unsigned cpu, const x86::UnstableInstruction& instructi
     case Unstable::cpuid: return answer_cpuid(models_[cpu].cpuid, vcpu.edit_regs());
     case Unstable::write_cr4:
       return write_cr4(vcpu, vcpu.regs().*kvm::kRegisters.at(instruction.operand).field);
-    case Unstable::rdtsc:
+    case Unstable::rdtsc: answer_guest_request(vcpu.edit_regs(), world_); [[fallthrough]];
     case Unstable::rdtscp: value = board_.now().count(); break;
     case Unstable::rdrand:
     case Unstable::rdseed: WorldEntropy{world_}.fill(writable_bytes_of(value)); break;

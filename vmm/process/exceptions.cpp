@@ -4,6 +4,7 @@
 
 #include "process/signals/delivery.h"
 #include "process/time/clocks.h"
+#include "replica/guest_request.h"
 #include "x86/decoder.h"
 
 namespace twinvm::process {
@@ -99,6 +100,7 @@ void serve_exception(Process& process, Thread& thread, const Exception& exceptio
 }
 
 void emulate(Process& process, kvm_regs& regs, const x86::UnstableInstruction& instruction) {
+  if (instruction.kind == x86::Unstable::rdtsc) answer_guest_request(regs, process.world);
   if (instruction.kind != x86::Unstable::cpuid) {
     return x86::deliver(instruction, value_for(process, instruction.kind), regs);
   }

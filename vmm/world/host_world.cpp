@@ -97,6 +97,7 @@ Reply HostWorld::perform_on_nothing(const Request& request) {
     case Op::clock: return read_clock(request.args[0]);
     case Op::random: return read_random(transfer_size(request.args[0]));
     case Op::take_events: return {0, copy_all(events_.take())};
+    case Op::mode: return {on_mode_request ? on_mode_request(request.args[0]) : 0};
     case Op::inheritance: return handles_.inheritance();
     case Op::process_facts: return {0, copy_of(bytes_of(process_facts_))};
     case Op::system_load: return read_system_load();

@@ -30,6 +30,9 @@ class HostWorld final : public Host {
   /// O_RDONLY.
   Handle adopt(Fd fd);
 
+  /// Answers Op::mode, without waiting. Set it before the guest runs.
+  std::function<std::int64_t(std::int64_t)> on_mode_request;
+
   Reply call(Request request) override;
   std::optional<Reply> anticipate(const Request& request) override;
   void confirm(const Request& request) override;

@@ -27,6 +27,8 @@ enum class Op : std::uint8_t {
   random,
   /// → data: the OutsideEvents since the last call.
   take_events,
+  /// args: the twinvm_mode that the guest asks for → result: the one that answers it.
+  mode,
   /// → result: the umask, data: the InheritedDescriptors.
   inheritance,
   /// → data: the ProcessFacts.
