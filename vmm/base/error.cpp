@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -16,7 +17,10 @@ void fail_errno(std::string_view what) {
 
 void say(std::string_view line) {
   const std::string text = fmt::format("twinvm: {}\n", line);
-  // If stderr is gone there is nobody left to tell.
+  // If stderr is gone, or is a pipe that nobody reads, there is nobody left to tell.
+  constexpr int kPatienceMs = 5000;
+  pollfd room{STDERR_FILENO, POLLOUT};
+  if (::poll(&room, 1, kPatienceMs) == 0) return;
   [[maybe_unused]] const auto written = ::write(STDERR_FILENO, text.data(), text.size());
 }
 

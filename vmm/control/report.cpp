@@ -22,6 +22,7 @@ Json report(const RunFacts& facts, const Telemetry& telemetry) {
           {"overhead_seconds", to_seconds(statistics.overhead)},
           {"checkpoints", statistics.checkpoints},
           {"rendezvous", statistics.rendezvous},
+          {"rendezvous_in_strings", statistics.rendezvous_in_strings},
           {"probe_traps", statistics.probe_traps},
           {"pages_committed", statistics.pages_committed},
           {"faults_injected", statistics.faults_injected},

@@ -12,18 +12,20 @@ namespace {
 
 constexpr std::size_t kLongestUnstable = 6;
 
-bool seems_an_instruction(x86::Decoder& decoder, ByteView code, std::size_t opcode) {
+/// Where the instruction with this opcode seems to start, if there seems to be one.
+std::optional<std::size_t> apparent_start(x86::Decoder& decoder, ByteView code,
+                                          std::size_t opcode) {
   // x86 code falls into step within a few instructions, wherever decoding starts.
   constexpr std::size_t kRunUp = 48;
   for (const std::size_t run_up : {kRunUp, kRunUp + 1}) {
     for (std::size_t at = opcode - std::min(opcode, run_up); at <= opcode;) {
       const auto unstable = x86::decode_unstable(code.subspan(at));
-      if (unstable && at + unstable->size > opcode) return true;
+      if (unstable && at + unstable->size > opcode) return at;
       const auto instruction = decoder.decode(code.subspan(at), {});
       at += instruction ? instruction->size : 1;
     }
   }
-  return false;
+  return std::nullopt;
 }
 
 /// A run that takes its answers from the script and leaves that as it is.
@@ -111,11 +113,12 @@ std::vector<Suspect> find_suspects(Side& side) {
     for (const std::size_t at : x86::find_unstable_opcodes(code)) {
       const x86::Unstable kind = x86::decode_unstable(code.subspan(at)).value().kind;
       if (kind == x86::Unstable::write_cr4) continue;
-      suspects.push_back({address + at,
+      const auto start = apparent_start(side.decoder, code, at);
+      suspects.push_back({address + start.value_or(at),
                           address_of(page) + at,
                           {code[at], code[at + 1]},
                           kind,
-                          seems_an_instruction(side.decoder, code, at)});
+                          start.has_value()});
     }
   };
   const kvm::Vcpu& vcpu = side.replica.hardware().cpus[side.replica.turn().value_or(0)];

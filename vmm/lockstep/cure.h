@@ -13,8 +13,8 @@ namespace twinvm {
 
 /// Bytes in executable memory that would be an unstable instruction if they were run.
 struct Suspect {
-  VirtualAddress address;  ///< Of the opcode, after any prefix.
-  PhysicalAddress physical;
+  VirtualAddress address;    ///< Of the instruction, as far as can be told.
+  PhysicalAddress physical;  ///< Of the opcode, after any prefix.
   std::array<std::uint8_t, 2> opcode{};
   x86::Unstable kind = x86::Unstable::rdtsc;
   bool likely = false;  ///< Decoding from a little way before it does find an instruction there.

@@ -64,6 +64,7 @@ void Follower::follow_checkpoint(Record& record) {
     seeker.seek([&] { return wrong_pages(staged); }, [this] { log_.check(); });
     shared_.telemetry.count([&](Statistics& all) {
       ++all.rendezvous;
+      all.rendezvous_in_strings += checkpoint.target->site.inside_string ? 1 : 0;
       all.probe_traps += seeker.traps();
     });
   } else if (!replica_.settle()) {

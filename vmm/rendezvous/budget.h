@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "rendezvous/probe.h"
 #include "replica/runner.h"
 
 namespace twinvm {
@@ -15,9 +16,9 @@ class Budget {
   Budget(Duration leader_time, unsigned patience);
 
   /// Runs for one slice at most, and no longer than `longest`. Throws a Divergence if nothing is
-  /// left. `probe_runs` gives the probe's counter, if there is a probe.
+  /// left. If there is a probe, `probe_load` is asked afterwards what it did in that slice.
   kvm::Exit run(Runner& runner, Duration longest = Duration::max(),
-                const std::function<std::uint64_t()>& probe_runs = {});
+                const std::function<ProbeLoad()>& probe_load = {});
 
   /// Runs to the next exit.
   kvm::Exit run_to_exit(Runner& runner);
@@ -26,7 +27,6 @@ class Budget {
   unsigned patience_;
   Duration slice_;
   Duration left_;
-  std::uint64_t probe_runs_ = 0;
   std::optional<long> page_faults_;
 };
 

@@ -14,12 +14,15 @@ constexpr std::size_t kSavedRax = 8;
 constexpr std::size_t kVectorScratch = 512;  // FXSAVE needs this much, and alignment.
 constexpr std::size_t kCounters = 1024;
 
+// A probe's counters.
+constexpr unsigned kRuns = 0;
+constexpr unsigned kLongRuns = 1;  // Those that got past the first term.
+
 constexpr std::size_t counter_offset(unsigned counter) {
   return kCounters + counter * sizeof(std::uint64_t);
 }
 
 void emit_count(x86::Emitter& out, const ProbeSpace& space, unsigned counter) {
-  out.mov(space.data() + kSavedRcx, Gpr::rcx);
   out.mov(Gpr::rcx, space.data() + counter_offset(counter));
   out.lea(Gpr::rcx, Gpr::rcx, 1);
   out.mov(space.data() + counter_offset(counter), Gpr::rcx);
@@ -77,6 +80,7 @@ void emit_displaced(x86::Emitter& out, x86::Decoder& decoder, const Site& site) 
 
 void emit_counter(x86::Emitter& out, x86::Decoder& decoder, const ProbeSpace& space,
                   const Site& site, unsigned counter) {
+  out.mov(space.data() + kSavedRcx, Gpr::rcx);
   emit_count(out, space, counter);
   out.mov(Gpr::rcx, space.data() + kSavedRcx);
   emit_displaced(out, decoder, site);
@@ -90,13 +94,28 @@ void clear_counters(const ProbeSpace& space) {
   std::ranges::fill(space.data_bytes().subspan(kCounters), 0);
 }
 
+ProbeLoad take_load(const ProbeSpace& space, std::span<const Term> terms) {
+  const auto cost_of = [](const Term& term) -> Duration {
+    const bool x87 =
+        term.kind == Term::Kind::vector && term.where < offsetof(kvm::VectorState, xmm);
+    return x87 ? 100ns : term.kind == Term::Kind::general ? 1ns : 3ns;
+  };
+  Duration all{};
+  for (const Term& term : terms) all += cost_of(term);
+  const auto runs = static_cast<std::uint32_t>(read_counter(space, kRuns));
+  const auto long_runs = static_cast<std::uint32_t>(read_counter(space, kLongRuns));
+  clear_counters(space);
+  return {runs, runs * (4ns + (terms.empty() ? 0ns : cost_of(terms.front()))) + long_runs * all};
+}
+
 Probe make_probe(x86::Decoder& decoder, const ProbeSpace& space, const Site& site,
                  std::span<const Term> terms) {
   x86::Emitter out = space.emitter();
   Probe probe{.entry = out.here()};
 
   // Nearly every run fails the first term, so that way out is a straight line.
-  emit_count(out, space, 0);
+  out.mov(space.data() + kSavedRcx, Gpr::rcx);
+  emit_count(out, space, kRuns);
   if (terms.empty()) {
     out.mov(Gpr::rcx, 0);
   } else {
@@ -109,6 +128,7 @@ Probe make_probe(x86::Decoder& decoder, const ProbeSpace& space, const Site& sit
   emit_displaced(out, decoder, site);
   out.bind(first_holds);
 
+  emit_count(out, space, kLongRuns);
   for (const Term& term : terms.subspan(terms.empty() ? 0 : 1)) {
     emit_difference(out, space, term);
     const auto holds = out.jrcxz();

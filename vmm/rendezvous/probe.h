@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "base/clock.h"
 #include "rendezvous/patch.h"
 #include "x86/emitter.h"
 
@@ -19,7 +20,7 @@ void emit_counter(x86::Emitter& out, x86::Decoder& decoder, const ProbeSpace& sp
 std::uint64_t read_counter(const ProbeSpace& space, unsigned counter);
 void clear_counters(const ProbeSpace& space);
 
-/// Traps at trap 0 if all its terms hold, and otherwise goes on. Counter 0 counts its runs.
+/// Traps at trap 0 if all its terms hold, and otherwise goes on.
 struct Probe {
   static constexpr std::size_t kMostTerms = 64;
 
@@ -28,6 +29,14 @@ struct Probe {
   VirtualAddress resume;  ///< Goes on from a trap without comparing again.
   VirtualAddress string;  ///< Runs the site's first instruction alone, and traps at trap 1.
 };
+
+struct ProbeLoad {
+  std::uint32_t runs = 0;
+  Duration cost{};  ///< Of all the runs, estimated generously.
+};
+
+/// What the probe has done since the last call.
+ProbeLoad take_load(const ProbeSpace& space, std::span<const Term> terms);
 
 Probe make_probe(x86::Decoder& decoder, const ProbeSpace& space, const Site& site,
                  std::span<const Term> terms);

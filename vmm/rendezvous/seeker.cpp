@@ -84,7 +84,8 @@ void Seeker::run_to_trap(unsigned trap, const std::function<void()>& keep_going)
     const Duration longest = !jump_                   ? kAwaitCode
                              : site_.recently_written ? kWatchCode
                                                       : Duration::max();
-    const kvm::Exit exit = budget_.run(runner_, longest, [&] { return read_counter(space_, 0); });
+    const kvm::Exit exit =
+        budget_.run(runner_, longest, [&] { return take_load(space_, target_.terms); });
     if (std::holds_alternative<kvm::Kicked>(exit)) continue;
     if (space_.trap_of(exit) != trap) {
       throw Divergence{fmt::format("the {} missed the rendezvous at {:#x} and exited at {:#x}",

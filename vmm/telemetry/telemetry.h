@@ -50,6 +50,7 @@ class Samples {
 struct Statistics {
   std::uint64_t checkpoints = 0;
   std::uint64_t rendezvous = 0;  ///< Checkpoints that were not at an exit.
+  std::uint64_t rendezvous_in_strings = 0;
   std::uint64_t probe_traps = 0;
   std::uint64_t pages_committed = 0;
   std::uint64_t faults_injected = 0;
