@@ -2,7 +2,7 @@
 // analysis of control flow can find it. It prints whether the values that it got could be right.
 //
 //   hidden      the instruction is written once, behind a computed jump
-//   elusive     it is written just before each run, and wiped just after
+//   elusive     it is written anew just before each run
 
 #include <stdint.h>
 #include <stdio.h>

@@ -21,7 +21,7 @@ enum { kWords = 512 };
 PAGE uint64_t table[kWords];  // Written at the start, and never again.
 PAGE uint64_t state[kWords];  // Written all the time.
 PAGE uint64_t* volatile pointer = state;
-volatile uint64_t stride = 1;  // With another value, `work` runs for ever.
+PAGE volatile uint64_t stride[kWords] = {1};  // With another value, `work` runs for ever.
 PAGE char path[] = "saved-a";
 const char message[64] = "the message\n";
 volatile size_t message_length = 12;
@@ -36,7 +36,7 @@ __asm__(
 
 static uint64_t work(uint64_t rounds) {
   uint64_t value = pointer[0];
-  for (uint64_t round = 0; round != rounds; round += stride) {
+  for (uint64_t round = 0; round != rounds; round += stride[0]) {
     for (size_t i = 0; i < kWords; ++i) pointer[i] = value = mix(value + table[i] + pointer[i]);
   }
   return value;

@@ -92,6 +92,12 @@ bool Running::await(Output& output, std::string_view text) {
   }
 }
 
+bool Running::flush() {
+  while (in_ && sent_ < command_.input.size() && pump()) {
+  }
+  return sent_ == command_.input.size();
+}
+
 Outcome Running::wait() {
   while ((out_.fd || err_.fd || (in_ && sent_ < command_.input.size())) && pump()) {
   }

@@ -53,8 +53,9 @@ class Running {
   explicit Running(const Command& command);
 
   void send(std::string_view text);
-  void close_input();   ///< Once all that was sent has been delivered.
-  void close_output();  ///< As a reader that goes away does.
+  [[nodiscard]] bool flush();  ///< Waits until all that was sent is in the pipe.
+  void close_input();          ///< Once all that was sent has been delivered.
+  void close_output();         ///< As a reader that goes away does.
 
   /// Waits for `text` in stdout or stderr, past the previous match. False if the output ended or
   /// the time ran out first.

@@ -1,0 +1,104 @@
+// Checkpoints in code that never exits, and no divergence without a fault.
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "support/experiment.h"
+#include "support/seed.h"
+
+namespace twinvm::test {
+namespace {
+
+struct Loop {
+  const char* kind;
+  std::uint64_t count;
+};
+
+class EngineLoop : public testing::TestWithParam<Loop> {};
+
+TEST_P(EngineLoop, GetsCheckpoints) {
+  const Command command{{guest_program("loops"), GetParam().kind, scaled(GetParam().count)}};
+  Experiment experiment;
+  EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "2ms"})));
+  EXPECT_GE(experiment.report().count("rendezvous"), 2) << experiment.report();
+  EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
+}
+
+INSTANTIATE_TEST_SUITE_P(, EngineLoop,
+                         testing::Values(Loop{"memory", 300'000'000}, Loop{"xmm", 200'000'000},
+                                         Loop{"ymm", 200'000'000}, Loop{"x87", 20'000'000},
+                                         Loop{"short", 200'000'000}, Loop{"loop", 400'000'000}),
+                         [](const auto& test) { return test.param.kind; });
+
+TEST(EngineRendezvous, StopsInsideOneLongString) {
+  const Command command{{guest_program("loops"), "string", scaled(64 * kMiB)}};
+  Experiment experiment;
+  EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "2ms"})));
+  EXPECT_GE(experiment.report().count("rendezvous_in_strings"), 1) << experiment.report();
+  EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
+}
+
+TEST(EngineRendezvous, DeliversASignalToAnEndlessLoop) {
+  Experiment experiment;
+  EXPECT_EQ(experiment.run({{guest_program("loops"), "forever", "100000"}}),
+            (Outcome{0, "interrupted\n", ""}));
+  EXPECT_GE(experiment.report().count("rendezvous"), 1);
+  EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
+}
+
+TEST(EngineRendezvous, WorksOnOneCoreAndSaysWhatIsLost) {
+  const Scratch scratch;
+  const Command program{{guest_program("victim")}, "work " + scaled(100'000) + "\n"};
+  Command command = under_exec(program, {"--interval", "10ms", "--report", scratch / "report",
+                                         "--inject", "mem=state+8,bit=1,at=30ms"});
+  command.arguments.insert(command.arguments.begin(),
+                           {"taskset", "-c", std::to_string(sched_getcpu())});
+  const Outcome outcome = run(command);
+  EXPECT_EQ(outcome.out, run(program).out);
+  EXPECT_NE(outcome.err.find("only one core"), std::string::npos) << outcome;
+  EXPECT_EQ(Report{scratch / "report"}.count("rollbacks"), 1);
+}
+
+/// Runs real programs in turn, with no fault, until they have taken that many checkpoints.
+void expect_no_divergence(std::int64_t checkpoints) {
+  const std::string text = wordy_text(std::stoul(scaled(2 * kMiB)), seed());
+  const std::string rounds = scaled(4'000'000);
+  const std::vector<Command> commands{
+      {{"gzip", "-9"}, text},
+      {{"lua5.4", "-e", "t={} for i=1," + rounds + " do t[i%999]=tostring(i%77) end print(#t)"}},
+      {{"xz", "-1", "-T1"}, text},
+      {{"python3", "-Sc", "print(sum(len(str(i*i)) for i in range(" + rounds + "//2)))"}},
+      {{"sort", "--parallel=1"}, text}};
+  std::vector<Outcome> expected;
+  for (std::size_t turn = 0; checkpoints > 0; ++turn) {
+    const Command& command = commands[turn % commands.size()];
+    if (turn < commands.size()) expected.push_back(run(command));
+    Experiment experiment;
+    ASSERT_TRUE(same_outcome(expected[turn % commands.size()],
+                             experiment.run(command, {"--interval", "1ms"})));
+    ASSERT_EQ(experiment.report().count("divergences"), 0) << command.arguments[0] << '\n'
+                                                           << experiment.events();
+    checkpoints -= experiment.report().count("checkpoints");
+  }
+}
+
+TEST(EngineRendezvous, RealProgramsNeverDiverge) { expect_no_divergence(std::stol(scaled(500))); }
+
+TEST(LongRendezvous, TenThousandCheckpoints) { expect_no_divergence(10'000); }
+
+TEST(LongRendezvous, TenThousandCheckpointsOnLoadedCores) {
+  std::vector<std::jthread> load;
+  for (unsigned core = 0; core < std::thread::hardware_concurrency(); ++core) {
+    load.emplace_back([](const std::stop_token& stop) {
+      std::vector<char> memory(32 * kMiB);
+      while (!stop.stop_requested()) std::ranges::rotate(memory, memory.begin() + 4099);
+    });
+  }
+  expect_no_divergence(10'000);
+}
+
+}  // namespace
+}  // namespace twinvm::test
