@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(TwinVM VERSION 0.1.0 LANGUAGES C CXX ASM)
 
 option(TWINVM_WERROR "Treat compiler warnings as errors" OFF)
+option(TWINVM_UNITY "Compile each folder as one file" ON)
 set(TWINVM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Toolchain.cmake)

@@ -18,7 +18,7 @@ constexpr std::uint8_t kArbitrationRegister = 2;
 constexpr unsigned kFirstEntryRegister = 0x10;
 
 /// The first version with the EOI register.
-constexpr std::uint32_t kVersion = 0x20;
+constexpr std::uint32_t kIoApicVersion = 0x20;
 constexpr std::uint64_t kEntryWritable = 0xff00'0000'0001'afff;
 /// Set from the delivery of a level-triggered interrupt until its end.
 constexpr std::uint64_t kRemoteIrr = 1 << 14;
@@ -76,7 +76,7 @@ std::optional<InterruptMessage> IoApic::take_message() {
 
 std::uint32_t IoApic::read_selected() const {
   if (selected_ == kIdRegister || selected_ == kArbitrationRegister) return id_ << 24;
-  if (selected_ == kVersionRegister) return (kPins - 1) << 16 | kVersion;
+  if (selected_ == kVersionRegister) return (kPins - 1) << 16 | kIoApicVersion;
   const unsigned pin = (selected_ - kFirstEntryRegister) / 2;
   return pin < kPins ? field(entries_[pin], selected_ % 2 * 32, 32) : 0;
 }

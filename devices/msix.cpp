@@ -7,7 +7,7 @@
 namespace twinvm::devices {
 namespace {
 
-enum Word { kAddressLow, kAddressHigh, kData, kControl };
+enum Word { kAddressLow, kAddressHigh, kData, kVectorControl };
 
 Word word_at(unsigned offset) {
   return static_cast<Word>(offset % PCI_MSIX_ENTRY_SIZE / sizeof(std::uint32_t));
@@ -26,7 +26,7 @@ std::uint32_t MsixTable::read(unsigned offset) const {
 void MsixTable::write(unsigned offset, std::uint32_t value) {
   const unsigned vector = offset / PCI_MSIX_ENTRY_SIZE;
   if (vector >= size()) return;
-  if (word_at(offset) == kControl) value &= PCI_MSIX_ENTRY_CTRL_MASKBIT;
+  if (word_at(offset) == kVectorControl) value &= PCI_MSIX_ENTRY_CTRL_MASKBIT;
   entries_[vector][word_at(offset)] = value;
 }
 
@@ -37,7 +37,7 @@ void MsixTable::raise(unsigned vector) {
 std::optional<Msi> MsixTable::take_message() {
   for (unsigned vector = 0; vector < size(); ++vector) {
     const auto& entry = entries_[vector];
-    if (!bit(pending_, vector) || entry[kControl] != 0) continue;
+    if (!bit(pending_, vector) || entry[kVectorControl] != 0) continue;
     set_bit(pending_, vector, false);
     return Msi{std::uint64_t{entry[kAddressHigh]} << 32 | entry[kAddressLow], entry[kData]};
   }

@@ -28,3 +28,10 @@ if(sources)
   gtest_discover_tests(system_tests TEST_FILTER "-Long*:*/Long*"
     PROPERTIES LABELS system DISCOVERY_MODE PRE_TEST)
 endif()
+
+# Tests spend their time in TwinVM, and optimising them would double the build.
+foreach(target test_support unit_tests system_tests)
+  twinvm_compile_by_folder(${target})
+endforeach()
+target_compile_options(unit_tests PRIVATE -O0)
+target_compile_options(system_tests PRIVATE -O0)

@@ -24,8 +24,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // QEMU's descriptors.
-constexpr int kLinkFd = 3;
-constexpr int kFilePortFd = 4;
+constexpr int kQemuLinkFd = 3;
+constexpr int kQemuFilePortFd = 4;
 constexpr int kStateFd = 5;
 constexpr int kMonitorFd = 6;
 
@@ -53,9 +53,9 @@ std::vector<std::string> machine_options(const fs::path& qemu, std::size_t cores
       {"-display", "none"},
       {"-serial", "stdio"},
       {"-device", "virtio-serial-pci,max_ports=3"},
-      {"-chardev", fmt::format("socket,id=link,fd={}", kLinkFd)},
+      {"-chardev", fmt::format("socket,id=link,fd={}", kQemuLinkFd)},
       {"-device", "virtserialport,chardev=link,nr=1"},
-      {"-chardev", fmt::format("socket,id=files,fd={}", kFilePortFd)},
+      {"-chardev", fmt::format("socket,id=files,fd={}", kQemuFilePortFd)},
       {"-device", "virtserialport,chardev=files,nr=2"},
       {"-virtfs", "local,path=/,mount_tag=root,security_model=none,multidevs=remap"},
 
@@ -157,8 +157,8 @@ void Emulator::start(const std::vector<std::string>& options, std::map<int, int>
   descriptors.insert({{STDIN_FILENO, nothing.get()},
                       {STDOUT_FILENO, console_.get()},
                       {STDERR_FILENO, console_.get()},
-                      {kLinkFd, link_there.get()},
-                      {kFilePortFd, file_port_there.get()}});
+                      {kQemuLinkFd, link_there.get()},
+                      {kQemuFilePortFd, file_port_there.get()}});
   Launch launch{.arguments = machine_,
                 .environment = {"PATH=/usr/bin:/bin"},
                 .directory = image_,

@@ -71,7 +71,7 @@ Result sys_capget(Call& call) {
 
 using Facts = ProcessFacts;
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kIdentityCalls = std::to_array<SystemCall>({
     {SYS_getpid, get<&Facts::id>},
     {SYS_getppid, get<&Facts::parent>},
     {SYS_getpgrp, get<&Facts::group>},
@@ -101,6 +101,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls identity_calls() { return kCalls; }
+SystemCalls identity_calls() { return kIdentityCalls; }
 
 }  // namespace twinvm::process

@@ -31,7 +31,7 @@ Result not_a_socket(Call& call) {
   return -ENOTSOCK;
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kSocketCalls = std::to_array<SystemCall>({
     {SYS_socket, sys_socket},
     {SYS_socketpair, refused<EAFNOSUPPORT>},
     {SYS_accept, not_a_socket},
@@ -54,6 +54,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls socket_calls() { return kCalls; }
+SystemCalls socket_calls() { return kSocketCalls; }
 
 }  // namespace twinvm::process

@@ -143,7 +143,7 @@ Result sys_prctl(Call& call) {
   }
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kSystemCalls = std::to_array<SystemCall>({
     {SYS_uname, sys_uname},
     {SYS_sysinfo, sys_sysinfo},
     {SYS_getrandom, sys_getrandom},
@@ -165,6 +165,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls system_calls() { return kCalls; }
+SystemCalls system_calls() { return kSystemCalls; }
 
 }  // namespace twinvm::process

@@ -9,9 +9,9 @@
 namespace twinvm::devices::test {
 namespace {
 
-constexpr std::uint64_t kRamSize = 0x6000;
-constexpr std::uint64_t kTable = 0x3000;
-constexpr std::uint64_t kData = Driver::kFreeRam;
+constexpr std::uint64_t kArenaSize = 0x6000;
+constexpr std::uint64_t kIndirectTable = 0x3000;
+constexpr std::uint64_t kBuffers = Driver::kFreeRam;
 
 void check(const std::function<void()>& property) {
   const rc::detail::TestParams parameters{.seed = twinvm::test::seed(), .maxSuccess = 1000};
@@ -27,8 +27,8 @@ std::uint32_t below(std::uint64_t limit) {
 
 /// A value near one of the limits that the queue must check.
 std::uint64_t awkward() {
-  constexpr std::array<std::uint64_t, 8> kLimits{0,     Ring::kSize, 256,        kTable,
-                                                 kData, kRamSize,    1ULL << 16, 1ULL << 32};
+  constexpr std::array<std::uint64_t, 8> kLimits{0,        Ring::kSize, 256,        kIndirectTable,
+                                                 kBuffers, kArenaSize,  1ULL << 16, 1ULL << 32};
   return kLimits[below(kLimits.size())] + below(33) - 16;
 }
 
@@ -37,7 +37,7 @@ std::vector<Buffer> any_buffers() {
   std::vector<Buffer> buffers(1 + below(4));
   const std::size_t readable = below(buffers.size() + 1);
   for (std::size_t i = 0; i < buffers.size(); ++i) {
-    buffers[i] = {kData + i * 0x800 + below(0x400), 1 + below(0x400), i >= readable};
+    buffers[i] = {kBuffers + i * 0x800 + below(0x400), 1 + below(0x400), i >= readable};
   }
   return buffers;
 }
@@ -45,7 +45,7 @@ std::vector<Buffer> any_buffers() {
 /// Moves the newest request, which starts at `head`, into an indirect table.
 void make_indirect(FakeRam& ram, const Ring& ring, std::uint16_t head,
                    const std::vector<Buffer>& buffers) {
-  Ring table{kTable};
+  Ring table{kIndirectTable};
   table.add(ram, buffers);
   const auto size = static_cast<std::uint32_t>(buffers.size() * sizeof(vring_desc));
   store(ram.bytes, ring.descriptors + head * sizeof(vring_desc),
@@ -54,7 +54,8 @@ void make_indirect(FakeRam& ram, const Ring& ring, std::uint16_t head,
 
 /// Spoils a field of a descriptor or of the available ring.
 void spoil(FakeRam& ram, const Ring& ring) {
-  const std::uint64_t descriptor = (below(3) == 0 ? kTable : ring.descriptors) + below(6) * 16;
+  const std::uint64_t descriptor =
+      (below(3) == 0 ? kIndirectTable : ring.descriptors) + below(6) * 16;
   switch (below(5)) {
     case 0: store<std::uint64_t>(ram.bytes, descriptor, awkward()); break;
     case 1: store<std::uint32_t>(ram.bytes, descriptor + 8, awkward()); break;
@@ -66,13 +67,13 @@ void spoil(FakeRam& ram, const Ring& ring) {
 
 TEST(VirtqueueProperty, SoundRequestsCarryTheirBytesAndChangeNoOthers) {
   check([] {
-    FakeRam ram{kRamSize};
+    FakeRam ram{kArenaSize};
     Ring ring;
     virtio::Queue queue;
     queue.set_layout(ring.layout());
     queue.enable(feature(VIRTIO_RING_F_INDIRECT_DESC));
     CountingEntropy entropy{};
-    entropy.fill(ByteSpan{ram.bytes}.subspan(kData));
+    entropy.fill(ByteSpan{ram.bytes}.subspan(kBuffers));
 
     for (unsigned left = 1 + below(8); left > 0; --left) {
       const std::vector<Buffer> buffers = any_buffers();
@@ -109,7 +110,7 @@ TEST(VirtqueueProperty, SpoiltRingsEndInBoundedWorkAndAResetCuresThem) {
   check([&] {
     const std::array<PciBus::Device, 3> devices{virtio::Block{{.size = 4096}}, virtio::Net{},
                                                 virtio::Rng{}};
-    Driver driver{devices[below(devices.size())], kRamSize};
+    Driver driver{devices[below(devices.size())], kArenaSize};
     FakeDisk disk{4096};
     FakeNetwork network;
     CountingEntropy entropy;
@@ -124,11 +125,12 @@ TEST(VirtqueueProperty, SpoiltRingsEndInBoundedWorkAndAResetCuresThem) {
       }
     };
     // Every device takes the second buffer, and all but the entropy device the first.
-    std::vector<Buffer> sound{{kData, 16 + 512}, {kData + 0x800, 513, true}};
+    std::vector<Buffer> sound{{kBuffers, 16 + 512}, {kBuffers + 0x800, 513, true}};
     if (std::holds_alternative<virtio::Rng>(driver.bus.devices()[0])) sound.erase(sound.begin());
 
     driver.start(driver.offered());
-    driver.ram.put(kData, bytes_of(virtio_blk_outhdr{below(2), 0, below(2) == 0 ? 0 : awkward()}));
+    driver.ram.put(kBuffers,
+                   bytes_of(virtio_blk_outhdr{below(2), 0, below(2) == 0 ? 0 : awkward()}));
     const unsigned queue = below(driver.rings.size());
     Ring& ring = driver.rings[queue];
     ring.add(driver.ram, below(2) == 0 ? sound : any_buffers());

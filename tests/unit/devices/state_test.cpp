@@ -138,13 +138,13 @@ TEST(DeviceState, Pci) {
 TEST(DeviceState, ADiskRequestGoesOnFromWhereItWasSaved) {
   constexpr std::uint32_t kSize = 5 * kMiB;
   constexpr std::uint64_t kHeader = Driver::kFreeRam;
-  constexpr std::uint64_t kData = kHeader + 16;
+  constexpr std::uint64_t kSectors = kHeader + 16;
   FakeDisk disk{kSize};
   std::ranges::copy(twinvm::test::random_bytes(kSize, twinvm::test::seed()), disk.bytes.begin());
   Driver driver{virtio::Block{{.size = kSize}}, 6 * kMiB};
   driver.start(driver.offered());
   driver.use_msix();
-  driver.submit(0, {{kHeader, 16}, {kData, kSize + 1, true}});
+  driver.submit(0, {{kHeader, 16}, {kSectors, kSize + 1, true}});
 
   unsigned calls = 0;
   for (; driver.model<virtio::Block>().has_work(); ++calls) {
@@ -153,7 +153,7 @@ TEST(DeviceState, ADiskRequestGoesOnFromWhereItWasSaved) {
   }
   EXPECT_EQ(calls, 3);
   EXPECT_EQ(disk.moved, kSize);
-  EXPECT_TRUE(driver.ram.at(kData, kSize) == disk.bytes);
+  EXPECT_TRUE(driver.ram.at(kSectors, kSize) == disk.bytes);
   EXPECT_EQ(driver.rings[0].last_used(driver.ram).len, kSize + 1);
   EXPECT_EQ(load<std::uint16_t>(driver.ram.bytes, driver.rings[0].available_event()), 1);
   InterruptController chips;

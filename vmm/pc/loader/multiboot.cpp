@@ -7,7 +7,7 @@
 namespace twinvm::pc {
 namespace {
 
-constexpr std::uint32_t kMagic = 0x1bad'b002;
+constexpr std::uint32_t kMultibootMagic = 0x1bad'b002;
 constexpr std::size_t kSearchLimit = 8 * kKiB;
 
 /// The lower half of the flags are demands. The first three, for aligned modules, a memory map and
@@ -42,7 +42,7 @@ std::optional<MultibootHeader> find_multiboot_header(ByteView file) {
   const std::size_t limit = std::min(file.size(), kSearchLimit);
   for (std::size_t offset = 0; fits(offset, sizeof(Start), limit); offset += alignof(Start)) {
     const auto start = load<Start>(file, offset);
-    if (start.magic != kMagic || start.magic + start.flags + start.checksum != 0) continue;
+    if (start.magic != kMultibootMagic || start.magic + start.flags + start.checksum != 0) continue;
     if ((start.flags & kUnknownDemands) != 0) {
       fail("the Multiboot header demands unknown features ({:#x})", start.flags & kUnknownDemands);
     }

@@ -119,7 +119,7 @@ Result remove_attribute(Call& call) {
   return ask_attributes(call, Name(call), request).result;
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kAttributeCalls = std::to_array<SystemCall>({
     {SYS_chmod, [](Call& c) { return change_mode(c, of_path(c), 1); }},
     {SYS_fchmod, [](Call& c) { return change_mode(c, of_descriptor(c), 1); }},
     {SYS_fchmodat, [](Call& c) { return change_mode(c, by_directory(c, 0), 2); }},
@@ -154,6 +154,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls attribute_calls() { return kCalls; }
+SystemCalls attribute_calls() { return kAttributeCalls; }
 
 }  // namespace twinvm::process

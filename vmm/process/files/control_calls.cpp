@@ -139,7 +139,7 @@ Result sys_ioctl(Call& call) {
   return call.unsupported(fmt::format("ioctl {:#x}", number), ENOTTY);
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kControlCalls = std::to_array<SystemCall>({
     {SYS_fcntl, sys_fcntl},
     {SYS_flock, sys_flock},
     {SYS_ioctl, sys_ioctl},
@@ -147,6 +147,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls control_calls() { return kCalls; }
+SystemCalls control_calls() { return kControlCalls; }
 
 }  // namespace twinvm::process

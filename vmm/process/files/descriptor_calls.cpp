@@ -111,7 +111,7 @@ Result sys_dup3(Call& call) {
   return duplicate_onto(call, only(O_CLOEXEC, call.arg<int>(2)) != 0);
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kDescriptorCalls = std::to_array<SystemCall>({
     {SYS_open, [](Call& c) { return open(c, by_path(c, 0), c.arg<int>(1), c.arg<mode_t>(2)); }},
     {SYS_openat,
      [](Call& c) { return open(c, by_directory(c, 0), c.arg<int>(2), c.arg<mode_t>(3)); }},
@@ -129,7 +129,7 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls descriptor_calls() { return kCalls; }
+SystemCalls descriptor_calls() { return kDescriptorCalls; }
 
 Handle open_for_exec(Call& call, int directory, const std::string& path, int flags) {
   const Place place = place_of(call, directory, path, flags);

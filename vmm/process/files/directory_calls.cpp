@@ -109,7 +109,7 @@ Result sys_umask(Call& call) {
   return previous;
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kDirectoryCalls = std::to_array<SystemCall>({
     {SYS_getdents64, sys_getdents64},
     {SYS_mkdir, [](Call& c) { return make_directory(c, by_path(c, 0), c.arg<mode_t>(1)); }},
     {SYS_mkdirat, [](Call& c) { return make_directory(c, by_directory(c, 0), c.arg<mode_t>(2)); }},
@@ -134,6 +134,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls directory_calls() { return kCalls; }
+SystemCalls directory_calls() { return kDirectoryCalls; }
 
 }  // namespace twinvm::process

@@ -92,7 +92,7 @@ Result masked_wait(Call& call, std::optional<Duration> timeout) {
   return wait(call, timeout);
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kEpollCalls = std::to_array<SystemCall>({
     {SYS_epoll_create, sys_epoll_create},
     {SYS_epoll_create1, sys_epoll_create1},
     {SYS_epoll_ctl, sys_epoll_ctl},
@@ -103,6 +103,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls epoll_calls() { return kCalls; }
+SystemCalls epoll_calls() { return kEpollCalls; }
 
 }  // namespace twinvm::process

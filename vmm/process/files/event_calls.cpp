@@ -75,7 +75,7 @@ Result sys_timerfd_settime(Call& call) {
   return 0;
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kEventCalls = std::to_array<SystemCall>({
     {SYS_pipe, [](Call& c) { return make_pipe(c, 0); }},
     {SYS_pipe2, [](Call& c) { return make_pipe(c, c.arg<int>(1)); }},
     {SYS_eventfd, [](Call& c) { return make_counter(c, 0); }},
@@ -87,6 +87,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls event_calls() { return kCalls; }
+SystemCalls event_calls() { return kEventCalls; }
 
 }  // namespace twinvm::process

@@ -129,7 +129,7 @@ Result sys_pselect(Call& call) {
   return result;
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kPollCalls = std::to_array<SystemCall>({
     {SYS_poll, [](Call& c) { return poll(c, milliseconds_argument(c, 2)); }},
     {SYS_ppoll, sys_ppoll},
     {SYS_select, sys_select},
@@ -138,6 +138,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls poll_calls() { return kCalls; }
+SystemCalls poll_calls() { return kPollCalls; }
 
 }  // namespace twinvm::process

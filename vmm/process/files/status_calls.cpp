@@ -30,9 +30,9 @@ struct stat status_of_own(const Description& own) {
     status.st_mode |= S_IFIFO;
     status.st_ino = end->pipe;
   } else if (const auto* entry = own.as<SelfEntry>()) {
-    constexpr mode_t kReadable = S_IRUSR | S_IRGRP | S_IROTH;
+    constexpr mode_t kReadableByAll = S_IRUSR | S_IRGRP | S_IROTH;
     constexpr mode_t kSearchable = S_IXUSR | S_IXGRP | S_IXOTH;
-    status.st_mode = entry->type | kReadable | (S_ISREG(entry->type) ? 0 : kSearchable);
+    status.st_mode = entry->type | kReadableByAll | (S_ISREG(entry->type) ? 0 : kSearchable);
     status.st_ino = inode_of_self(entry->path);
   }
   return status;
@@ -137,7 +137,7 @@ Result read_link(Call& call, const Place& place, std::size_t index) {
   return std::ssize(target);
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kStatusCalls = std::to_array<SystemCall>({
     {SYS_stat, [](Call& c) { return stat(c, by_path(c, 0), 1); }},
     {SYS_lstat, [](Call& c) { return stat(c, by_path(c, 0, AT_SYMLINK_NOFOLLOW), 1); }},
     {SYS_fstat, [](Call& c) { return stat(c, by_descriptor(c, 0), 1); }},
@@ -158,6 +158,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls status_calls() { return kCalls; }
+SystemCalls status_calls() { return kStatusCalls; }
 
 }  // namespace twinvm::process

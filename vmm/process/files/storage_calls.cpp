@@ -71,7 +71,7 @@ Result take_advice(Call& call, int if_pipe) {
   return S_ISFIFO(file.type) ? -if_pipe : 0;
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kStorageCalls = std::to_array<SystemCall>({
     {SYS_lseek, sys_lseek},
     {SYS_truncate, sys_truncate},
     {SYS_ftruncate, sys_ftruncate},
@@ -87,6 +87,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls storage_calls() { return kCalls; }
+SystemCalls storage_calls() { return kStorageCalls; }
 
 }  // namespace twinvm::process

@@ -175,7 +175,7 @@ Result sys_copy_file_range(Call& call) {
   return copy(call, from, to, begun ? call.arg(4) : copy_size(call, from, to, call.arg(4)));
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kTransferCalls = std::to_array<SystemCall>({
     {SYS_read, [](Call& c) { return read(c, Buffers::single, {}); }},
     {SYS_readv, [](Call& c) { return read(c, Buffers::vector, {}); }},
     {SYS_pread64, [](Call& c) { return read(c, Buffers::single, given(c.arg<off_t>(3))); }},
@@ -194,6 +194,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls transfer_calls() { return kCalls; }
+SystemCalls transfer_calls() { return kTransferCalls; }
 
 }  // namespace twinvm::process

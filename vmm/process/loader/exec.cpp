@@ -126,7 +126,7 @@ Result sys_execve(Call& call) { return execute(call, AT_FDCWD, 0, 0); }
 
 Result sys_execveat(Call& call) { return execute(call, call.arg<int>(0), 1, call.arg<int>(4)); }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kExecCalls = std::to_array<SystemCall>({
     {SYS_execve, sys_execve},
     {SYS_execveat, sys_execveat},
 });
@@ -143,6 +143,6 @@ void start_first_program(Process& process, const Words& arguments, const Words& 
   }
 }
 
-SystemCalls exec_calls() { return kCalls; }
+SystemCalls exec_calls() { return kExecCalls; }
 
 }  // namespace twinvm::process

@@ -233,7 +233,7 @@ Result sys_mincore(Call& call) {
   return 0;
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kMemoryCalls = std::to_array<SystemCall>({
     {SYS_mmap, sys_mmap},
     {SYS_munmap, sys_munmap},
     {SYS_mprotect, sys_mprotect},
@@ -260,6 +260,6 @@ bool write_back_some(Call& call, Range range) {
   return reached == range.end;
 }
 
-SystemCalls memory_calls() { return kCalls; }
+SystemCalls memory_calls() { return kMemoryCalls; }
 
 }  // namespace twinvm::process

@@ -146,7 +146,7 @@ Result sys_rt_tgsigqueueinfo(Call& call) {
                       with_information(call, call.arg<int>(2), call.pointer(3)));
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kSignalCalls = std::to_array<SystemCall>({
     {SYS_rt_sigaction, sys_rt_sigaction},
     {SYS_rt_sigprocmask, sys_rt_sigprocmask},
     {SYS_rt_sigpending, sys_rt_sigpending},
@@ -164,6 +164,6 @@ constexpr auto kCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-SystemCalls signal_calls() { return kCalls; }
+SystemCalls signal_calls() { return kSignalCalls; }
 
 }  // namespace twinvm::process

@@ -130,7 +130,7 @@ Result sys_getcpu(Call& call) {
 
 Result sys_membarrier(Call& call) { return call.arg<int>(0) == MEMBARRIER_CMD_QUERY ? 0 : -EINVAL; }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kThreadCalls = std::to_array<SystemCall>({
     {SYS_clone, sys_clone},
     {SYS_clone3, sys_clone3},
     {SYS_fork, sys_fork},
@@ -164,6 +164,6 @@ Thread& thread_named(Call& call, int id) {
   return *thread;
 }
 
-SystemCalls thread_calls() { return kCalls; }
+SystemCalls thread_calls() { return kThreadCalls; }
 
 }  // namespace twinvm::process

@@ -160,7 +160,7 @@ void abandon_mutexes(Process& process, const Thread& thread) {
   }
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kFutexCalls = std::to_array<SystemCall>({
     {SYS_futex, sys_futex},
     {SYS_set_robust_list, sys_set_robust_list},
     {SYS_get_robust_list, sys_get_robust_list},
@@ -175,6 +175,6 @@ void announce_end(Process& process, const Thread& thread) {
   }
 }
 
-SystemCalls futex_calls() { return kCalls; }
+SystemCalls futex_calls() { return kFutexCalls; }
 
 }  // namespace twinvm::process

@@ -80,7 +80,7 @@ Result sys_clock_nanosleep(Call& call) {
   return look ? Result{wait_until(*look)} : 0;
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kClockCalls = std::to_array<SystemCall>({
     {SYS_clock_gettime, sys_clock_gettime},
     {SYS_clock_getres, sys_clock_getres},
     {SYS_gettimeofday, sys_gettimeofday},
@@ -122,6 +122,6 @@ std::optional<Instant> next_look(World& world, clockid_t clock, Duration target)
   return later_by(monotonic_now(world), std::max(target - reading, least));
 }
 
-SystemCalls clock_calls() { return kCalls; }
+SystemCalls clock_calls() { return kClockCalls; }
 
 }  // namespace twinvm::process

@@ -137,7 +137,7 @@ Result sys_timer_delete(Call& call) {
   return 0;
 }
 
-constexpr auto kCalls = std::to_array<SystemCall>({
+constexpr auto kTimerCalls = std::to_array<SystemCall>({
     {SYS_alarm, sys_alarm},
     {SYS_getitimer, sys_getitimer},
     {SYS_setitimer, sys_setitimer},
@@ -166,6 +166,6 @@ void run_timers(Process& process, Instant now) {
   }
 }
 
-SystemCalls timer_calls() { return kCalls; }
+SystemCalls timer_calls() { return kTimerCalls; }
 
 }  // namespace twinvm::process
