@@ -21,6 +21,8 @@ constexpr std::uint64_t kDefaultMemory = 512 * kMiB;
 constexpr std::size_t kMostDisks = devices::PciBus::kMostDevices - 2;
 /// The name under which the network reaches the nested host.
 constexpr const char* kFrames = "frames";
+/// A tick costs Linux a dozen exits. In the nested host, 250 ticks a second would leave no time.
+constexpr Duration kNestedTick = 40ms;
 
 struct BootOptions {
   RunOptions run;
@@ -69,6 +71,7 @@ Parts gather_parts(const BootOptions& options) {
   const unsigned cpus = options.run.cpus.value_or(1);
   Parts parts{{.memory = memory,
                .cpus = cpus,
+               .busy_tick = nested::inside() ? kNestedTick : 0s,
                .count_exits = options.count_exits,
                .shadow_paging = pc::host_may_shadow_page_tables()}};
   for (const std::string& disk : options.disks) {

@@ -186,27 +186,33 @@ void Board::receive_frames() {
   network_unplugged_ = network.unplugged();
 }
 
-void Board::run_timers(GuestTime time) {
+void Board::run_timers(GuestTime time, bool busy) {
   if (pit_.advance(time)) interrupts_.pulse(kPitIrq);
   rtc_.advance(clock_.wall_time(time));
   interrupts_.set_line(kRtcIrq, rtc_.interrupt());
+  if (time < next_tick(busy)) return;
   interrupts_.advance(time);
+  last_tick_ = time;
 }
 
-void Board::attend() {
+GuestTime Board::next_tick(bool busy) const {
+  return std::max(interrupts_.deadline(), last_tick_ + (busy ? configuration_.busy_tick : 0s));
+}
+
+void Board::attend(bool busy) {
   const GuestTime time = now();
-  run_timers(time);
+  run_timers(time, busy);
   console_.attend(world_, time);
   exchange_with_console();
   if (awaits_frames()) receive_frames();
   serve_pci();
 }
 
-Wakeup Board::wakeup() const {
+Wakeup Board::wakeup(bool busy) const {
   const bool unfinished = std::ranges::any_of(pci_.devices(), has_work);
   Wakeup wakeup{clock_.instant(
-      std::min({unfinished ? clock_.last_read() : kNoDeadline, interrupts_.deadline(),
-                pit_.deadline(), clock_.guest_time(rtc_.deadline()), console_.deadline()}))};
+      std::min({unfinished ? clock_.last_read() : kNoDeadline, next_tick(busy), pit_.deadline(),
+                clock_.guest_time(rtc_.deadline()), console_.deadline()}))};
   console_.add_interests(wakeup);
   if (awaits_frames()) wakeup.interests.push_back({configuration_.network, POLLIN});
   return wakeup;

@@ -26,9 +26,9 @@ class Board {
   void access(const kvm::PortAccess& access);
   void access(unsigned cpu, const kvm::MemoryAccess& access);
 
-  /// Runs the timers, and moves whatever data waits.
-  void attend();
-  Wakeup wakeup() const;
+  /// Runs the timers, and moves whatever data waits. `busy` says whether any processor is.
+  void attend(bool busy);
+  Wakeup wakeup(bool busy) const;
 
   void press_power_button();
   /// What the guest has asked of the power supply since the last call.
@@ -41,7 +41,8 @@ class Board {
   const Console& console() const { return console_; }
 
   void serialize(auto& archive) {
-    archive(clock_, console_, interrupts_, pit_, rtc_, uart_, power_, pci_, network_unplugged_);
+    archive(clock_, console_, interrupts_, pit_, rtc_, uart_, power_, pci_, last_tick_,
+            network_unplugged_);
   }
 
  private:
@@ -50,7 +51,8 @@ class Board {
   std::uint8_t read_byte(std::uint16_t port);
   void write_byte(std::uint16_t port, std::uint8_t value);
 
-  void run_timers(devices::GuestTime time);
+  void run_timers(devices::GuestTime time, bool busy);
+  devices::GuestTime next_tick(bool busy) const;
   void exchange_with_console();
   void serve_pci();
   void receive_frames();
@@ -69,6 +71,7 @@ class Board {
   devices::Uart uart_;
   devices::Power power_;
   devices::PciBus pci_;
+  devices::GuestTime last_tick_{};
   bool network_unplugged_ = false;
 };
 

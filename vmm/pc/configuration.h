@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/clock.h"
 #include "pc/loader/boot_plan.h"
 #include "world/request.h"
 
@@ -20,6 +21,8 @@ struct Configuration {
   BootPlan plan;
   std::vector<AttachedDisk> disks;
   Handle network = Handle::none;  ///< Carries Ethernet frames.
+  /// The least time between two runs of the APIC timers while a processor is busy.
+  Duration busy_tick{};
   bool count_exits = false;
   /// Whether KVM keeps copies of the guest's page tables, which flushing a TLB does not renew.
   bool shadow_paging = true;

@@ -60,7 +60,7 @@ void PcPlatform::install_kernel() {
 
 void PcPlatform::attend() {
   take_outside_events();
-  if (!ending_) board_.attend();
+  if (!ending_) board_.attend(any_busy());
   finish_ending();
 }
 
@@ -83,7 +83,7 @@ void PcPlatform::take_outside_events() {
 
 Wakeup PcPlatform::wakeup() const {
   if (ending_) return {.interests = {{Handle::standard_output, POLLOUT}}};
-  Wakeup wakeup = board_.wakeup();
+  Wakeup wakeup = board_.wakeup(any_busy());
   if (resetting_ || activities_[0] == Activity::booting) wakeup.deadline = Instant{};
   return wakeup;
 }
@@ -157,6 +157,10 @@ bool PcPlatform::has_pending(unsigned cpu) const {
 
 bool PcPlatform::busy(unsigned cpu) const {
   return !ending_ && activities_[cpu] == Activity::running;
+}
+
+bool PcPlatform::any_busy() const {
+  return std::ranges::count(activities_, Activity::running) != 0;
 }
 
 void PcPlatform::end(Outcome outcome) {

@@ -63,6 +63,7 @@ class PcPlatform : public Platform {
   void take_signals(unsigned cpu);
   void take_interrupt(unsigned cpu);
   void take_outside_events();
+  bool any_busy() const;
   void end(Outcome outcome);
   void finish_ending();
 
