@@ -152,8 +152,8 @@ class Call {
 
 /// One row of the dispatch table. A family of calls offers a function that returns its rows:
 ///
-///     constexpr auto kCalls = std::to_array<SystemCall>({{SYS_read, sys_read}, ...});
-///     SystemCalls file_system_calls() { return kCalls; }
+///     constexpr auto kFileCalls = std::to_array<SystemCall>({{SYS_read, sys_read}, ...});
+///     SystemCalls file_system_calls() { return kFileCalls; }
 struct SystemCall {
   long number = 0;
   Result (*serve)(Call&) = nullptr;

@@ -85,7 +85,7 @@ while sys.stdin.readline():
 signal.setitimer(signal.ITIMER_REAL, 0)
 )";
   Experiment experiment;
-  Running& guest = experiment.start({{"python3", "-Sc", script}});
+  Running& guest = experiment.start({{"/usr/bin/python3", "-Sc", script}});
   for (int i = 0; i < 10; ++i) {
     guest.send("\n\n");
     ASSERT_TRUE(guest.await("ticked")) << guest.err();

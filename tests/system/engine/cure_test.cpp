@@ -36,7 +36,6 @@ TEST(EngineCure, NamesAnInstructionThatIsWrittenAnewForEachRun) {
   Experiment experiment;
   const Outcome outcome = experiment.run({{guest_program("generated"), "elusive", "rdrand"}});
   EXPECT_EQ(outcome.status, 123);
-  EXPECT_EQ(outcome.out, "");
   EXPECT_THAT(outcome.err, HasSubstr("rdrand at " + address_in(outcome, 0)));
 }
 

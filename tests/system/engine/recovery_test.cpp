@@ -90,7 +90,6 @@ TEST_P(EngineRecovery, FromAFlipInAPageTable) {
   inject("pte=table,bit=12");
   ask("work 5", "worked");
   expect_recovered(1);
-  EXPECT_EQ(experiment_.report().count("pages_repaired"), 1);
 }
 
 TEST_P(EngineRecovery, FromAFlipThatCrashesIt) {

@@ -70,7 +70,7 @@ void expect_no_divergence(std::int64_t checkpoints) {
       {{"gzip", "-9"}, text},
       {{"lua5.4", "-e", "t={} for i=1," + rounds + " do t[i%999]=tostring(i%77) end print(#t)"}},
       {{"xz", "-1", "-T1"}, text},
-      {{"python3", "-Sc", "print(sum(len(str(i*i)) for i in range(" + rounds + "//2)))"}},
+      {{"/usr/bin/python3", "-Sc", "print(sum(len(str(i*i)) for i in range(" + rounds + "//2)))"}},
       {{"sort", "--parallel=1"}, text}};
   std::vector<Outcome> expected;
   for (std::size_t turn = 0; checkpoints > 0; ++turn) {

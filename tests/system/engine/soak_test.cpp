@@ -28,7 +28,7 @@ std::vector<Command> real_programs(std::uint64_t seed) {
            "/20) insert into t select i, hex(i*i) from n; create index x on t(b);"
            "update t set b=a where a%3=0; select count(distinct b) from t; pragma "
            "integrity_check;"},
-      {{"python3", "-Sc",
+      {{"/usr/bin/python3", "-Sc",
         "import hashlib,json\nopen('f','w').write(json.dumps([i*i for i in range(" + rounds +
             "//4)]))\nprint(hashlib.sha256(open('f','rb').read()).hexdigest())"}},
   };
