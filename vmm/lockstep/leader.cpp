@@ -31,7 +31,7 @@ Leader::Leader(Side& side, Shared& shared)
       shared_(shared),
       world_(shared),
       attention_(replica_.platform(), shared.host),
-      finder_(side.runner, side.decoder, shared.pace.patience()),
+      finder_(side.runner, side.decoder, shared.pace.usual_patience()),
       old_checkpoints_(std::ranges::count_if(shared.script, is_checkpoint)) {
   replica_.connect(world_);
 }
@@ -191,7 +191,9 @@ Instant Leader::checkpoint_time() {
   if (world_.epoch_bytes() == 0 && !replica_.turn()) return kNever;
   // A shorter epoch than a checkpoint takes is only worth having when longer ones keep failing.
   const Pace& pace = shared_.pace;
-  const Duration least = pace.failures() < 2 ? std::min(checkpoint_cost_, pace.interval()) : 0s;
+  // On an emulated host, where a checkpoint takes a good part of the interval, that stretches it.
+  const Duration cost = std::min(checkpoint_cost_, pace.interval());
+  const Duration least = pace.failures() < 2 ? cost * pace.usual_patience() : 0s;
   return epoch_began_ + std::max(pace.epoch(), least);
 }
 
@@ -201,8 +203,8 @@ Instant Leader::rendezvous_time() {
   const bool of_use = replica_.vcpu().interrupts_enabled() || replica_.contended();
   if (!attention_since_ || !of_use) return checkpoint + kGrace;
   // Timer ticks come late rather than take more than a fifth of the time.
-  return std::min(checkpoint, std::max(*attention_since_, epoch_began_ + 4 * checkpoint_cost_)) +
-         kGrace;
+  const Duration pause = std::max(4U, shared_.pace.usual_patience()) * checkpoint_cost_;
+  return std::min(checkpoint, std::max(*attention_since_, epoch_began_ + pause)) + kGrace;
 }
 
 std::unique_ptr<Snapshot> Leader::stage() {

@@ -19,6 +19,7 @@ class Pace {
 
   Duration interval() const { return interval_; }
   Duration epoch() const { return epoch_; }
+  unsigned usual_patience() const { return usual_patience_; }
   unsigned patience() const { return patience_; }
 
   /// Rollbacks since the guest last got further than it had been.
