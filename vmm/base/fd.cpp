@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
@@ -24,13 +25,18 @@ std::pair<Fd, Fd> socket_pair(int type) {
 
 Bytes read_file(const std::filesystem::path& path) {
   const Fd file = open_file(path, O_RDONLY);
-  Bytes contents;
-  std::array<std::uint8_t, 64 * kKiB> block;
-  for (;;) {
-    const ssize_t count = ::read(file.get(), block.data(), block.size());
+  // One large read where the size is known: in the nested host each is a trip to the real one.
+  struct stat status {};
+  checked(::fstat(file.get(), &status), path.native());
+  Bytes contents(status.st_size + 4 * kKiB);
+  for (std::size_t size = 0;;) {
+    if (size == contents.size()) contents.resize(2 * size);
+    const ssize_t count = ::read(file.get(), &contents[size], contents.size() - size);
     if (count < 0 && errno == EINTR) continue;
-    if (checked(count, path.native()) == 0) return contents;
-    contents.insert(contents.end(), block.begin(), block.begin() + count);
+    size += checked(count, path.native());
+    if (count != 0) continue;
+    contents.resize(size);
+    return contents;
   }
 }
 

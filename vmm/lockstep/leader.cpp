@@ -148,7 +148,8 @@ void Leader::stretch() {
     search_time += stretch_time() - before;
     if (auto* site = std::get_if<Site>(&found)) {
       checkpoint(std::move(*site), stretch_time());
-      checkpoint_cost_ += search_time;
+      // A patient search is mostly waiting, with the guest running.
+      checkpoint_cost_ += search_time / shared_.pace.usual_patience();
       return;
     }
     exit = std::get<kvm::Exit>(std::move(found));
