@@ -82,6 +82,23 @@ static uint64_t of_one_string(uint64_t count) {
   return result;
 }
 
+// Each store reaches into a page that the host must first provide, so a timer is likely to find it
+// there, half done.
+static uint64_t of_split_stores(uint64_t count) {
+  unsigned char* pages = aligned_alloc(4096, (count + 1) * 4096);
+  unsigned char* at = pages + 4096 - 48;
+  __asm__ volatile(
+      "vpcmpeqb %%ymm1, %%ymm1, %%ymm1\n"
+      "1: vmovdqu %%ymm1, 32(%0); add $4096, %0; dec %1; jnz 1b\n"
+      "vzeroupper"
+      : "+r"(at), "+r"(count)
+      :
+      : "xmm1", "memory", "cc");
+  const uint64_t result = pages[4096];
+  free(pages);
+  return result;
+}
+
 static void on_alarm(int number) {
   static const char kText[] = "interrupted\n";
   _exit(write(STDOUT_FILENO, kText, sizeof kText - 1) > 0 ? 0 : number);
@@ -106,6 +123,7 @@ int main(int argc, char** argv) {
                 {"short", of_short_instructions},
                 {"loop", of_one_instruction},
                 {"string", of_one_string},
+                {"split", of_split_stores},
                 {"forever", for_ever}};
   for (size_t i = 0; argc == 3 && i < sizeof kLoops / sizeof kLoops[0]; ++i) {
     if (strcmp(argv[1], kLoops[i].name) != 0) continue;

@@ -66,8 +66,7 @@ void Seeker::seek(const RamCheck& check_ram, const std::function<void()>& keep_g
     const auto terms = candidate ? find_differences(check_ram) : general_terms(true);
     if (!terms) return space_.close();
     if (!learn(*terms) && --fruitless_left == 0) {
-      throw Divergence{fmt::format("the {} keeps passing {:#x} in another state",
-                                   name_of(runner_.role()), site_.address.value)};
+      give_up("keeps passing it in another state");
     }
     probe_ = make_probe(decoder_, space_, site_, target_.terms);
     vcpu_.edit_regs().rip = probe_.resume.value;
@@ -88,12 +87,18 @@ void Seeker::run_to_trap(unsigned trap, const std::function<void()>& keep_going)
         budget_.run(runner_, longest, [&] { return take_load(space_, target_.terms); });
     if (std::holds_alternative<kvm::Kicked>(exit)) continue;
     if (space_.trap_of(exit) != trap) {
-      throw Divergence{fmt::format("the {} missed the rendezvous at {:#x} and exited at {:#x}",
-                                   name_of(runner_.role()), site_.address.value, vcpu_.regs().rip)};
+      give_up(fmt::format("exited at {:#x}", vcpu_.regs().rip));
     }
     vcpu_.settle();
     return;
   }
+}
+
+void Seeker::give_up(std::string_view what_happened) const {
+  const std::string last =
+      traps_ == 0 ? "" : fmt::format("; at trap {}, {} differed", traps_, last_difference_);
+  throw Divergence{fmt::format("the {} missed the rendezvous at {:#x} and {}{}",
+                               name_of(runner_.role()), site_.address.value, what_happened, last)};
 }
 
 /// Sets the jump, unless the code or the page directory that it needs is still to be made.
@@ -134,10 +139,13 @@ bool Seeker::advance_string(const std::function<void()>& keep_going) {
 /// Terms that tell this point from the target, or nothing if it is the target.
 std::optional<std::vector<Term>> Seeker::find_differences(const RamCheck& check_ram) {
   std::vector<Term> terms = general_terms(true);
-  if (!terms.empty() || !kvm::difference(vcpu_.regs(), target_.cpu.regs).empty()) return terms;
-  if (!kvm::difference(vcpu_.save(), target_.cpu).empty()) return vector_terms();
+  last_difference_ = kvm::difference(vcpu_.regs(), target_.cpu.regs);
+  if (!last_difference_.empty()) return terms;
+  last_difference_ = kvm::difference(vcpu_.save(), target_.cpu);
+  if (!last_difference_.empty()) return vector_terms();
   const std::vector<WrongPage> pages = check_ram();
   if (pages.empty()) return std::nullopt;
+  last_difference_ = fmt::format("the page at {:#x}", address_of(pages[0].number).value);
   // The probe runs before the string instruction, which may be what writes these words.
   return site_.inside_string ? terms : memory_terms(pages);
 }

@@ -33,6 +33,7 @@ class Seeker {
 
  private:
   void run_to_trap(unsigned trap, const std::function<void()>& keep_going);
+  [[noreturn]] void give_up(std::string_view what_happened) const;
   void plant();
   bool advance_string(const std::function<void()>& keep_going);
   std::optional<std::vector<Term>> find_differences(const RamCheck& check_ram);
@@ -51,6 +52,7 @@ class Seeker {
   Probe probe_;
   std::optional<Patch> jump_;
   unsigned traps_ = 0;
+  std::string last_difference_;
   std::minstd_rand random_;
 };
 

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t kMostCandidates = 48;
 constexpr std::size_t kMostKnown = 32;
+constexpr unsigned kTriesToAvoidHalfDone = 12;
 
 /// The follower looks several times within this for code or tables that are still being made.
 constexpr Duration kLeastAge = 3ms;
@@ -117,8 +118,8 @@ std::optional<kvm::Exit> SiteFinder::keep_coldest(const ProbeSpace& space,
   x86::Emitter out = space.emitter();
   std::deque<Patch> patches;
   for (unsigned i = 0; i < candidates.size(); ++i) {
-    const auto& [site, grade] = candidates[i];
-    if (grade != Grade::plain) continue;
+    const Site& site = candidates[i].site;
+    if (candidates[i].grade != Grade::plain) continue;
     patches.emplace_back(runner_.replica().memory(), site.physical, jump_from(site, out.here()));
     emit_counter(out, decoder_, space, site, i);
   }
@@ -152,6 +153,10 @@ SiteFinder::Result SiteFinder::run_to_any(const ProbeSpace& space,
     stubs.push_back(out.here());
     out.mov(space.trap(i), x86::Gpr::rax);
     if (rip() - (site.address + 1) < x86::kJumpSize - 1) continue;
+    // The timer may have caught it half done, as a gather can be, or an emulator's wide store. No
+    // follower would ever see that state.
+    if (rip() == site.address && candidates[i].starts_with_access && tries_ < kTriesToAvoidHalfDone)
+      continue;
     patches.emplace_back(runner_.replica().memory(), site.physical, jump_from(site, stubs[i]));
   }
   space.load(out.code());

@@ -90,10 +90,12 @@ std::optional<Candidate> Survey::consider(VirtualAddress address) {
   Grade grade = Grade::plain;
   const auto no_better_than = [&](Grade limit) { grade = std::max(grade, limit); };
   std::size_t size = 0;
+  bool starts_with_access = false;
   while (size < x86::kJumpSize) {
     const auto instruction = decode(address + size);
     if (!instruction || !instruction->relocatable) return std::nullopt;
     if (size != 0) no_better_than(Grade::several);
+    if (size == 0) starts_with_access = instruction->touches_memory;
     size += instruction->size;
 
     // A kernel handles a fault without an exit, and would then see the probe's address.
@@ -115,7 +117,8 @@ std::optional<Candidate> Survey::consider(VirtualAddress address) {
   const auto inside = entries_.upper_bound(address);
   if (inside != entries_.end() && *inside < address + x86::kJumpSize) return std::nullopt;
   if (grade == Grade::several && seems_entered(site)) grade = Grade::doubtful;
-  return in_reach(site) ? std::optional{Candidate{std::move(site), grade}} : std::nullopt;
+  return in_reach(site) ? std::optional{Candidate{std::move(site), grade, starts_with_access}}
+                        : std::nullopt;
 }
 
 bool Survey::seems_entered(const Site& site) const {

@@ -22,6 +22,7 @@ enum class Grade {
 struct Candidate {
   Site site;
   Grade grade = Grade::plain;
+  bool starts_with_access = false;  ///< Its first instruction touches memory.
 };
 
 /// Finds sites by following control flow from where a processor is, so it decodes only real code.

@@ -41,6 +41,14 @@ TEST(EngineRendezvous, StopsInsideOneLongString) {
   EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
 }
 
+TEST(EngineRendezvous, NeverTakesAHalfDoneStoreForItsTarget) {
+  const Command command{{guest_program("loops"), "split", "4000"}};
+  Experiment experiment;
+  EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "1ms"})));
+  EXPECT_GE(experiment.report().count("rendezvous"), 1) << experiment.report();
+  EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
+}
+
 TEST(EngineRendezvous, DeliversASignalToAnEndlessLoop) {
   Experiment experiment;
   EXPECT_EQ(experiment.run({{guest_program("loops"), "forever", "100000"}}),
