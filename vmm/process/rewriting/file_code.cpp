@@ -52,13 +52,16 @@ std::set<std::uint64_t> find_opcodes(const Reader& file, std::uint64_t offset, B
   return found;
 }
 
+Assumptions of_compiled_code(const ElfFile& elf) {
+  return {.calls_return = true, .read_constants = [&elf](VirtualAddress address, std::size_t size) {
+            return elf.read_address(address.value, size);
+          }};
+}
+
 /// Decides candidates, each from the nearest function start below it, and returns the others.
 Candidates decide(const ElfFile& elf, const std::vector<std::uint64_t>& starts,
                   const Candidates& candidates, std::vector<Rewrite>& rewrites) {
-  const Assumptions compiled{.calls_return = true,
-                             .read_constants = [&](VirtualAddress address, std::size_t size) {
-                               return elf.read_address(address.value, size);
-                             }};
+  const Assumptions compiled = of_compiled_code(elf);
   Candidates undecided;
   for (auto next = candidates.begin(); next != candidates.end();) {
     const auto [address, offset] = *next;
@@ -87,6 +90,20 @@ Candidates decide(const ElfFile& elf, const std::vector<std::uint64_t>& starts,
   return undecided;
 }
 
+/// Where nothing says where functions start, calls lead to them, also to those below the entry.
+void follow_from_entry(const ElfFile& elf, std::vector<Rewrite>& rewrites) {
+  const VirtualAddress entry{elf.header().e_entry};
+  for (const Elf64_Phdr& segment : elf.segments()) {
+    if (segment.p_type != PT_LOAD || entry.value - segment.p_vaddr >= segment.p_filesz) continue;
+    const Bytes code = elf.read(segment.p_offset, std::min(segment.p_filesz, kLargestFunction));
+    Proof proof = prove({VirtualAddress{segment.p_vaddr}, code}, entry, of_compiled_code(elf));
+    for (Rewrite& rewrite : proof.rewrites) {
+      rewrite.position += segment.p_offset - segment.p_vaddr;
+      rewrites.push_back(std::move(rewrite));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Rewrite> find_file_rewrites(const Reader& file, std::uint64_t offset,
@@ -101,6 +118,7 @@ std::vector<Rewrite> find_file_rewrites(const Reader& file, std::uint64_t offset
 
   std::vector<Rewrite> rewrites;
   std::vector<std::uint64_t> starts = unwindable_functions(*elf);
+  const bool only_entry = starts == std::vector{elf->header().e_entry};
   std::ranges::stable_sort(starts);
   candidates = decide(*elf, starts, candidates, rewrites);
   if (candidates.empty()) return rewrites;
@@ -108,7 +126,8 @@ std::vector<Rewrite> find_file_rewrites(const Reader& file, std::uint64_t offset
   // Assembly often has a symbol but no unwind entry.
   std::ranges::copy(elf->function_symbols(kLargestSymbolTable), std::back_inserter(starts));
   std::ranges::stable_sort(starts);
-  decide(*elf, starts, candidates, rewrites);
+  candidates = decide(*elf, starts, candidates, rewrites);
+  if (only_entry && !candidates.empty()) follow_from_entry(*elf, rewrites);
   return rewrites;
 }
 
