@@ -69,7 +69,7 @@ auto HostWorld::try_early(const Request& request) -> std::optional<Anticipation>
 }
 
 auto HostWorld::try_on_nothing(const Request& request) -> std::optional<Anticipation> {
-  Reply reply = perform_on_nothing(request);
+  Reply reply = perform_on_nothing(request, 2);  // Only the leader of a pair anticipates.
   if (request.op == Op::create_anonymous) return closed_on_retraction(std::move(reply));
   if (request.op != Op::take_events) return Anticipation{std::move(reply)};
   auto undo = [this, taken = load_all<OutsideEvent>(reply.data)] { events_.put_back(taken); };

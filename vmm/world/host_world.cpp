@@ -49,6 +49,20 @@ Reply read_random(std::size_t size) {
   return {static_cast<std::int64_t>(size), std::move(bytes)};
 }
 
+/// The host decides what follows: it drops a terminal's signals if no shell could continue the job.
+Reply stop_monitor(int signal) {
+  if (signal != SIGSTOP && signal != SIGTSTP && signal != SIGTTIN && signal != SIGTTOU)
+    return {-EINVAL};
+  sigset_t only;
+  sigset_t before;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  ::pthread_sigmask(SIG_UNBLOCK, &only, &before);
+  const int result = ::raise(signal) == 0 ? 0 : -errno;
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return {result};
+}
+
 /// Standard error may be the very pipe that is stuck.
 bool can_say_at_once() {
   pollfd entry{.fd = STDERR_FILENO, .events = POLLOUT};
@@ -77,7 +91,7 @@ Reply HostWorld::call(Request request) {
 /// Every request that takes effect passes through here, except the writes that Output keeps.
 Reply HostWorld::perform(const Request& request) {
   switch (traits_of(request.op).subject) {
-    case Subject::nothing: return perform_on_nothing(request);
+    case Subject::nothing: return perform_on_nothing(request, 1);
     case Subject::entry:
       if (const int error = loss_behind(request)) return {-error};
       return handles_.change_entry(request);
@@ -92,9 +106,12 @@ Reply HostWorld::perform(const Request& request) {
   return channel ? perform_on_handle(channel, request) : Reply{-EBADF};
 }
 
-Reply HostWorld::perform_on_nothing(const Request& request) {
+Reply HostWorld::perform_on_nothing(const Request& request, int replicas) {
   switch (request.op) {
-    case Op::clock: return read_clock(request.args[0]);
+    case Op::clock:
+      if (request.args[0] != CLOCK_PROCESS_CPUTIME_ID) return read_clock(request.args[0]);
+      return {processor_time_.read(replicas).count()};
+    case Op::stop: return stop_monitor(static_cast<int>(request.args[0]));
     case Op::random: return read_random(transfer_size(request.args[0]));
     case Op::take_events: return {0, copy_all(events_.take())};
     case Op::mode: return {on_mode_request ? on_mode_request(request.args[0]) : 0};

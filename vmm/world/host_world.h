@@ -11,6 +11,7 @@
 #include "world/host.h"
 #include "world/output.h"
 #include "world/process_facts.h"
+#include "world/processor_time.h"
 
 namespace twinvm {
 
@@ -56,7 +57,7 @@ class HostWorld final : public Host {
 
   // host_world.cpp
   Reply perform(const Request& request);
-  Reply perform_on_nothing(const Request& request);
+  Reply perform_on_nothing(const Request& request, int replicas);
   Reply perform_on_handle(const world::ChannelPtr& channel, const Request& request);
   int loss_behind(const Request& request) const;
   void await_earlier_output(Lock& lock);
@@ -77,6 +78,7 @@ class HostWorld final : public Host {
   world::Handles handles_;
   world::Doorbell changed_;
   world::Events events_;
+  world::ProcessorTime processor_time_;
   std::atomic<bool> interrupted_ = false;
   std::atomic<Instant> patience_ = kNever;  ///< A terminating signal brings it near.
   world::Output output_{mutex_, changed_};

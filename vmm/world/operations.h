@@ -32,6 +32,7 @@ constexpr Traits traits_of(Op op) {
     case take_events:
     case create_anonymous: return {Subject::nothing, Nature::undoable};
     case mode: return {Subject::nothing, Nature::effect};
+    case stop: return {Subject::nothing, Nature::effect};
 
     case read_at:
     case inspect: return {Subject::handle, Nature::query};

@@ -35,6 +35,8 @@ enum class Op : std::uint8_t {
   process_facts,
   /// → data: a struct sysinfo.
   system_load,
+  /// args: a stop signal, which TwinVM sends to itself. Returns once it has been continued.
+  stop,
   /// data: PollEntries → data: the same, with the events that are ready.
   poll,
   /// → result: a new Handle, to an empty file that has no name.
