@@ -26,7 +26,7 @@ using SignalSet = std::uint64_t;
 /// Progress, once the deadline is due or a handle is ready, and sometimes when neither is.
 struct Wait {
   /// What a signal handler does to a waiting call. One with `Progress::done` returns that instead.
-  enum class OnSignal : std::uint8_t { restart_if_asked, interrupt };
+  enum class OnSignal : std::uint8_t { restart_if_asked, restart, interrupt };
 
   Wakeup until;
   OnSignal on_signal = OnSignal::restart_if_asked;

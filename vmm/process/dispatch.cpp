@@ -18,8 +18,8 @@ using Table = std::array<decltype(SystemCall::serve), kTableSize>;
 Table make_table() {
   Table table{};
   for (const SystemCalls family : {file_system_calls(), clock_calls(), exec_calls(), futex_calls(),
-                                   identity_calls(), memory_calls(), signal_calls(), socket_calls(),
-                                   system_calls(), thread_calls(), timer_calls()}) {
+                                   identity_calls(), memory_calls(), scheduling_calls(),
+                                   signal_calls(), system_calls(), thread_calls(), timer_calls()}) {
     for (const auto [number, serve] : family) {
       assert(table.at(number) == nullptr);
       table.at(number) = serve;
@@ -86,10 +86,12 @@ void finish_call(Process& process, Thread& thread, std::int64_t result) {
 
 void interrupt_call(Process& process, Thread& thread, bool restart_asked) {
   kvm_regs& regs = thread.context.regs;
+  using enum Wait::OnSignal;
+  const Wait::OnSignal on_signal = thread.wait.value().on_signal;
   std::int64_t result = -EINTR;
   if (thread.progress.done != 0) {
     result = static_cast<std::int64_t>(thread.progress.done);
-  } else if (restart_asked && thread.wait.value().on_signal == Wait::OnSignal::restart_if_asked) {
+  } else if (on_signal == restart || (on_signal == restart_if_asked && restart_asked)) {
     result = static_cast<std::int64_t>(regs.rax);  // Still the call's number.
     regs.rip -= kSyscallInstructionSize;
   }

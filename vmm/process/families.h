@@ -12,14 +12,17 @@ SystemCalls exec_calls();
 SystemCalls futex_calls();
 SystemCalls identity_calls();
 SystemCalls memory_calls();
+SystemCalls scheduling_calls();
 SystemCalls signal_calls();
-SystemCalls socket_calls();
 SystemCalls system_calls();
 SystemCalls thread_calls();
 SystemCalls timer_calls();
 
 /// The unit of times(2).
 constexpr int kTicksPerSecond = 100;
+
+/// Long, because in reliable mode each slice ends in a rendezvous.
+constexpr Duration kTimeSlice = 10ms;
 
 /// The name that the kernel's headers give to a call.
 std::string name_of_call(long number);

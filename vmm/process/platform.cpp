@@ -3,15 +3,13 @@
 #include "base/error.h"
 #include "process/dispatch.h"
 #include "process/exceptions.h"
+#include "process/families.h"
 #include "process/loader/loader.h"
 #include "process/signals/delivery.h"
 #include "process/time/clocks.h"
 
 namespace twinvm::process {
 namespace {
-
-/// Long, because in reliable mode each slice ends in a rendezvous.
-constexpr Duration kTimeSlice = 10ms;
 
 std::string out_of_memory(const Process& process, std::string_view name) {
   return fmt::format("{} ran out of memory: it may use {} MiB, which --memory changes", name,

@@ -1,3 +1,5 @@
+#include <sys/wait.h>
+
 #include <csignal>
 
 #include "support/seed.h"
@@ -29,6 +31,8 @@ TEST_P(ProcessMemory, KeepsSharedFilesInStep) {
 TEST_P(ProcessMemory, RefusesBadArguments) {
   expect_native(scenario("memory_calls", "bad_arguments"));
 }
+
+TEST_P(ProcessMemory, RefusesBadPointers) { expect_native(scenario("bad_pointers", "every_call")); }
 
 TEST_P(ProcessMemory, HasAStackOfTheLimitsSize) {
   expect_native(scenario("memory_calls", "stack"));
@@ -83,6 +87,19 @@ TEST_P(ProcessSignals, ThatWereIgnoredStayIgnored) {
   EXPECT_EQ(run(command), (Outcome{0, "alive\n", ""}));
 }
 
+TEST_P(ProcessSignals, CanBeReadFromADescriptor) {
+  expect_native(scenario("event_calls", "signal_descriptor"));
+}
+
+TEST_P(ProcessSignals, StopTheProgramUntilItIsContinued) {
+  Running guest{wrapped({.arguments = {"sh", "-c", "kill -STOP $$; echo continued"}})};
+  siginfo_t change{};
+  ASSERT_EQ(::waitid(P_PID, guest.pid(), &change, WSTOPPED | WEXITED | WNOWAIT), 0);
+  EXPECT_EQ(change.si_code, CLD_STOPPED);
+  guest.signal(SIGCONT);
+  EXPECT_EQ(guest.finish(), (Outcome{0, "continued\n", ""}));
+}
+
 TEST_P(ProcessSignals, NeverReachAnotherProcess) {
   Running bystander{{.arguments = {"cat"}}};
   EXPECT_EQ(exec({.arguments = {"sh", "-c", "kill " + std::to_string(bystander.pid())}}).status, 1);
@@ -96,6 +113,19 @@ TEST_P(ProcessThreads, Synchronise) {
   for (const char* name : {"conditions", "futexes", "robust_mutex", "signals", "parallel_loop"}) {
     expect_native(scenario("thread_calls", name), 0, {"--cpus", "2"});
   }
+}
+
+TEST_P(ProcessThreads, TalkOverASocketPair) {
+  expect_native(scenario("event_calls", "socket_pair"));
+}
+
+TEST_P(ProcessThreads, HandOverLocksThatInheritPriority) {
+  for (const char* cpus : {"1", "2"})
+    expect_native(scenario("event_calls", "inheriting_mutex"), 0, {"--cpus", cpus});
+}
+
+TEST_P(ProcessThreads, HaveTheirSchedulingChecked) {
+  expect_native(scenario("event_calls", "scheduling"));
 }
 
 TEST_P(ProcessThreads, ArePreempted) {
@@ -129,10 +159,21 @@ TEST(ProcessThreadsUnderFaults, GiveTheNativeResults) {
   EXPECT_GT(faults, 0);
 }
 
+using ProcessFiles = InEachMode;
+IN_EACH_MODE(ProcessFiles);
+
+TEST_P(ProcessFiles, SayWhyTheyCannotBeSpliced) {
+  expect_native(scenario("event_calls", "splicing"));
+}
+
 using ProcessRewriting = InEachMode;
 IN_EACH_MODE(ProcessRewriting);
 
 TEST_P(ProcessRewriting, LeavesTablesIntact) { expect_native(scenario("unstable_code", "tables")); }
+
+TEST_P(ProcessRewriting, FollowsCallsInAStrippedProgram) {
+  expect_native({.arguments = {guest_program("no_tables")}});
+}
 
 TEST_P(ProcessRewriting, TrapsCompiledAndGeneratedInstructions) {
   for (const char* name : {"compiled", "generated"}) {

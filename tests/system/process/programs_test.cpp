@@ -36,7 +36,7 @@ TEST_P(RealPrograms, Lua) {
 
 TEST_P(RealPrograms, Python) {
   const std::string script = R"(
-import hashlib, json, mmap, threading
+import asyncio, hashlib, json, mmap, threading
 digests = {}
 def work(n): digests[n] = hashlib.sha256(str(sum(range(n * 200000))).encode()).hexdigest()
 threads = [threading.Thread(target=work, args=(n,)) for n in range(3)]
@@ -44,7 +44,7 @@ for thread in threads: thread.start()
 for thread in threads: thread.join()
 with open("data", "w") as file: json.dump(digests, file, sort_keys=True)
 with open("data", "r+b") as file, mmap.mmap(file.fileno(), 0) as view: view[2:3] = b"z"
-print(json.load(open("data")))
+print(json.load(open("data")), asyncio.run(asyncio.to_thread(pow, 2, 100)))
 )";
   expect_native({.arguments = {"/usr/bin/python3", "-c", script}, .directory = scratch.path()});
 }

@@ -1,5 +1,6 @@
 #include "process/files/buffers.h"
 
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -11,11 +12,19 @@ Buffers Buffers::single(Call& call) {
   return {call, {{call.pointer(1), call.arg(2)}}};
 }
 
-Buffers Buffers::vector(Call& call) {
+Buffers Buffers::vector(Call& call) { return listed(call, call.pointer(1), call.arg<unsigned>(2)); }
+
+Buffers Buffers::message(Call& call) {
+  const auto header = call.get<msghdr>(call.pointer(1));
+  if (header.msg_iovlen > UIO_MAXIOV) throw Refusal{EMSGSIZE};
+  return listed(call, VirtualAddress{reinterpret_cast<std::uint64_t>(header.msg_iov)},
+                header.msg_iovlen);
+}
+
+Buffers Buffers::listed(Call& call, VirtualAddress iovecs, std::size_t count) {
   static_assert(sizeof(Segment) == sizeof(iovec));
-  const auto count = call.arg<unsigned>(2);
   if (count > UIO_MAXIOV) throw Refusal{EINVAL};
-  return {call, load_all<Segment>(call.read(call.pointer(1), count * sizeof(Segment)))};
+  return {call, load_all<Segment>(call.read(iovecs, count * sizeof(Segment)))};
 }
 
 Buffers::Buffers(Call& call, std::vector<Segment> segments)

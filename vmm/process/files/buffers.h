@@ -15,6 +15,8 @@ class Buffers {
   /// From the second and third arguments: a pointer and a size, or iovecs and their count.
   static Buffers single(Call& call);
   static Buffers vector(Call& call);
+  /// From the msghdr that the second argument points to.
+  static Buffers message(Call& call);
 
   std::size_t size() const { return size_; }
 
@@ -31,6 +33,7 @@ class Buffers {
     std::uint64_t size = 0;
   };
 
+  static Buffers listed(Call& call, VirtualAddress iovecs, std::size_t count);
   Buffers(Call& call, std::vector<Segment> segments);
   std::vector<Segment> slice(std::size_t offset, std::size_t size) const;
 

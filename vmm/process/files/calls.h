@@ -4,6 +4,7 @@
 
 #include <sys/syscall.h>
 
+#include "process/files/buffers.h"
 #include "process/files/files.h"
 
 namespace twinvm::process {
@@ -15,9 +16,15 @@ SystemCalls directory_calls();
 SystemCalls epoll_calls();
 SystemCalls event_calls();
 SystemCalls poll_calls();
+SystemCalls socket_calls();
 SystemCalls status_calls();
 SystemCalls storage_calls();
 SystemCalls transfer_calls();
+
+/// A read and a write on the descriptor in the first argument, with the MSG_ flags of recv and
+/// send.
+Result receive(Call& call, Buffers (*parse)(Call&), int flags);
+Result transmit(Call& call, Buffers (*parse)(Call&), int flags);
 
 /// Passes a result through, or throws a Refusal if it is an errno.
 inline std::int64_t accepted(std::int64_t result) {
@@ -56,6 +63,12 @@ inline int install(Call& call, Description::Object object, int flags) {
   Files& files = call.files();
   return files.install(files.unused(call.descriptor_limit()),
                        {std::move(object), flags & ~O_CLOEXEC}, (flags & O_CLOEXEC) != 0);
+}
+
+/// Stores the descriptors that the next two calls of `install` will give.
+inline void announce_pair(Call& call, VirtualAddress to) {
+  const int first = call.files().unused(call.descriptor_limit());
+  call.put(to, std::array{first, call.files().unused(call.descriptor_limit(), first + 1)});
 }
 
 /// For a thing that no handle announces, such as the release of a lock.

@@ -126,7 +126,8 @@ Result sys_ioctl(Call& call) {
     const int bit = call.get<int>(call.pointer(2)) != 0 ? O_NONBLOCK : 0;
     return set_flags(call, description, (description.flags & ~O_NONBLOCK) | bit);
   }
-  if (const auto* end = description.as<PipeEnd>(); end != nullptr && number == FIONREAD) {
+  if (const auto end = description.inflow() ? description.inflow() : description.outflow();
+      end && number == FIONREAD) {
     call.put(call.pointer(2), static_cast<int>(call.files().pipe(*end).contents.size()));
     return 0;
   }

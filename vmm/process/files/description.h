@@ -12,7 +12,7 @@
 #include <utility>
 #include <variant>
 
-#include "world/world.h"
+#include "process/call.h"
 
 namespace twinvm::process {
 
@@ -36,15 +36,34 @@ struct Pipe {
   std::uint64_t capacity = 64 * kKiB;
   unsigned readers = 0;
   unsigned writers = 0;
+  bool shut = false;            ///< By shutdown, if it serves a socket.
   std::uint64_t transfers = 0;  ///< As in Description, for both ends.
 
-  void serialize(auto& archive) { archive(contents, capacity, readers, writers, transfers); }
+  bool ended() const { return shut || writers == 0; }
+  bool broken() const { return shut || readers == 0; }
+
+  void serialize(auto& archive) { archive(contents, capacity, readers, writers, shut, transfers); }
 };
 
 struct PipeEnd {
   ObjectId pipe = 0;
 
   void serialize(auto& archive) { archive(pipe); }
+};
+
+/// One of a pair of stream sockets, which is a pipe in each direction.
+struct SocketEnd {
+  PipeEnd in;
+  PipeEnd out;
+
+  void serialize(auto& archive) { archive(in, out); }
+};
+
+/// A signalfd.
+struct SignalSource {
+  SignalSet wanted = 0;
+
+  void serialize(auto& archive) { archive(wanted); }
 };
 
 /// An eventfd.
@@ -99,7 +118,8 @@ struct SelfEntry {
 
 /// An open file description: what duplicated descriptors share.
 struct Description {
-  using Object = std::variant<WorldFile, PipeEnd, Counter, Ticker, WatchList, SelfEntry>;
+  using Object = std::variant<WorldFile, PipeEnd, SocketEnd, SignalSource, Counter, Ticker,
+                              WatchList, SelfEntry>;
 
   Object object;
   int flags = O_RDWR;           ///< As for F_GETFL.
@@ -117,6 +137,16 @@ struct Description {
   template <class T>
   const T* as() const {
     return std::get_if<T>(&object);
+  }
+
+  /// The guest's own pipes that it reads from and writes to.
+  std::optional<PipeEnd> inflow() const {
+    if (const auto* socket = as<SocketEnd>()) return socket->in;
+    return as<PipeEnd>() != nullptr && readable() ? std::optional{*as<PipeEnd>()} : std::nullopt;
+  }
+  std::optional<PipeEnd> outflow() const {
+    if (const auto* socket = as<SocketEnd>()) return socket->out;
+    return as<PipeEnd>() != nullptr && writable() ? std::optional{*as<PipeEnd>()} : std::nullopt;
   }
 
   void serialize(auto& archive) { archive(object, flags, transfers); }

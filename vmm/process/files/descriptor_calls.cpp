@@ -30,6 +30,8 @@ Description::Object reopen(Call& call, Description own, int flags) {
   if ((flags & O_DIRECTORY) != 0 && (entry == nullptr || !S_ISDIR(entry->type))) {
     throw Refusal{ENOTDIR};
   }
+  // It would not keep the pipe alive.
+  if (own.as<PipeEnd>() != nullptr && (flags & O_PATH) != 0) throw Refusal{ENXIO};
   if (own.as<WorldFile>() != nullptr || own.as<PipeEnd>() != nullptr) return own.object;
   if (entry == nullptr) throw Refusal{ENXIO};
   if ((flags & O_PATH) != 0) return *entry;
@@ -63,7 +65,8 @@ Result sys_memfd_create(Call& call) {
 }
 
 std::int64_t close(Call& call, int fd) {
-  if (call.files().at(fd).as<PipeEnd>() != nullptr) call.retry_waiting_calls();
+  const Description& closing = call.files().at(fd);
+  if (closing.inflow() || closing.outflow()) call.retry_waiting_calls();
   const std::int64_t result = call.files().close(call.world(), fd);
   // An earlier write met a closed pipe, and natively it would have had this signal.
   if (result == -EPIPE) call.raise(SIGPIPE);

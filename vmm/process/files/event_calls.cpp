@@ -1,11 +1,13 @@
-// Pipes, eventfds and timerfds, all of which live in platform state.
+// Pipes, eventfds, signalfds and timerfds, all of which live in platform state.
 
 #include <sys/eventfd.h>
+#include <sys/signalfd.h>
 #include <sys/timerfd.h>
 
 #include <algorithm>
 
 #include "process/files/calls.h"
+#include "process/signals/signal.h"
 
 namespace twinvm::process {
 namespace {
@@ -15,11 +17,8 @@ constexpr Duration kLongestTime = std::chrono::years{100};
 
 Result make_pipe(Call& call, int flags) {
   only(O_CLOEXEC | O_NONBLOCK, flags);
-  Files& files = call.files();
-  const int reader = files.unused(call.descriptor_limit());
-  const int writer = files.unused(call.descriptor_limit(), reader + 1);
-  call.put(call.pointer(0), std::array{reader, writer});
-  const PipeEnd end = files.make_pipe();
+  announce_pair(call, call.pointer(0));
+  const PipeEnd end = call.files().make_pipe();
   install(call, end, O_RDONLY | flags);
   install(call, end, O_WRONLY | flags);
   return 0;
@@ -29,6 +28,17 @@ Result make_counter(Call& call, int flags) {
   only(EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE, flags);
   const Counter counter{call.arg<unsigned>(0), (flags & EFD_SEMAPHORE) != 0};
   return install(call, counter, O_RDWR | (flags & ~EFD_SEMAPHORE));
+}
+
+Result watch_signals(Call& call, int flags) {
+  only(SFD_CLOEXEC | SFD_NONBLOCK, flags);
+  if (call.arg(2) != sizeof(SignalSet)) return -EINVAL;
+  const SignalSource source{call.get<SignalSet>(call.pointer(1)) & ~kUnblockable};
+  const int fd = call.arg<int>(0);
+  if (fd == -1) return install(call, source, O_RDWR | flags);
+  opened_as<SignalSource>(call, fd) = source;
+  call.retry_waiting_calls();
+  return fd;
 }
 
 Result sys_timerfd_create(Call& call) {
@@ -80,6 +90,8 @@ constexpr auto kEventCalls = std::to_array<SystemCall>({
     {SYS_pipe2, [](Call& c) { return make_pipe(c, c.arg<int>(1)); }},
     {SYS_eventfd, [](Call& c) { return make_counter(c, 0); }},
     {SYS_eventfd2, [](Call& c) { return make_counter(c, c.arg<int>(1)); }},
+    {SYS_signalfd, [](Call& c) { return watch_signals(c, 0); }},
+    {SYS_signalfd4, [](Call& c) { return watch_signals(c, c.arg<int>(3)); }},
     {SYS_timerfd_create, sys_timerfd_create},
     {SYS_timerfd_gettime, sys_timerfd_gettime},
     {SYS_timerfd_settime, sys_timerfd_settime},

@@ -37,6 +37,17 @@ void Files::close_on_exec(World& world) {
   for (const int fd : marked) close(world, fd);
 }
 
+bool Files::announce(SignalSet signals) {
+  bool wanted = false;
+  for (auto& [id, description] : descriptions_) {
+    const auto* source = description.as<SignalSource>();
+    if (source == nullptr || (source->wanted & signals) == 0) continue;
+    ++description.transfers;
+    wanted = true;
+  }
+  return wanted;
+}
+
 Files::Descriptor& Files::descriptor(int fd) {
   const auto found = descriptors_.find(fd);
   if (found == descriptors_.end()) throw Refusal{EBADF};
@@ -64,10 +75,8 @@ int Files::unused(std::uint64_t limit, int lowest) const {
 
 int Files::install(int fd, Description description, bool close_on_exec) {
   if (const auto* file = description.as<WorldFile>()) hold(file->handle);
-  if (const auto* end = description.as<PipeEnd>()) {
-    if (description.readable()) ++pipe(*end).readers;
-    if (description.writable()) ++pipe(*end).writers;
-  }
+  if (const auto end = description.inflow()) ++pipe(*end).readers;
+  if (const auto end = description.outflow()) ++pipe(*end).writers;
   const ObjectId id = next_id_++;
   descriptions_[id] = std::move(description);
   references_[id] = 1;
@@ -89,14 +98,16 @@ std::int64_t Files::close(World& world, int fd) {
   references_.erase(id);
   const Description closed = std::move(descriptions_.extract(id).mapped());
   if (const auto* file = closed.as<WorldFile>()) return release(world, file->handle);
-  if (const auto* end = closed.as<PipeEnd>()) {
-    Pipe& shared = pipe(*end);
-    if (closed.readable()) --shared.readers;
-    if (closed.writable()) --shared.writers;
-    ++shared.transfers;
-    if (shared.readers + shared.writers == 0) pipes_.erase(end->pipe);
-  }
+  if (const auto end = closed.inflow()) leave(*end, &Pipe::readers);
+  if (const auto end = closed.outflow()) leave(*end, &Pipe::writers);
   return 0;
+}
+
+void Files::leave(PipeEnd end, unsigned Pipe::*users) {
+  Pipe& shared = pipe(end);
+  --(shared.*users);
+  ++shared.transfers;
+  if (shared.readers + shared.writers == 0) pipes_.erase(end.pipe);
 }
 
 void Files::change_directory(World& world, Handle directory) {

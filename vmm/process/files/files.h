@@ -44,6 +44,9 @@ class Files {
   /// Where relative paths start.
   Handle working_directory() const { return working_directory_; }
 
+  /// Tells the signalfds that these signals have come. Returns whether any wants one.
+  bool announce(SignalSet signals);
+
   // ---- For the file calls
 
   const std::map<int, Descriptor>& descriptors() const { return descriptors_; }
@@ -74,6 +77,8 @@ class Files {
   }
 
  private:
+  void leave(PipeEnd end, unsigned Pipe::*users);
+
   std::map<int, Descriptor> descriptors_;
   std::map<ObjectId, Description> descriptions_;
   std::map<ObjectId, unsigned> references_;

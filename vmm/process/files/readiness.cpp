@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/overloaded.h"
+#include "process/signals/delivery.h"
 
 namespace twinvm::process {
 namespace {
@@ -24,6 +25,12 @@ unsigned state_of_pipe(const Pipe& pipe, const Description& end) {
   const unsigned as_writer = when(pipe.contents.size() + PIPE_BUF <= pipe.capacity, kWritable) |
                              when(pipe.readers == 0, POLLERR);
   return when(end.readable(), as_reader) | when(end.writable(), as_writer);
+}
+
+unsigned state_of_socket(const Pipe& in, const Pipe& out) {
+  return when(!in.contents.empty(), kReadable) | when(in.ended(), kReadable | POLLRDHUP) |
+         when(out.readers == 0 || out.contents.size() + PIPE_BUF <= out.capacity, kWritable) |
+         when(in.ended() && out.broken(), POLLHUP);
 }
 
 }  // namespace
@@ -56,8 +63,11 @@ unsigned Readiness::news(ObjectId watched, const WatchList::Watch& watch) {
 }
 
 std::uint64_t Readiness::transfers(const Description& description) const {
-  const auto* end = description.as<PipeEnd>();
-  return description.transfers + (end != nullptr ? call_.files().pipe(*end).transfers : 0);
+  std::uint64_t count = description.transfers;
+  for (const auto end : {description.inflow(), description.outflow()}) {
+    if (end) count += call_.files().pipe(*end).transfers;
+  }
+  return count;
 }
 
 unsigned Readiness::already_told(const Description& description,
@@ -73,6 +83,12 @@ unsigned Readiness::state_of(const Description& description) {
             return file.is_storage() ? kReadable | kWritable : state_of(file.handle);
           },
           [&](const PipeEnd& end) { return state_of_pipe(call_.files().pipe(end), description); },
+          [&](const SocketEnd& end) {
+            return state_of_socket(call_.files().pipe(end.in), call_.files().pipe(end.out));
+          },
+          [&](const SignalSource& source) {
+            return when((pending(call_.process(), call_.thread()) & source.wanted) != 0, POLLIN);
+          },
           [](const Counter& counter) {
             return when(counter.value > 0, POLLIN) |
                    when(counter.value < Counter::kLargest, POLLOUT);

@@ -82,6 +82,8 @@ std::string name_of(Call& call, const Description& description) {
       Overloaded{
           [&](const WorldFile& file) { return path_of(call, file.handle); },
           [](const PipeEnd& end) { return "pipe:[" + std::to_string(end.pipe) + ']'; },
+          [](const SocketEnd& end) { return "socket:[" + std::to_string(end.in.pipe) + ']'; },
+          [](const SignalSource&) { return string{"anon_inode:[signalfd]"}; },
           [](const Counter&) { return string{"anon_inode:[eventfd]"}; },
           [](const Ticker&) { return string{"anon_inode:[timerfd]"}; },
           [](const WatchList&) { return string{"anon_inode:[eventpoll]"}; },

@@ -29,6 +29,9 @@ struct stat status_of_own(const Description& own) {
   if (const auto* end = own.as<PipeEnd>()) {
     status.st_mode |= S_IFIFO;
     status.st_ino = end->pipe;
+  } else if (const auto* socket = own.as<SocketEnd>()) {
+    status.st_mode = S_IFSOCK | ACCESSPERMS;
+    status.st_ino = socket->in.pipe;
   } else if (const auto* entry = own.as<SelfEntry>()) {
     constexpr mode_t kReadableByAll = S_IRUSR | S_IRGRP | S_IROTH;
     constexpr mode_t kSearchable = S_IXUSR | S_IXGRP | S_IXOTH;

@@ -1,11 +1,14 @@
 #include "process/files/transfer.h"
 
 #include <linux/limits.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "base/overloaded.h"
+#include "process/signals/delivery.h"
 #include "world/file.h"
 
 namespace twinvm::process {
@@ -14,17 +17,18 @@ namespace {
 /// What a pipe holds. Offering one more would only be copied in vain.
 constexpr std::size_t kStreamStep = 64 * kKiB;
 
-Reply read_pipe(Pipe& pipe, std::size_t size) {
-  if (pipe.contents.empty()) return {pipe.writers > 0 ? -EAGAIN : 0};
+Reply read_pipe(Pipe& pipe, std::size_t size, int flags) {
+  if (pipe.contents.empty()) return {pipe.ended() ? 0 : -EAGAIN};
   Reply reply =
       world::reply_with(ByteView{pipe.contents}.first(std::min(size, pipe.contents.size())));
+  if ((flags & MSG_PEEK) != 0) return reply;
   pipe.contents.erase(pipe.contents.begin(), pipe.contents.begin() + reply.result);
   ++pipe.transfers;
   return reply;
 }
 
 std::int64_t write_pipe(Pipe& pipe, ByteView bytes) {
-  if (pipe.readers == 0) return -EPIPE;
+  if (pipe.broken()) return -EPIPE;
   const std::size_t count = std::min(bytes.size(), pipe.capacity - pipe.contents.size());
   if (count == 0 || (count < bytes.size() && bytes.size() <= PIPE_BUF)) return -EAGAIN;
   const ByteView taken = bytes.first(count);
@@ -59,6 +63,32 @@ Reply read_ticker(Ticker& ticker, std::size_t size, Instant now) {
   return world::reply_with(bytes_of(ticks));
 }
 
+signalfd_siginfo record_of(const siginfo_t& info) {
+  signalfd_siginfo record{.ssi_signo = static_cast<std::uint32_t>(info.si_signo),
+                          .ssi_code = info.si_code};
+  if (info.si_code == SI_TIMER) {
+    record.ssi_tid = info.si_timerid;
+    record.ssi_overrun = info.si_overrun;
+  } else {
+    record.ssi_pid = info.si_pid;
+    record.ssi_uid = info.si_uid;
+  }
+  record.ssi_int = info.si_int;
+  record.ssi_ptr = reinterpret_cast<std::uint64_t>(info.si_ptr);
+  return record;
+}
+
+Reply read_signals(Call& call, SignalSet wanted, std::size_t size) {
+  if (size < sizeof(signalfd_siginfo)) return {-EINVAL};
+  std::vector<signalfd_siginfo> records;
+  while (records.size() < size / sizeof(signalfd_siginfo)) {
+    const auto signal = take(call.process(), call.thread(), wanted);
+    if (!signal) break;
+    records.push_back(record_of(signal->info));
+  }
+  return records.empty() ? Reply{-EAGAIN} : world::reply_with(copy_all(records));
+}
+
 Reply read_entry(SelfEntry& entry, std::size_t size, Position position) {
   if (S_ISDIR(entry.type)) return {-EISDIR};
   const ByteView all{entry.contents};
@@ -82,7 +112,8 @@ std::size_t step_size(const Description& description) {
   return file == nullptr || file->is_storage() ? kLargestTransfer : kStreamStep;
 }
 
-Reply read_step(Call& call, Description& description, std::size_t size, Position position) {
+Reply read_step(Call& call, Description& description, std::size_t size, Position position,
+                int flags) {
   const Reply unseekable{-ESPIPE};
   Reply reply = std::visit(
       Overloaded{
@@ -93,7 +124,13 @@ Reply read_step(Call& call, Description& description, std::size_t size, Position
                  .args = {static_cast<std::int64_t>(size), position.value_or(0)}});
           },
           [&](PipeEnd& end) {
-            return position ? unseekable : read_pipe(call.files().pipe(end), size);
+            return position ? unseekable : read_pipe(call.files().pipe(end), size, flags);
+          },
+          [&](SocketEnd& end) {
+            return position ? unseekable : read_pipe(call.files().pipe(end.in), size, flags);
+          },
+          [&](SignalSource& source) {
+            return position ? unseekable : read_signals(call, source.wanted, size);
           },
           [&](Counter& counter) { return position ? unseekable : read_counter(counter, size); },
           [&](Ticker& ticker) {
@@ -107,7 +144,8 @@ Reply read_step(Call& call, Description& description, std::size_t size, Position
   return reply;
 }
 
-std::int64_t write_step(Call& call, Description& description, Bytes bytes, Position position) {
+std::int64_t write_step(Call& call, Description& description, Bytes bytes, Position position,
+                        int flags) {
   std::int64_t result = -EINVAL;
   if (const auto* file = description.as<WorldFile>()) {
     Request request{.op = position ? Op::write_at : Op::write,
@@ -117,13 +155,13 @@ std::int64_t write_step(Call& call, Description& description, Bytes bytes, Posit
     result = call.world().call(std::move(request)).result;
   } else if (position) {
     result = -ESPIPE;
-  } else if (const auto* end = description.as<PipeEnd>()) {
+  } else if (const auto end = description.outflow()) {
     result = write_pipe(call.files().pipe(*end), bytes);
   } else if (auto* counter = description.as<Counter>()) {
     result = write_counter(*counter, bytes);
   }
   note_transfer(call, description, result);
-  if (result == -EPIPE) call.raise(SIGPIPE);
+  if (result == -EPIPE && (flags & MSG_NOSIGNAL) == 0) call.raise(SIGPIPE);
   if (result == -EFBIG) call.raise(SIGXFSZ);
   return result;
 }

@@ -1,6 +1,7 @@
 // Reading, writing and copying. Each goes in steps, and Progress::done counts them.
 
 #include <poll.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -49,8 +50,9 @@ Position optional_position(Call& call) {
   return call.arg<std::int64_t>(3) == -1 ? std::nullopt : given(call.arg<std::int64_t>(3));
 }
 
-Result wait_until_ready(Call& call, const Description& description, unsigned events) {
-  if (!description.blocks()) throw Refusal{EAGAIN};
+Result wait_until_ready(Call& call, const Description& description, unsigned events,
+                        int flags = 0) {
+  if (!description.blocks() || (flags & MSG_DONTWAIT) != 0) throw Refusal{EAGAIN};
   Readiness readiness{call};
   readiness.want(description, events);
   return Wait{readiness.wakeup(kNever)};
@@ -58,27 +60,30 @@ Result wait_until_ready(Call& call, const Description& description, unsigned eve
 
 Result so_far(Call& call) { return static_cast<std::int64_t>(call.progress().done); }
 
-Result read(Call& call, Buffers (*parse)(Call&), Position position) {
+Result read(Call& call, Buffers (*parse)(Call&), Position position, int flags = 0) {
   Description& from = source(call, call.arg<int>(0));
   const Buffers buffers = parse(call);
   // A pipe gives what it has, but a file or a device like /dev/zero gives all that is asked.
+  const bool insists = (flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
   const bool fills = is_storage(from) || has_type(from, S_IFCHR);
   std::uint64_t& done = call.progress().done;
   for (const std::uint64_t start = done; done < buffers.size();) {
     if (done - start >= kTransferPerAttempt) return Yield{};
     const std::size_t size = buffers.room(done, std::min(buffers.size() - done, step_size(from)));
     if (size == 0) throw Refusal{EFAULT};
-    const Reply reply = read_step(call, from, size, advanced(position, done));
-    if (reply.result == -EAGAIN && done == 0) return wait_until_ready(call, from, POLLIN);
+    const Reply reply = read_step(call, from, size, advanced(position, done), flags);
+    if (reply.result == -EAGAIN && (done == 0 || insists)) {
+      return wait_until_ready(call, from, POLLIN, flags);
+    }
     accepted(reply.result);
     buffers.scatter(done, reply.data);
     done += reply.data.size();
-    if (reply.data.size() < size || !fills) break;
+    if (insists ? reply.data.empty() : reply.data.size() < size || !fills) break;
   }
   return so_far(call);
 }
 
-Result write(Call& call, Buffers (*parse)(Call&), Position position) {
+Result write(Call& call, Buffers (*parse)(Call&), Position position, int flags = 0) {
   Description& to = sink(call, call.arg<int>(0));
   const Buffers buffers = parse(call);
   std::uint64_t& done = call.progress().done;
@@ -86,8 +91,9 @@ Result write(Call& call, Buffers (*parse)(Call&), Position position) {
     if (done - start >= kTransferPerAttempt) return Yield{};
     Bytes bytes = buffers.gather(done, std::min(buffers.size() - done, step_size(to)));
     const auto size = static_cast<std::int64_t>(bytes.size());
-    const std::int64_t count = write_step(call, to, std::move(bytes), advanced(position, done));
-    if (count == -EAGAIN) return wait_until_ready(call, to, POLLOUT);
+    const std::int64_t count =
+        write_step(call, to, std::move(bytes), advanced(position, done), flags);
+    if (count == -EAGAIN) return wait_until_ready(call, to, POLLOUT, flags);
     done += accepted(count);
     if (count == 0 || (count < size && is_storage(to)) || to.as<Counter>() != nullptr) break;
   }
@@ -175,6 +181,18 @@ Result sys_copy_file_range(Call& call) {
   return copy(call, from, to, begun ? call.arg(4) : copy_size(call, from, to, call.arg(4)));
 }
 
+/// EINVAL says that these files cannot be spliced, and programs then read and write instead.
+Result sys_splice(Call& call) {
+  if (call.arg(4) == 0) return 0;
+  const auto is_pipe = [](const Description& end) {
+    return end.as<PipeEnd>() != nullptr || has_type(end, S_IFIFO);
+  };
+  const bool from_pipe = is_pipe(source(call, call.arg<int>(0)));
+  const bool to_pipe = is_pipe(sink(call, call.arg<int>(2)));
+  if ((from_pipe && call.arg(1) != 0) || (to_pipe && call.arg(3) != 0)) return -ESPIPE;
+  return from_pipe || to_pipe ? call.unsupported("splice", EINVAL) : -EINVAL;
+}
+
 constexpr auto kTransferCalls = std::to_array<SystemCall>({
     {SYS_read, [](Call& c) { return read(c, Buffers::single, {}); }},
     {SYS_readv, [](Call& c) { return read(c, Buffers::vector, {}); }},
@@ -188,11 +206,18 @@ constexpr auto kTransferCalls = std::to_array<SystemCall>({
     {SYS_pwritev2, [](Call& c) { return write(c, Buffers::vector, optional_position(c)); }},
     {SYS_sendfile, sys_sendfile},
     {SYS_copy_file_range, sys_copy_file_range},
-    // EINVAL says that these files cannot be spliced, and programs then read and write instead.
-    {SYS_splice, [](Call& c) -> Result { return c.unsupported("splice", EINVAL); }},
+    {SYS_splice, sys_splice},
 });
 
 }  // namespace
+
+Result receive(Call& call, Buffers (*parse)(Call&), int flags) {
+  return read(call, parse, {}, flags);
+}
+
+Result transmit(Call& call, Buffers (*parse)(Call&), int flags) {
+  return write(call, parse, {}, flags);
+}
 
 SystemCalls transfer_calls() { return kTransferCalls; }
 

@@ -20,10 +20,7 @@ Result sys_rt_sigaction(Call& call) {
   if (call.arg(1) != 0) {
     if ((set_of(signal) & kUnblockable) != 0) return -EINVAL;
     process.signals.action(signal) = call.get<SignalAction>(call.pointer(1));
-    if (process.signals.ignores(signal)) {
-      process.signals.pending.discard(signal);
-      for (auto& [id, thread] : process.threads.all()) thread.signals.pending.discard(signal);
-    }
+    if (process.signals.ignores(signal)) discard(process, set_of(signal));
   }
   put_if_wanted(call, 2, old);
   return 0;
@@ -48,9 +45,7 @@ Result sys_rt_sigprocmask(Call& call) {
 
 Result sys_rt_sigpending(Call& call) {
   check_set_size(call, 1);
-  const ThreadSignals& own = call.thread().signals;
-  call.put(call.pointer(0),
-           (own.pending.numbers() | call.process().signals.pending.numbers()) & own.blocked);
+  call.put(call.pointer(0), pending(call.process(), call.thread()) & call.thread().signals.blocked);
   return 0;
 }
 

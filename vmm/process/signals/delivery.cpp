@@ -44,12 +44,17 @@ void run_handler(Process& process, Thread& thread, const Signal& signal) {
 }  // namespace
 
 bool send(Process& process, Thread* thread, const Signal& signal) {
+  const SignalSet sent = set_of(signal.number());
+  if (signal.number() == SIGCONT) discard(process, kStopping);
+  if ((sent & kStopping) != 0) discard(process, set_of(SIGCONT));
+
   // One that is blocked stays, because the program may wait for it or set a handler first.
   const auto blocks = [&](const Thread& candidate) {
-    return (candidate.signals.blocked & set_of(signal.number())) != 0;
+    return (candidate.signals.blocked & sent) != 0;
   };
   const bool blocked = blocks(thread != nullptr ? *thread : process.threads.first());
   if (process.signals.ignores(signal.number()) && !blocked) return true;
+  if (process.files.announce(sent)) process.retry_wanted = true;
   return (thread != nullptr ? thread->signals.pending : process.signals.pending).push(signal);
 }
 
@@ -60,6 +65,15 @@ void force(Process& process, Thread& thread, const Signal& signal) {
     return die(process, signal, process.threads.regs(thread).rip);
   }
   thread.signals.pending.push(signal);
+}
+
+SignalSet pending(const Process& process, const Thread& thread) {
+  return process.signals.pending.numbers() | thread.signals.pending.numbers();
+}
+
+void discard(Process& process, SignalSet signals) {
+  process.signals.pending.discard(signals);
+  for (auto& [id, thread] : process.threads.all()) thread.signals.pending.discard(signals);
 }
 
 SignalSet deliverable(const Process& process, const Thread& thread) {
@@ -85,10 +99,12 @@ void deliver(Process& process, Thread& thread) {
     const auto signal = take(process, thread, deliverable(process, thread));
     if (!signal) return;
     if (process.signals.ignores(signal->number())) continue;
-    if (process.signals.action(signal->number()).handler == SignalAction::kDefault) {
-      die(process, *signal);
-    } else {
+    if (process.signals.action(signal->number()).handler != SignalAction::kDefault) {
       run_handler(process, thread, *signal);
+    } else if ((set_of(signal->number()) & kStopping) != 0) {
+      process.world.call({.op = Op::stop, .args = {signal->number()}});
+    } else {
+      die(process, *signal);
     }
   }
 }

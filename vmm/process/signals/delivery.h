@@ -11,6 +11,12 @@ bool send(Process& process, Thread* thread, const Signal& signal);
 /// Sends a signal that the thread cannot go on without handling. If it does not, the process ends.
 void force(Process& process, Thread& thread, const Signal& signal);
 
+/// What waits for this thread or for the process, blocked or not.
+SignalSet pending(const Process& process, const Thread& thread);
+
+/// Drops these signals wherever they wait.
+void discard(Process& process, SignalSet signals);
+
 /// The pending signals that this thread is the one to take.
 SignalSet deliverable(const Process& process, const Thread& thread);
 

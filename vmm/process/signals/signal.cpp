@@ -11,10 +11,8 @@ namespace {
 constexpr std::size_t kMostQueued = 4096;
 constexpr std::uint64_t kSmallestStack = 2048;
 
-/// A guest has no children, and only the monitor as a whole can be stopped.
-constexpr SignalSet kIgnoredByDefault = set_of(SIGCHLD) | set_of(SIGCONT) | set_of(SIGURG) |
-                                        set_of(SIGWINCH) | set_of(SIGSTOP) | set_of(SIGTSTP) |
-                                        set_of(SIGTTIN) | set_of(SIGTTOU);
+constexpr SignalSet kIgnoredByDefault =
+    set_of(SIGCHLD) | set_of(SIGCONT) | set_of(SIGURG) | set_of(SIGWINCH);
 
 constexpr SignalSet kFaults =
     set_of(SIGSEGV) | set_of(SIGBUS) | set_of(SIGILL) | set_of(SIGTRAP) | set_of(SIGFPE);
@@ -76,8 +74,9 @@ std::optional<Signal> SignalQueue::take(SignalSet wanted) {
   return signal;
 }
 
-void SignalQueue::discard(int number) {
-  std::erase_if(signals_, [&](const Signal& signal) { return signal.number() == number; });
+void SignalQueue::discard(SignalSet unwanted) {
+  std::erase_if(signals_,
+                [&](const Signal& signal) { return (set_of(signal.number()) & unwanted) != 0; });
 }
 
 Signal* SignalQueue::of_timer(int timer) {

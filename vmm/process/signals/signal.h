@@ -17,6 +17,8 @@ constexpr bool is_signal(std::int64_t number) { return number >= 1 && number <= 
 constexpr SignalSet set_of(int signal) { return SignalSet{1} << (signal - 1); }
 
 constexpr SignalSet kUnblockable = set_of(SIGKILL) | set_of(SIGSTOP);
+constexpr SignalSet kStopping =
+    set_of(SIGSTOP) | set_of(SIGTSTP) | set_of(SIGTTIN) | set_of(SIGTTOU);
 
 /// "SIGSEGV", or "signal 40".
 std::string name_of_signal(int signal);
@@ -76,7 +78,7 @@ class SignalQueue {
 
   /// The most urgent among `wanted`.
   std::optional<Signal> take(SignalSet wanted);
-  void discard(int number);
+  void discard(SignalSet unwanted);
 
   /// The waiting signal of a POSIX timer, or null.
   Signal* of_timer(int timer);

@@ -28,6 +28,7 @@ Result start_thread(Call& call, const clone_args& wish) {
   const Thread& parent = call.thread();
   Thread child{.id = ++process.last_thread_id,
                .name = parent.name,
+               .scheduling = parent.scheduling,
                .context = process.threads.context(parent),
                .signals = {.blocked = parent.signals.blocked}};
   child.context.regs.rax = 0;
@@ -89,45 +90,6 @@ Result sys_arch_prctl(Call& call) {
   }
 }
 
-Result sys_sched_yield(Call& call) {
-  call.process().threads.yield(call.thread());
-  return 0;
-}
-
-Result sys_sched_getaffinity(Call& call) {
-  constexpr std::size_t kWord = sizeof(std::uint64_t);
-  thread_named(call, call.arg<int>(0));
-  const unsigned count = call.process().cpus.count();
-  Bytes mask(round_up(count, 8 * kWord) / 8);
-  if (call.arg<unsigned>(1) < mask.size() || call.arg<unsigned>(1) % kWord != 0) return -EINVAL;
-  for (unsigned cpu = 0; cpu < count; ++cpu) mask[cpu / 8] |= 1U << cpu % 8;
-  call.write(call.pointer(2), mask);
-  return std::ssize(mask);
-}
-
-/// For calls that set how a thread is scheduled, which is only ever advice here.
-Result accept_for_thread(Call& call) {
-  thread_named(call, call.arg<int>(0));
-  return 0;
-}
-
-Result sys_sched_getparam(Call& call) {
-  call.put(call.pointer(1), 0);
-  return accept_for_thread(call);
-}
-
-template <int kRealTimePriority>
-Result priority_bound(Call& call) {
-  const auto policy = call.arg<int>(0);
-  return policy == SCHED_FIFO || policy == SCHED_RR ? kRealTimePriority : 0;
-}
-
-Result sys_getcpu(Call& call) {
-  put_if_wanted(call, 0, call.thread().cpu.value_or(0));
-  put_if_wanted(call, 1, 0U);
-  return 0;
-}
-
 Result sys_membarrier(Call& call) { return call.arg<int>(0) == MEMBARRIER_CMD_QUERY ? 0 : -EINVAL; }
 
 constexpr auto kThreadCalls = std::to_array<SystemCall>({
@@ -144,16 +106,6 @@ constexpr auto kThreadCalls = std::to_array<SystemCall>({
     {SYS_arch_prctl, sys_arch_prctl},
     {SYS_rseq, always<-ENOSYS>},
     {SYS_membarrier, sys_membarrier},
-    {SYS_getcpu, sys_getcpu},
-    {SYS_sched_yield, sys_sched_yield},
-    {SYS_sched_getaffinity, sys_sched_getaffinity},
-    {SYS_sched_setaffinity, accept_for_thread},
-    {SYS_sched_getparam, sys_sched_getparam},
-    {SYS_sched_setparam, accept_for_thread},
-    {SYS_sched_getscheduler, accept_for_thread},
-    {SYS_sched_setscheduler, accept_for_thread},
-    {SYS_sched_get_priority_min, priority_bound<1>},
-    {SYS_sched_get_priority_max, priority_bound<99>},
 });
 
 }  // namespace

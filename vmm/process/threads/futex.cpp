@@ -19,7 +19,7 @@ std::vector<Thread*> waiters(Process& process, VirtualAddress address, std::int6
   std::map<std::uint64_t, Thread*> by_ticket;
   for (auto& [id, thread] : process.threads.all()) {
     const auto& futex = thread.futex;
-    if (futex && futex->address == address && (futex->bits & bits) != 0) {
+    if (futex && futex->address == address && (futex->bits == bits || (futex->bits & bits) != 0)) {
       by_ticket[futex->ticket] = &thread;
     }
   }
@@ -56,7 +56,8 @@ std::optional<Instant> wait_limit(Call& call, int operation) {
   if ((operation & FUTEX_CMD_MASK) == FUTEX_WAIT) {
     return next_look(call.world(), CLOCK_MONOTONIC, call.deadline_after(time).time_since_epoch());
   }
-  const bool real_time = (operation & FUTEX_CLOCK_REALTIME) != 0;
+  const bool real_time =
+      (operation & FUTEX_CLOCK_REALTIME) != 0 || (operation & FUTEX_CMD_MASK) == FUTEX_LOCK_PI;
   return next_look(call.world(), real_time ? CLOCK_REALTIME : CLOCK_MONOTONIC, time);
 }
 
@@ -104,6 +105,46 @@ Result wake_with_operation(Call& call) {
   return first + (holds[comparison] ? wake(call.process(), call.pointer(4), call.arg<int>(3)) : 0);
 }
 
+// Threads have no priorities here, so a lock that inherits them differs only in its protocol: the
+// word names the owner, and passes straight to the next.
+
+/// Returns 0 if the caller now has the lock, and -EAGAIN if another thread does.
+std::int64_t try_lock(Call& call) {
+  const std::uint32_t self = call.thread_id();
+  const auto old = update(call.process(), call.pointer(0), [&](std::uint32_t value) {
+    return value | ((value & FUTEX_TID_MASK) == 0 ? self : FUTEX_WAITERS);
+  });
+  if (!old) return -EFAULT;
+  const auto owner = static_cast<int>(*old & FUTEX_TID_MASK);
+  if (owner == 0) return 0;
+  if (owner == call.thread_id()) return -EDEADLK;
+  return call.process().threads.find(owner) != nullptr ? -EAGAIN : -ESRCH;
+}
+
+Result await_handover(Call& call, int operation) {
+  const auto limit = wait_limit(call, operation);
+  if (!call.progress().waited) {
+    if (const std::int64_t result = try_lock(call); result != -EAGAIN) return result;
+    call.thread().futex = {call.pointer(0), FutexWait::kForLock, ++call.process().futex_tickets};
+  }
+  if (!limit) return -ETIMEDOUT;
+  return Wait{{*limit}, Wait::OnSignal::restart};
+}
+
+/// Passes a lock from `owner` to the thread that has waited longest, or frees it.
+std::int64_t hand_over(Process& process, VirtualAddress address, std::uint32_t owner,
+                       std::uint32_t marks = 0) {
+  const std::vector<Thread*> next = waiters(process, address, 1, FutexWait::kForLock);
+  const std::uint32_t passed = marks | (next.empty() ? 0 : next[0]->id | FUTEX_WAITERS);
+  const auto old = update(process, address, [&](std::uint32_t value) {
+    return (value & FUTEX_TID_MASK) == owner ? passed : value;
+  });
+  if (!old) return -EFAULT;
+  if ((*old & FUTEX_TID_MASK) != owner) return -EPERM;
+  if (!next.empty()) finish_call(process, *next[0], 0);
+  return 0;
+}
+
 Result sys_futex(Call& call) {
   const auto operation = call.arg<int>(1);
   const auto bits = call.arg<std::uint32_t>(5);
@@ -119,7 +160,14 @@ Result sys_futex(Call& call) {
     case FUTEX_CMP_REQUEUE:
       return call.get<std::uint32_t>(call.pointer(0)) == bits ? requeue(call) : -EAGAIN;
     case FUTEX_WAKE_OP: return wake_with_operation(call);
-    default: return call.unsupported("a futex with priority inheritance", ENOSYS);
+    case FUTEX_LOCK_PI:
+    case FUTEX_LOCK_PI2: return await_handover(call, operation);
+    case FUTEX_TRYLOCK_PI: return try_lock(call);
+    case FUTEX_UNLOCK_PI: return hand_over(call.process(), call.pointer(0), call.thread_id());
+    case FUTEX_WAIT_REQUEUE_PI:
+    case FUTEX_CMP_REQUEUE_PI:
+      return call.unsupported("a requeue with priority inheritance", ENOSYS);
+    default: return -ENOSYS;
   }
 }
 
@@ -149,14 +197,17 @@ void abandon_mutexes(Process& process, const Thread& thread) {
     VirtualAddress in_progress;
   } head;
   if (!process.memory.read(thread.robust_list, writable_bytes_of(head))) return;
-  VirtualAddress entry = head.first;
+  // The lowest bit of a link says that its mutex inherits priority.
+  const auto target = [](VirtualAddress link) { return VirtualAddress{link.value & ~1ULL}; };
+  VirtualAddress entry = target(head.first);
   for (int left = ROBUST_LIST_LIMIT; left > 0 && entry != thread.robust_list; --left) {
     const VirtualAddress word = entry + head.word_offset;
     if (!process.memory.read(entry, writable_bytes_of(entry))) break;
+    entry = target(entry);
     abandon_mutex(process, word, thread.id);
   }
   if (head.in_progress.value != 0) {
-    abandon_mutex(process, head.in_progress + head.word_offset, thread.id);
+    abandon_mutex(process, target(head.in_progress) + head.word_offset, thread.id);
   }
 }
 
@@ -169,6 +220,10 @@ constexpr auto kFutexCalls = std::to_array<SystemCall>({
 }  // namespace
 
 void announce_end(Process& process, const Thread& thread) {
+  for (const auto& [id, other] : process.threads.all()) {
+    if (!other.futex || other.futex->bits != FutexWait::kForLock) continue;
+    hand_over(process, other.futex->address, thread.id, FUTEX_OWNER_DIED);
+  }
   abandon_mutexes(process, thread);
   if (update(process, thread.id_to_clear, [](std::uint32_t /*id*/) { return 0U; })) {
     wake(process, thread.id_to_clear, 1);

@@ -7,6 +7,9 @@
 namespace twinvm::process {
 
 struct FutexWait {
+  /// The `bits` of a wait for a lock with priority inheritance, which no wake matches.
+  static constexpr std::uint32_t kForLock = 0;
+
   VirtualAddress address;
   std::uint32_t bits = 0;
   std::uint64_t ticket = 0;  ///< The lowest has waited longest.
@@ -14,9 +17,18 @@ struct FutexWait {
   void serialize(auto& archive) { archive(address, bits, ticket); }
 };
 
+/// As from sched_setscheduler. It is only remembered.
+struct Scheduling {
+  int policy = 0;
+  int priority = 0;
+
+  void serialize(auto& archive) { archive(policy, priority); }
+};
+
 struct Thread {
   int id = 0;
   std::string name;
+  Scheduling scheduling;
 
   /// Its registers, unless they are `loaded` into its processor.
   Context context;
@@ -36,8 +48,8 @@ struct Thread {
   VirtualAddress robust_list;
 
   void serialize(auto& archive) {
-    archive(id, name, context, cpu, loaded, ended, wait, yielded, progress, futex, signals,
-            id_to_clear, robust_list);
+    archive(id, name, scheduling, context, cpu, loaded, ended, wait, yielded, progress, futex,
+            signals, id_to_clear, robust_list);
   }
 };
 

@@ -5,7 +5,7 @@
 namespace twinvm::process {
 
 /// A clock's reading. Throws Refusal{EINVAL} if there is no such clock. Every clock of processor
-/// time shows that of the whole monitor.
+/// time shows that of the whole guest.
 Duration read_clock(World& world, clockid_t clock);
 
 inline Instant monotonic_now(World& world) { return Instant{read_clock(world, CLOCK_MONOTONIC)}; }
