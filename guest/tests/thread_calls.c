@@ -2,6 +2,7 @@
 // build: dynamic -fopenmp
 
 #define _GNU_SOURCE
+#include <glob.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
@@ -181,6 +182,25 @@ static void exec_among_spinners(void) {
   join_all();
 }
 
+static void* wait_for_mutex(void* unused) {
+  pthread_mutex_lock(&mutex);
+  pthread_mutex_unlock(&mutex);
+  return unused;
+}
+
+static void names(void) {
+  char name[16];
+  glob_t found;
+  pthread_mutex_lock(&mutex);
+  start_all(wait_for_mutex);
+  SHOW(pthread_setname_np(threads[1], "second"));
+  for (int i = 0; i < kThreads; ++i)
+    puts(pthread_getname_np(threads[i], name, sizeof name) == 0 ? name : "?");
+  SHOW(glob("/proc/self/task/*/../../comm", 0, NULL, &found) == 0 ? found.gl_pathc : 0);
+  pthread_mutex_unlock(&mutex);
+  join_all();
+}
+
 MAIN(SCENARIO(conditions), SCENARIO(spinning), SCENARIO(racing), SCENARIO(parallel_loop),
-     SCENARIO(futexes), SCENARIO(robust_mutex), SCENARIO(signals), SCENARIO(main_ends_first),
-     SCENARIO(exit_among_spinners), SCENARIO(exec_among_spinners))
+     SCENARIO(futexes), SCENARIO(robust_mutex), SCENARIO(signals), SCENARIO(names),
+     SCENARIO(main_ends_first), SCENARIO(exit_among_spinners), SCENARIO(exec_among_spinners))

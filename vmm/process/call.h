@@ -60,7 +60,7 @@ struct Refusal {
 };
 
 /// The files of /proc/self that describe the guest rather than its descriptors.
-enum class SelfFile { cmdline, environ, auxv, maps, comm, stat, statm, status };
+enum class SelfFile { cmdline, environ, auxv, maps, stat, statm, status };
 
 /// One attempt at one system call.
 class Call {

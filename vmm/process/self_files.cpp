@@ -102,7 +102,6 @@ std::string Call::describe_self(SelfFile file) {
     case SelfFile::environ: return text_in(process_.image.environment);
     case SelfFile::auxv: return std::string{text_of(process_.image.auxiliary_vector)};
     case SelfFile::maps: return maps(process_);
-    case SelfFile::comm: return process_.threads.first().name + "\n";
     case SelfFile::stat: return stat(process_);
     case SelfFile::statm: return statm(process_);
     case SelfFile::status: return status(process_);

@@ -128,6 +128,8 @@ TEST_P(ProcessThreads, HaveTheirSchedulingChecked) {
   expect_native(scenario("event_calls", "scheduling"));
 }
 
+TEST_P(ProcessThreads, CanNameEachOther) { expect_native(scenario("thread_calls", "names")); }
+
 TEST_P(ProcessThreads, ArePreempted) {
   for (const char* cpus : {"1", "3"}) {
     expect_native(scenario("thread_calls", "spinning"), 0, {"--cpus", cpus});

@@ -112,8 +112,9 @@ struct SelfEntry {
   mode_t type = 0;
   Bytes contents;  ///< A file's text as of its opening.
   std::int64_t offset = 0;
+  int thread = 0;  ///< If `path` starts in this thread's directory instead.
 
-  void serialize(auto& archive) { archive(path, type, contents, offset); }
+  void serialize(auto& archive) { archive(path, type, contents, offset, thread); }
 };
 
 /// An open file description: what duplicated descriptors share.

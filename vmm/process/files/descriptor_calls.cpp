@@ -36,7 +36,9 @@ Description::Object reopen(Call& call, Description own, int flags) {
   if (entry == nullptr) throw Refusal{ENXIO};
   if ((flags & O_PATH) != 0) return *entry;
   if (S_ISLNK(entry->type)) throw Refusal{ELOOP};
-  if ((flags & O_ACCMODE) != O_RDONLY) throw Refusal{S_ISDIR(entry->type) ? EISDIR : EACCES};
+  if ((flags & O_ACCMODE) != O_RDONLY && !is_writable_self(*entry)) {
+    throw Refusal{S_ISDIR(entry->type) ? EISDIR : EACCES};
+  }
   if (S_ISREG(entry->type)) entry->contents = copy_of(bytes_of_text(read_self(call, *entry)));
   entry->offset = 0;
   return *entry;

@@ -6,6 +6,8 @@
 #include "base/checksum.h"
 #include "base/overloaded.h"
 #include "process/files/calls.h"
+#include "process/loader/loader.h"
+#include "process/process.h"
 
 namespace twinvm::process {
 namespace {
@@ -19,7 +21,7 @@ struct Row {
 constexpr auto kRows = std::to_array<Row>({
     {"auxv", S_IFREG, SelfFile::auxv},
     {"cmdline", S_IFREG, SelfFile::cmdline},
-    {"comm", S_IFREG, SelfFile::comm},
+    {"comm"},
     {"cwd", S_IFLNK},
     {"environ", S_IFREG, SelfFile::environ},
     {"exe", S_IFLNK},
@@ -49,18 +51,39 @@ int descriptor_of(const SelfEntry& link) {
   return number_of(std::string_view{link.path}.substr(link.path.find('/') + 1));
 }
 
-SelfEntry top() { return {.type = S_IFDIR}; }
+SelfEntry top(int thread = 0) { return {.type = S_IFDIR, .thread = thread}; }
+
+bool exists_in(const SelfEntry& directory, const Row& row) {
+  return directory.thread == 0 || row.name != "task";
+}
 
 SelfEntry look_up(Call& call, const SelfEntry& directory, const std::string& name) {
-  if (directory.path.empty()) return {name, row_of(name).type};
+  if (directory.path.empty()) {
+    if (!exists_in(directory, row_of(name))) throw Refusal{ENOENT};
+    return {.path = name, .type = row_of(name).type, .thread = directory.thread};
+  }
   const int number = number_of(name);
   if (directory.path == "fd") {
     if (!call.files().descriptors().contains(number)) throw Refusal{ENOENT};
-    return {"fd/" + name, S_IFLNK};
+    return {.path = "fd/" + name, .type = S_IFLNK, .thread = directory.thread};
   }
-  // A thread's directory is that of its process over again.
-  if (number != call.process_id() && number != call.thread_id()) throw Refusal{ENOENT};
-  return top();
+  // But for `comm`, a thread's directory says the same as that of its process.
+  if (number != call.process_id() && call.process().threads.find(number) == nullptr)
+    throw Refusal{ENOENT};
+  return top(number);
+}
+
+/// Not for /proc/self itself.
+SelfEntry parent_of(const SelfEntry& directory) {
+  return directory.path.empty() ? SelfEntry{"task", S_IFDIR} : top(directory.thread);
+}
+
+std::string& thread_name(Call& call, const SelfEntry& entry) {
+  Threads& threads = call.process().threads;
+  if (entry.thread == 0 || entry.thread == call.process_id()) return threads.first().name;
+  Thread* thread = threads.find(entry.thread);
+  if (thread == nullptr) throw Refusal{ESRCH};
+  return thread->name;
 }
 
 /// `rest` is empty or starts with a slash.
@@ -88,7 +111,8 @@ std::string name_of(Call& call, const Description& description) {
           [](const Ticker&) { return string{"anon_inode:[timerfd]"}; },
           [](const WatchList&) { return string{"anon_inode:[eventpoll]"}; },
           [&](const SelfEntry& entry) {
-            const string own = "/proc/" + std::to_string(call.process_id());
+            string own = "/proc/" + std::to_string(call.process_id());
+            if (entry.thread != 0) own += "/task/" + std::to_string(entry.thread);
             return entry.path.empty() ? own : own + '/' + entry.path;
           },
       },
@@ -107,14 +131,17 @@ std::variant<SelfEntry, Location> walk_self(Call& call, const std::string& path,
     const std::string name = path.substr(start, end - start);
     const std::string rest = path.substr(end);
     if (name == ".") continue;
-    if (name == ".." && entry.path.empty()) return WorldPath{Handle::none, "/proc" + rest};
-    entry = name == ".." ? top() : look_up(call, entry, name);
+    if (name == ".." && entry.path.empty() && entry.thread == 0) {
+      return WorldPath{Handle::none, "/proc" + rest};
+    }
+    entry = name == ".." ? parent_of(entry) : look_up(call, entry, name);
     if (S_ISLNK(entry.type) && (follow || !rest.empty())) return follow_link(call, entry, rest);
   }
   return entry;
 }
 
 std::string read_self(Call& call, const SelfEntry& entry) {
+  if (entry.path == "comm") return thread_name(call, entry) + '\n';
   if (S_ISREG(entry.type)) return call.describe_self(row_of(entry.path).file);
   if (entry.path == "exe") return call.executable();
   if (entry.path == "root") return "/";
@@ -123,27 +150,39 @@ std::string read_self(Call& call, const SelfEntry& entry) {
 }
 
 std::vector<world::Listed> list_self(Call& call, const SelfEntry& directory) {
-  std::vector<world::Listed> entries{{-2, ".", inode_of_self(directory.path), S_IFDIR},
-                                     {-1, "..", inode_of_self(""), S_IFDIR}};
+  std::vector<world::Listed> entries{{-2, ".", inode_of_self(directory), S_IFDIR},
+                                     {-1, "..", inode_of_self(parent_of(directory)), S_IFDIR}};
   const auto add = [&](std::int64_t position, const std::string& name) {
     const SelfEntry entry = look_up(call, directory, name);
-    entries.push_back({position, name, inode_of_self(entry.path), entry.type});
+    entries.push_back({position, name, inode_of_self(entry), entry.type});
   };
   if (directory.path == "fd") {
     // Positions by number stay put while the guest closes what it has listed.
     for (const auto& entry : call.files().descriptors())
       add(entry.first, std::to_string(entry.first));
   } else if (directory.path == "task") {
-    add(0, std::to_string(call.process_id()));
+    for (const auto& [id, thread] : call.process().threads.all()) {
+      if (!thread.ended) add(id, std::to_string(id));
+    }
   } else {
-    for (const Row& row : kRows) add(&row - kRows.data(), std::string{row.name});
+    for (const Row& row : kRows) {
+      if (exists_in(directory, row)) add(&row - kRows.data(), std::string{row.name});
+    }
   }
   for (world::Listed& entry : entries) entry.position += 2;
   return entries;
 }
 
-ino_t inode_of_self(const std::string& path) {
-  return static_cast<std::uint32_t>(checksum(bytes_of_text(path)));
+bool is_writable_self(const SelfEntry& entry) { return entry.path == "comm"; }
+
+std::int64_t write_self(Call& call, const SelfEntry& entry, ByteView bytes) {
+  const std::string_view text = text_of(bytes);
+  thread_name(call, entry) = text.substr(0, std::min(text.find('\0'), kLongestThreadName));
+  return std::ssize(bytes);
+}
+
+ino_t inode_of_self(const SelfEntry& entry) {
+  return static_cast<std::uint32_t>(checksum(bytes_of_text(entry.path), entry.thread));
 }
 
 }  // namespace twinvm::process

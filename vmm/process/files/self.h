@@ -15,6 +15,10 @@ std::string read_self(Call& call, const SelfEntry& entry);
 
 std::vector<world::Listed> list_self(Call& call, const SelfEntry& directory);
 
-ino_t inode_of_self(const std::string& path);
+/// Only `comm` can be written, which renames its thread.
+bool is_writable_self(const SelfEntry& entry);
+std::int64_t write_self(Call& call, const SelfEntry& entry, ByteView bytes);
+
+ino_t inode_of_self(const SelfEntry& entry);
 
 }  // namespace twinvm::process

@@ -36,7 +36,7 @@ struct stat status_of_own(const Description& own) {
     constexpr mode_t kReadableByAll = S_IRUSR | S_IRGRP | S_IROTH;
     constexpr mode_t kSearchable = S_IXUSR | S_IXGRP | S_IXOTH;
     status.st_mode = entry->type | kReadableByAll | (S_ISREG(entry->type) ? 0 : kSearchable);
-    status.st_ino = inode_of_self(entry->path);
+    status.st_ino = inode_of_self(*entry);
   }
   return status;
 }

@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "base/overloaded.h"
+#include "process/files/self.h"
 #include "process/signals/delivery.h"
 #include "world/file.h"
 
@@ -159,6 +160,8 @@ std::int64_t write_step(Call& call, Description& description, Bytes bytes, Posit
     result = write_pipe(call.files().pipe(*end), bytes);
   } else if (auto* counter = description.as<Counter>()) {
     result = write_counter(*counter, bytes);
+  } else if (const auto* entry = description.as<SelfEntry>()) {
+    result = write_self(call, *entry, bytes);
   }
   note_transfer(call, description, result);
   if (result == -EPIPE && (flags & MSG_NOSIGNAL) == 0) call.raise(SIGPIPE);
