@@ -45,6 +45,13 @@ struct BootOptions {
       "ext4 image, or `virt-get-kernel -a DISK` for one with partitions");
 }
 
+/// A pipe could not be read a second time, in the nested host.
+void require_regular_file(std::string_view what, const std::filesystem::path& path) {
+  if (std::filesystem::exists(path) && !std::filesystem::is_regular_file(path)) {
+    fail("the {} {} is not a regular file", what, path.native());
+  }
+}
+
 Bytes read_initrd(const std::filesystem::path& path, std::uint64_t memory) {
   if (path.empty()) return {};
   if (std::filesystem::is_regular_file(path) && std::filesystem::file_size(path) > memory) {
@@ -65,6 +72,8 @@ struct Parts {
 
 Parts gather_parts(const BootOptions& options) {
   if (options.kernel.empty()) fail_without_kernel(options);
+  require_regular_file("kernel", options.kernel);
+  require_regular_file("initrd", options.initrd);
   if (options.disks.size() > kMostDisks) fail("there is room for {} disks", kMostDisks);
 
   const std::uint64_t memory = options.run.memory.value_or(kDefaultMemory);

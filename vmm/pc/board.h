@@ -37,6 +37,7 @@ class Board {
   devices::GuestTime now() { return clock_.read(world_); }
   devices::InterruptController& interrupts() { return interrupts_; }
   const devices::InterruptController& interrupts() const { return interrupts_; }
+  bool uart_interrupts() const { return uart_.interrupt(); }
   Console& console() { return console_; }
   const Console& console() const { return console_; }
 

@@ -51,7 +51,12 @@ void PcPlatform::serve(unsigned cpu, const kvm::PortAccess& access) {
     return emulate(cpu, hardware_.finish_trap(cpu, *kind));
   }
 
+  const bool was_interrupting = board_.uart_interrupts();
   board_.access(access);
+  // Linux starts the transmitter with interrupts off. If the interrupt had to wait for a
+  // rendezvous, a hang-up or a power-off could come first and discard the output.
+  if (access.write && !was_interrupting && board_.uart_interrupts())
+    tripwire_.arm(hardware_.cpus[cpu], hardware_.memory);
   obey(board_.take_power_request());
   if (Console& console = board_.console(); access.write && console.congested()) {
     console.flush(world_);
@@ -85,6 +90,7 @@ void PcPlatform::serve(unsigned cpu, const kvm::MsrAccess& access) {
 
 void PcPlatform::serve(unsigned cpu, const kvm::Halt& /*halt*/) {
   kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  if (tripwire_.reset_if_tripped(vcpu, hardware_.memory)) return;
   if (fault_hook_.caught(vcpu)) {
     if (const auto instruction = fault_hook_.serve(vcpu, hardware_.memory))
       emulate(cpu, *instruction);

@@ -25,7 +25,8 @@ PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, W
       hardware_(hardware),
       world_(world),
       board_(configuration, hardware.memory, world),
-      activities_(configuration.cpus, Activity::stopped) {
+      activities_(configuration.cpus, Activity::stopped),
+      tripwire_(configuration.plan.after_console_write) {
   hardware.vm.divert_msrs();
   for (const GuestMemory::Bank& bank : banks_for(configuration.memory)) {
     hardware.memory.add(bank);
@@ -113,6 +114,7 @@ void PcPlatform::hold_for_reset(unsigned cpu) {
   resetting_ = false;
   board_.reset();
   fault_hook_ = {};
+  tripwire_ = Tripwire{configuration_.plan.after_console_write};
   install_kernel();
   hardware_.memory.drop_all_translations();
   std::ranges::fill(activities_, Activity::stopped);

@@ -5,6 +5,7 @@
 #include "pc/board.h"
 #include "pc/exit_counts.h"
 #include "pc/fault_hook.h"
+#include "pc/tripwire.h"
 #include "replica/platform.h"
 
 namespace twinvm::pc {
@@ -29,7 +30,8 @@ class PcPlatform : public Platform {
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
 
   void serialize(auto& archive) {
-    archive(board_, activities_, fault_hook_, exit_counts_, resetting_, ending_, outcome_);
+    archive(board_, activities_, fault_hook_, tripwire_, exit_counts_, resetting_, ending_,
+            outcome_);
   }
 
  private:
@@ -75,6 +77,7 @@ class PcPlatform : public Platform {
   Board board_;
   std::vector<Activity> activities_;
   FaultHook fault_hook_;
+  Tripwire tripwire_;
   ExitCounts exit_counts_;
   bool resetting_ = false;
   std::optional<Outcome> ending_;  ///< The outcome, while console output has yet to leave.

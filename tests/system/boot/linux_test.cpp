@@ -153,8 +153,8 @@ TEST_F(LongBootLinux, DatabaseAndDownloadSurviveManyRollbacks) {
 }
 
 TEST_F(LongBootLinux, AModuleThatReadsTheTscIsCured) {
-  const Outcome outcome =
-      run(linux_image("tools", {"--append", job("modprobe jitterentropy_rng; echo survived")}));
+  const Outcome outcome = run(linux_image(
+      "tools", {"--append", job("modprobe -a sha3_generic jitterentropy_rng; echo survived")}));
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(program_output(outcome.out), HasSubstr("survived\n"));
   EXPECT_GE(report().count("instructions_rewritten"), 1) << report();

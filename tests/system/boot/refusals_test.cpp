@@ -34,6 +34,7 @@ TEST_F(RefusedBoot, WrongKernels) {
   expect_refusal({"--kernel", half}, half + ": the ELF file is truncated");
   expect_refusal({"--kernel", scratch_ / "absent"}, "absent: No such file");
   expect_refusal({"--kernel", scratch_.write("text", "hello")}, "not a kernel");
+  expect_refusal({"--kernel", "/dev/zero"}, "not a regular file");
   expect_refusal({"--kernel", "/bin/sh"}, "twinvm exec");
 }
 

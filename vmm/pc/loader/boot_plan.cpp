@@ -136,6 +136,7 @@ BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
   switch (kernel.protocol) {
     case Protocol::linux64:
       hand_over_to_linux(handover, kernel.setup_header, plan);
+      plan.after_console_write = kernel.symbols.find("mutex_unlock");
       plan.warm_reset_is_panic = settings.append.find("reboot=") == std::string::npos;
       break;
     case Protocol::multiboot: hand_over_to_multiboot(handover, plan); break;

@@ -25,6 +25,8 @@ struct BootPlan {
   kvm_regs registers{};
   /// Where the kernel takes kSeedSize random bytes from.
   std::optional<PhysicalAddress> seed;
+  /// Code that runs with interrupts on just after each write to the console.
+  std::optional<VirtualAddress> after_console_write;
   /// Whether a reset that Linux marks as warm is the end of a panic.
   bool warm_reset_is_panic = false;
 };
