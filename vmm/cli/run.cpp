@@ -1,5 +1,6 @@
 #include "cli/run.h"
 
+#include <csignal>
 #include <random>
 
 #include "cli/signals.h"
@@ -37,6 +38,13 @@ Fd open_control_socket(const RunOptions& options, std::optional<control::Listeni
   return owner.emplace(options.qmp).take();
 }
 
+void deliver_signal(Machine& machine, Host& host, int number) {
+  host.post({OutsideEvent::Kind::signal, number});
+  // A paused guest cannot take it, and whoever paused it may be gone.
+  const bool terminating = number == SIGINT || number == SIGTERM || number == SIGHUP;
+  if (terminating && machine.status().paused) machine.request_end({status::kSignalBase + number});
+}
+
 twinvm_mode answer_mode_request(Machine& machine, std::int64_t wanted, bool allowed) {
   if (wanted != TWINVM_ABSENT) {
     if (!allowed || wanted > TWINVM_PERFORMANCE) return TWINVM_REFUSED;
@@ -57,11 +65,11 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                              .seed = facts.seed,
                              .paired = options.machine.mode == Mode::reliable,
                              .overlay = options.uses_overlay()}};
-  const SignalRelay relay{host};
   const kvm::System system;
   Machine::Settings settings = options.machine;
   if (nested::inside()) settings.patience = kNestedPatience;
   Machine machine{system, *guest, host, telemetry, injector, settings};
+  const SignalRelay relay{[&](int number) { deliver_signal(machine, host, number); }};
   host.on_mode_request = [&](std::int64_t wanted) {
     return answer_mode_request(machine, wanted, options.allow_switch);
   };

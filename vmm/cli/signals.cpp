@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <vector>
 
 #include "base/error.h"
 
@@ -44,7 +45,7 @@ sigset_t catch_signals() {
 
 }  // namespace
 
-SignalRelay::SignalRelay(Host& host) {
+SignalRelay::SignalRelay(std::function<void(int)> deliver) {
   std::array<int, 2> ends{};
   checked(::pipe2(ends.data(), O_CLOEXEC), "pipe2");
   read_end_ = Fd{ends[0]};
@@ -52,10 +53,10 @@ SignalRelay::SignalRelay(Host& host) {
   ::fcntl(write_end_.get(), F_SETFL, O_NONBLOCK);
   relay_pipe = write_end_.get();
 
-  thread_ = std::thread{[this, &host, caught = catch_signals()] {
+  thread_ = std::thread{[this, deliver = std::move(deliver), caught = catch_signals()] {
     ::pthread_sigmask(SIG_UNBLOCK, &caught, nullptr);
     for (std::uint8_t number = 0; ::read(read_end_.get(), &number, 1) == 1;) {
-      host.post({OutsideEvent::Kind::signal, number});
+      deliver(number);
     }
   }};
 }

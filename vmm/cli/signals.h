@@ -1,17 +1,18 @@
 #pragma once
 
+#include <functional>
 #include <thread>
 
 #include "base/fd.h"
-#include "world/host.h"
 
 namespace twinvm::cli {
 
-/// While it lives, signals sent to TwinVM become the guest's OutsideEvents. Those of job control
+/// While it lives, signals sent to TwinVM are caught for the guest. Those of job control
 /// still stop and continue TwinVM as a whole. There can be only one.
 class SignalRelay {
  public:
-  explicit SignalRelay(Host& host);
+  /// `deliver` is called on a thread of the relay's own.
+  explicit SignalRelay(std::function<void(int)> deliver);
   SignalRelay(const SignalRelay&) = delete;
   SignalRelay& operator=(const SignalRelay&) = delete;
   ~SignalRelay();

@@ -79,6 +79,9 @@ void Pair::form() {
       .start([&] {
         leader_.replica.schedule();
         copy_pages(take_changes());
+        // KVM does not take back all that it gives out: on AMD it cuts the unused SYSENTER
+        // registers to 32 bits. The leader must lose the same as the follower is about to.
+        for (kvm::Vcpu& cpu : leader_.replica.hardware().cpus) cpu.restore(cpu.save());
         first.state = leader_.replica.save();
       })
       .get();

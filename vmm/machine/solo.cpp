@@ -56,9 +56,7 @@ void Solo::serve(unsigned cpu) {
 }
 
 void Solo::step(unsigned cpu, Lock& lock) {
-  if (disturbance_.next_strike(Role::leader) <= Clock::now()) {
-    disturbance_.strike(Role::leader, replica_, cpu);
-  }
+  if (next_strike(cpu) <= Clock::now()) disturbance_.strike(Role::leader, replica_, cpu);
   if (attention_.due()) platform_.attend();
   const bool busy = !platform_.outcome() && platform_.prepare(cpu);
   if (platform_.outcome()) return;
@@ -78,7 +76,7 @@ void Solo::run(unsigned cpu, Lock& lock) {
 
   kvm::Vcpu& vcpu = replica_.hardware().cpus[cpu];
   const Instant now = Clock::now();
-  Instant until = disturbance_.next_strike(Role::leader);
+  Instant until = next_strike(cpu);
   if (!watched_) until = std::min(until, attention_.next_look(now + kLeastRun));
   if (cpus_[cpu].told) until = std::min(until, now + kRetry);
   workers_[cpu].alarm().set(until);
@@ -96,6 +94,7 @@ void Solo::run(unsigned cpu, Lock& lock) {
 
 void Solo::idle(unsigned cpu, Lock& lock) {
   if (watched_) {
+    if (next_strike(cpu) != kNever) host_.interrupt_wait();  // That now falls to the watcher.
     cpus_[cpu].state = Cpu::State::sleeping;
     roused_.wait(lock, [&] { return cpus_[cpu].state != Cpu::State::sleeping; });
     return;
@@ -103,12 +102,21 @@ void Solo::idle(unsigned cpu, Lock& lock) {
   const Wakeup wakeup = platform_.wakeup();
   watched_ = wakeup;
   cpus_[cpu].state = Cpu::State::watching;
+  const Instant limit = next_strike(cpu);
   lock.unlock();
-  const bool due = host_.wait(wakeup, disturbance_.next_strike(Role::leader));
+  const bool due = host_.wait(wakeup, limit);
   lock.lock();
   cpus_[cpu].state = Cpu::State::serving;
   watched_.reset();
   if (due && !platform_.outcome()) platform_.attend();
+}
+
+/// Faults go to a processor that has something to run, if any has.
+Instant Solo::next_strike(unsigned cpu) {
+  for (unsigned other = 0; other < cpus_.size() && !platform_.busy(cpu); ++other) {
+    if (platform_.busy(other)) return kNever;
+  }
+  return disturbance_.next_strike(Role::leader);
 }
 
 void Solo::tell_others(unsigned cpu) {

@@ -39,6 +39,7 @@ class Solo {
   void step(unsigned cpu, Lock& lock);
   void run(unsigned cpu, Lock& lock);
   void idle(unsigned cpu, Lock& lock);
+  Instant next_strike(unsigned cpu);
   void tell_others(unsigned cpu);
   void rouse(unsigned cpu);
   void ask_to_stop();

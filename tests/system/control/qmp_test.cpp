@@ -100,6 +100,14 @@ TEST_F(Qmp, APausedGuestStandsStill) {
   EXPECT_TRUE(guest_->await("saved 12"));
 }
 
+TEST(QmpAtStart, AGuestThatWasNeverResumedEndsOnSigterm) {
+  Experiment experiment;
+  Running& guest = experiment.start({{"echo", "ran"}}, {"--paused"});
+  ASSERT_EQ(experiment.ctl({"pause"}).status, 0);
+  guest.signal(SIGTERM);
+  EXPECT_EQ(guest.wait(), (Outcome{128 + SIGTERM, "", ""}));
+}
+
 TEST_F(Qmp, WatchShowsTheGuestUntilItEnds) {
   Running watch{
       {.arguments = {twinvm_binary(), "ctl", experiment_.socket(), "watch"}, .terminal = true}};

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "support/experiment.h"
@@ -183,6 +184,16 @@ TEST(EngineTimedRecovery, TheSameFlipCorruptsPerformanceMode) {
   EXPECT_NE(outcome.out, run({command.arguments, command.input, elsewhere.path()}).out);
   EXPECT_EQ(outcome.status, 0);
   EXPECT_FALSE(std::filesystem::exists(experiment.scratch() / "saved-a")) << "--overlay is implied";
+}
+
+TEST(EngineTimedRecovery, InPerformanceModeAFlipHitsTheProcessorThatIsRunning) {
+  for (int i = 0; i < 4; ++i) {
+    Experiment experiment;
+    const Outcome outcome = experiment.run(
+        {{guest_program("victim")}, "work 100000000\n"},
+        {"--mode", "performance", "--cpus", "4", "--inject", "reg=rip,bit=44,at=20ms"});
+    ASSERT_EQ(outcome.status, 128 + SIGSEGV) << outcome;
+  }
 }
 
 }  // namespace
