@@ -61,7 +61,7 @@ TEST_P(RealPrograms, Sqlite) {
     pragma integrity_check;
   )";
   for (const std::string journal : {"delete", "wal"}) {
-    const std::string input = "pragma journal_mode = " + journal + ";\n" + changes;
+    const std::string input = ("pragma journal_mode = " + journal + ";\n").append(changes);
     const std::string native = scratch / (journal + "-native");
     const std::string guest = scratch / journal;
     const Outcome expected = run({.arguments = {"sqlite3", native}, .input = input});
