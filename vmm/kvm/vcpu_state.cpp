@@ -1,9 +1,12 @@
 // The parts of a Vcpu's state that take an ioctl each, and the whole of it.
 
+#include <cpuid.h>
+
 #include <cassert>
 
 #include "kvm/control.h"
 #include "kvm/list.h"
+#include "kvm/msr.h"
 #include "kvm/vcpu.h"
 
 namespace twinvm::kvm {
@@ -31,6 +34,16 @@ MsrValues get_msrs(const Fd& vcpu, std::span<const std::uint32_t> indices) {
 
 void set_msrs(const Fd& vcpu, MsrValues values) {
   transfer_msrs(vcpu, KVM_SET_MSRS, "KVM_SET_MSRS", values);
+}
+
+/// AMD's SYSENTER registers have 32 bits. KVM sets no more, but an emulated processor keeps and
+/// reports all that the guest wrote, so a restored replica would differ from the original.
+void trim_sysenter(const Cpuid& cpuid, MsrValues& values) {
+  if (cpuid.query(0).ebx != signature_AMD_ebx) return;
+  for (auto& [index, value] : values) {
+    if (index == msr::kSysenterEsp || index == msr::kSysenterEip)
+      value = static_cast<std::uint32_t>(value);
+  }
 }
 
 }  // namespace
@@ -65,6 +78,7 @@ CpuState Vcpu::save() {
                  .special = special(),
                  .vector = vector_state(),
                  .msrs = get_msrs(fd_, system_.saved_msrs())};
+  trim_sysenter(system_.cpuid(), state.msrs);
   kvm_xcrs control_registers{};
   TWINVM_IOCTL(fd_, KVM_GET_XCRS, &control_registers);
   state.xcr0 = control_registers.xcrs[0].value;

@@ -43,6 +43,12 @@ void PcPlatform::handle(unsigned cpu, const kvm::Exit& exit) {
   std::visit(Overloaded{[](const kvm::Kicked&) {}, [&](const auto& cause) { serve(cpu, cause); }},
              exit);
   if (!ending_) fault_hook_.maintain(hardware_.cpus[cpu], hardware_.memory);
+  // Linux starts the transmitter with interrupts off. If the interrupt had to wait for a
+  // rendezvous, a hang-up or a power-off could come first and discard the output.
+  if (!std::holds_alternative<kvm::Halt>(exit) && board_.uart_interrupts() &&
+      board_.interrupts().has_interrupt(cpu)) {
+    tripwire_.arm(hardware_.cpus[cpu], hardware_.memory);
+  }
   finish_ending();
 }
 
@@ -51,12 +57,7 @@ void PcPlatform::serve(unsigned cpu, const kvm::PortAccess& access) {
     return emulate(cpu, hardware_.finish_trap(cpu, *kind));
   }
 
-  const bool was_interrupting = board_.uart_interrupts();
   board_.access(access);
-  // Linux starts the transmitter with interrupts off. If the interrupt had to wait for a
-  // rendezvous, a hang-up or a power-off could come first and discard the output.
-  if (access.write && !was_interrupting && board_.uart_interrupts())
-    tripwire_.arm(hardware_.cpus[cpu], hardware_.memory);
   obey(board_.take_power_request());
   if (Console& console = board_.console(); access.write && console.congested()) {
     console.flush(world_);

@@ -19,6 +19,9 @@ static void reboot_twice(void) {
   print("still running after the reset\n");
 }
 
+/// rdtsc; out %al, $0x80; ret. As data, it is not rewritten by the loader.
+static const uint8_t generated[] = {0x0f, 0x31, 0xe6, 0x80, 0xc3};
+
 void start(const char* command, const char* initrd, size_t initrd_size) {
   for (size_t i = 0; i < initrd_size; ++i) out8(COM1, initrd[i]);
   if (equal(command, "panic")) out8(PANIC_PORT, PANICKED);
@@ -26,6 +29,7 @@ void start(const char* command, const char* initrd, size_t initrd_size) {
   if (equal(command, "halt")) __asm__ volatile("cli; hlt");
   if (equal(command, "idle")) __asm__ volatile("sti; hlt");
   if (equal(command, "spin")) __asm__ volatile("1: inc %rax; jmp 1b");
+  if (equal(command, "generated")) ((void (*)(void))generated)();
   if (equal(command, "reboot")) reboot_twice();
   power_off();
 }

@@ -79,6 +79,11 @@ TEST_F(BootRecovery, AnArmedTimerFiresOnceAfterARollback) {
   EXPECT_GE(report().count("rollbacks"), 1) << report();
 }
 
+TEST_F(BootRecovery, RdtscInGeneratedCodeIsCured) {
+  EXPECT_EQ(run(bare("lifecycle", {"--append", "generated"})).status, 0);
+  EXPECT_EQ(report().count("instructions_rewritten"), 1) << report();
+}
+
 TEST_F(BootRecovery, NoConsoleLineIsLostOrDoubled) {
   const Outcome outcome =
       run(bare("flood", {"--fault-rate", "10", "--seed", std::to_string(seed())}));

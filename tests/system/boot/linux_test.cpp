@@ -152,12 +152,11 @@ TEST_F(LongBootLinux, DatabaseAndDownloadSurviveManyRollbacks) {
   std::cout << report();
 }
 
-TEST_F(LongBootLinux, AModuleThatReadsTheTscIsCured) {
+TEST_F(LongBootLinux, AModuleThatReadsTheTscLoads) {
   const Outcome outcome = run(linux_image(
-      "tools", {"--append", job("modprobe -a sha3_generic jitterentropy_rng; echo survived")}));
+      "tools", {"--append", job("modprobe -a sha3_generic jitterentropy_rng && echo survived")}));
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(program_output(outcome.out), HasSubstr("survived\n"));
-  EXPECT_GE(report().count("instructions_rewritten"), 1) << report();
 }
 
 TEST_F(LongBootLinux, TimeInUserModeFollowsTheWallClock) {
