@@ -19,6 +19,7 @@ using namespace devices;
 
 std::string_view cause_at(std::uint16_t port) {
   if (const auto kind = x86::trap_at_port(port)) return x86::name_of(*kind);
+  if (port == x86::kPausePort) return "pause";
   if (kCom1Ports.contains(port)) return "UART";
   if (Pic::claims(port)) return "PIC";
   if (Pit::claims(port)) return "PIT";

@@ -32,7 +32,10 @@ Replica::Replica(const kvm::System& system, Guest& guest)
 }
 
 void Replica::handle(const kvm::Exit& exit) {
-  platform_->handle(turn_.cpu.value(), exit);
+  const unsigned cpu = turn_.cpu.value();
+  platform_->handle(cpu, exit);
+  const auto* access = std::get_if<kvm::PortAccess>(&exit);
+  if (access != nullptr && access->port == x86::kPausePort) return give_turn(cpu + 1);
   schedule();
 }
 

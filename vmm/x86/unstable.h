@@ -29,6 +29,7 @@ struct UnstableInstruction {
 /// The ports that belong to traps. A platform lets guest code reach them and puts no device there.
 constexpr std::uint16_t kFirstTrapPort = 0xe0;
 constexpr std::uint16_t kProofPort = 0xe7;  ///< Read by the traps of a throwaway run.
+constexpr std::uint16_t kPausePort = 0xe8;  ///< Stands for PAUSE: the processor waits for another.
 constexpr std::size_t kTrapOutSize = 2;
 
 std::string_view name_of(Unstable kind);

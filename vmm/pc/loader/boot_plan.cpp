@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "devices/acpi/tables.h"
 #include "pc/loader/handover.h"
+#include "pc/loader/rewrite.h"
 #include "pc/memory_map.h"
 #include "pc/processor.h"
 #include "x86/paging.h"
@@ -120,6 +121,7 @@ BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
                           settings.initrd.size()};
   const bool is_linux = kernel.protocol == Protocol::linux64;
 
+  if (settings.cpus > 1) rewrite_pauses(kernel);
   BootPlan plan{.protocol = kernel.protocol, .segments = std::move(kernel.segments)};
   plan.segments.push_back({kResetMarkAddress, Bytes(sizeof(std::uint16_t))});
   plan.segments.push_back({kDescriptorsAddress, boot_descriptors()});

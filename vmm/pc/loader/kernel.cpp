@@ -48,9 +48,11 @@ Kernel prepare_linux(const ElfFile& elf) {
     fail("this Linux has no symbols, kallsyms or ORC tables, so its code cannot be told from data");
   }
   std::vector<Segment> segments = elf.segments();
-  rewrite_linux(segments, elf, symbols);
+  std::vector<VirtualAddress> pauses = rewrite_linux(segments, elf, symbols);
   const VirtualAddress entry = physical_entry(segments, elf.entry());
-  return assemble(Protocol::linux64, std::move(segments), entry, symbols);
+  Kernel kernel = assemble(Protocol::linux64, std::move(segments), entry, symbols);
+  kernel.pauses = std::move(pauses);
+  return kernel;
 }
 
 Kernel prepare_multiboot(ByteView file, const MultibootHeader& header) {

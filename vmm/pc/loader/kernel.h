@@ -42,11 +42,14 @@ struct Kernel {
   VirtualAddress entry;  ///< In the address space that the loader sets up.
   Bytes setup_header;    ///< That of a bzImage.
   SymbolTable symbols;
+  std::vector<VirtualAddress> pauses;  ///< Where Linux spins on PAUSE, as linked.
 
   /// The end of the highest segment.
   PhysicalAddress end() const;
 
-  void serialize(auto& archive) { archive(protocol, segments, entry, setup_header, symbols); }
+  void serialize(auto& archive) {
+    archive(protocol, segments, entry, setup_header, symbols, pauses);
+  }
 };
 
 /// Takes a bzImage, a vmlinux, a 64-bit ELF executable or a Multiboot image. Throws an Error that

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Part of every entry's name. Raise it when prepare_kernel would give a different result.
-constexpr Checksum kFormat = 2;
+constexpr Checksum kFormat = 3;
 /// Smaller files are prepared faster than they are looked up.
 constexpr std::size_t kSmallestCached = 1 * kMiB;
 constexpr std::size_t kMostEntries = 8;
@@ -25,6 +25,7 @@ constexpr std::uint64_t kLargestKernel = 2 * kGiB;
 
 Checksum checksum_of(const Kernel& kernel) {
   Checksum sum = checksum(serialise(kernel.symbols), checksum(kernel.setup_header));
+  sum = checksum(serialise(kernel.pauses), sum);
   sum = checksum(bytes_of(kernel.protocol), sum ^ kernel.entry.value);
   for (const Segment& segment : kernel.segments) {
     const std::array place{segment.address.value, segment.size, segment.linked.value};

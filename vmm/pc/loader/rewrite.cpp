@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "x86/emitter.h"
 #include "x86/unstable.h"
 
 namespace twinvm::pc {
@@ -13,6 +14,8 @@ namespace {
 using x86::CodeWidth;
 using x86::Flow;
 using Findings = std::map<VirtualAddress, x86::UnstableInstruction>;
+
+constexpr std::string_view kPause = "\xf3\x90";
 
 /// From a linked address to the end of its segment. Empty if it is in none.
 ByteSpan bytes_from(std::span<Segment> segments, VirtualAddress address) {
@@ -52,6 +55,7 @@ class Survey {
   }
 
   const Findings& findings() const { return findings_; }
+  const std::set<VirtualAddress>& pauses() const { return pauses_; }
 
  private:
   std::optional<x86::Instruction> visit(VirtualAddress address) {
@@ -59,6 +63,7 @@ class Survey {
     const auto unstable = instruction ? x86::decode_unstable(instruction->bytes()) : std::nullopt;
     // Every KVM that can run a kernel answers CPUID as it was told to.
     if (unstable && unstable->kind != x86::Unstable::cpuid) findings_[address] = *unstable;
+    if (instruction && text_of(instruction->bytes()) == kPause) pauses_.insert(address);
     return instruction;
   }
 
@@ -76,6 +81,7 @@ class Survey {
   x86::Decoder decoder_;
   std::set<VirtualAddress> followed_;
   Findings findings_;
+  std::set<VirtualAddress> pauses_;
 };
 
 void plant_traps(std::span<Segment> segments, const Findings& findings) {
@@ -143,18 +149,30 @@ std::vector<VirtualAddress> instruction_starts(const ElfFile& elf,
 
 }  // namespace
 
-void rewrite_linux(std::span<Segment> segments, const ElfFile& elf,
-                   std::span<const Symbol> symbols) {
+std::vector<VirtualAddress> rewrite_linux(std::span<Segment> segments, const ElfFile& elf,
+                                          std::span<const Symbol> symbols) {
   const std::vector<VirtualAddress> starts = instruction_starts(elf, symbols);
   Survey survey{segments, CodeWidth::bits64};
   for (const auto& section : elf.sections()) {
     if (!section.executable) continue;
-    for (const std::size_t offset : x86::find_unstable_opcodes(section.bytes)) {
+    std::vector<std::size_t> offsets = x86::find_unstable_opcodes(section.bytes);
+    const std::string_view text = text_of(section.bytes);
+    for (auto at = text.find(kPause); at != std::string_view::npos; at = text.find(kPause, at + 1))
+      offsets.push_back(at);
+    for (const std::size_t offset : offsets) {
       const VirtualAddress candidate = section.address + offset;
       survey.sweep(*std::prev(std::ranges::upper_bound(starts, candidate)), candidate + 1);
     }
   }
   plant_traps(segments, survey.findings());
+  return {survey.pauses().begin(), survey.pauses().end()};
+}
+
+void rewrite_pauses(Kernel& kernel) {
+  x86::Emitter exit{{}};
+  exit.out_al(x86::kPausePort);
+  for (const VirtualAddress address : kernel.pauses)
+    std::ranges::copy(exit.code(), bytes_from(kernel.segments, address).begin());
 }
 
 void rewrite_bare_metal(std::span<Segment> segments, VirtualAddress entry, CodeWidth width_at_entry,

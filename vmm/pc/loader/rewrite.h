@@ -11,9 +11,13 @@
 namespace twinvm::pc {
 
 /// Linux's build checks that its text holds only instructions. So each candidate is decoded from
-/// the nearest symbol, unwind entry or alternative before it.
-void rewrite_linux(std::span<Segment> segments, const ElfFile& elf,
-                   std::span<const Symbol> symbols);
+/// the nearest symbol, unwind entry or alternative before it. Returns the PAUSEs found so.
+std::vector<VirtualAddress> rewrite_linux(std::span<Segment> segments, const ElfFile& elf,
+                                          std::span<const Symbol> symbols);
+
+/// Makes each PAUSE an exit. Where processors run in turn, one that spins on a lock then hands over
+/// to the lock's holder at once, and not only at the next rendezvous.
+void rewrite_pauses(Kernel& kernel);
 
 /// Other kernels may keep data among their code. So this follows the flow of control from the entry
 /// point, and reads through the functions whose size is known.
