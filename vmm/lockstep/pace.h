@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "base/clock.h"
 
@@ -30,6 +31,7 @@ class Pace {
     epoch_ = std::min(interval_, epoch() * 11 / 10);
     patience_ = usual_patience_;
     failures_ = 0;
+    overran_ = false;
   }
 
   /// The cause of the failures is gone, though the next may be only an instruction away.
@@ -38,7 +40,9 @@ class Pace {
   void on_rollback(bool overrun) {
     constexpr unsigned kMostPatience = 16;
     epoch_ = std::max(kShortestEpoch, epoch() / 2);
-    if (overrun) patience_ = std::min(2 * patience_, kMostPatience * usual_patience_);
+    // One overrun is most likely a fault. Two may be an honest replica that is slow.
+    if (std::exchange(overran_, overrun) && overrun)
+      patience_ = std::min(2 * patience_, kMostPatience * usual_patience_);
     ++failures_;
   }
 
@@ -48,6 +52,7 @@ class Pace {
   std::atomic<Duration> epoch_;
   std::atomic<unsigned> patience_;
   std::atomic<unsigned> failures_ = 0;
+  bool overran_ = false;
 };
 
 }  // namespace twinvm

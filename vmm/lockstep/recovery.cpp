@@ -12,9 +12,9 @@ namespace {
 constexpr unsigned kScrubAt = 2;
 constexpr unsigned kCureAt = 3;
 constexpr unsigned kCureSinglyAt = 8;
-constexpr unsigned kOlderGenerationAt = 16;
-constexpr unsigned kOtherCoresAt = 18;
-constexpr unsigned kGiveUpAt = 24;
+constexpr unsigned kOtherCoresAt = 24;
+constexpr unsigned kOlderGenerationAt = 56;
+constexpr unsigned kGiveUpAt = 80;
 
 }  // namespace
 

@@ -13,6 +13,7 @@ constexpr Duration kSlack = 20ms;
 constexpr Duration kShortestSlice = 5ms;
 constexpr Duration kPerExit = 200us;
 constexpr Duration kPerPageFault = 500us;  // Where the host must itself ask for the memory.
+constexpr int kMostDiscount = 64;
 
 long page_faults() {
   rusage usage{};
@@ -25,11 +26,12 @@ long page_faults() {
 Budget::Budget(Duration leader_time, unsigned patience)
     : patience_(patience),
       slice_(std::max(leader_time / 2, kShortestSlice)),
-      left_((kSlowdown * leader_time + kSlack) * patience) {}
+      left_(kSlowdown * leader_time * patience),
+      slack_(kSlack * patience) {}
 
 kvm::Exit Budget::run(Runner& runner, Duration longest,
                       const std::function<ProbeLoad()>& probe_load) {
-  if (left_ <= 0s) {
+  if (slack_ <= 0s) {
     throw Divergence{fmt::format("the {} did not arrive in time, and is at {:#x}",
                                  name_of(runner.role()), runner.replica().vcpu().regs().rip),
                      Divergence::Kind::overrun};
@@ -43,12 +45,16 @@ kvm::Exit Budget::run(Runner& runner, Duration longest,
   const Duration spent = std::min(thread_cpu_time() - before, slice);
   const long faults = page_faults();
   const ProbeLoad probe = probe_load ? probe_load() : ProbeLoad{};
-  const Duration excused =
-      kPerExit + probe.cost * patience_ + kPerPageFault * (faults - page_faults_.value_or(faults));
+  const Duration excused = kPerExit + kPerPageFault * (faults - page_faults_.value_or(faults));
   page_faults_ = faults;
-  // However much is excused, the leader needed a cycle or so for each turn of the loop.
-  const Duration least = std::max<Duration>(probe.runs * 1ns / 2, spent / 64);
-  left_ -= std::max(spent - excused, std::min(least, spent));
+  const Duration own = std::max(spent - excused, spent / kMostDiscount);
+  if (left_ <= 0s) {
+    slack_ -= own;
+    return exit;
+  }
+  // Whatever the probe costs, the leader needed a cycle or so for each turn of the loop.
+  const Duration least = std::max<Duration>(probe.runs * 1ns / 2, own / kMostDiscount);
+  left_ -= std::max(own - probe.cost * patience_, std::min(least, own));
   return exit;
 }
 

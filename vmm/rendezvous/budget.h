@@ -26,7 +26,8 @@ class Budget {
  private:
   unsigned patience_;
   Duration slice_;
-  Duration left_;
+  Duration left_;   ///< For the guest's own work.
+  Duration slack_;  ///< After that, for anything.
   std::optional<long> page_faults_;
 };
 

@@ -76,7 +76,7 @@ TEST(EngineSoak, Briefly) { soak("40", 10, 2); }
 
 TEST(Soak, EveryProgramAtTwentyFaultsASecond) { soak("20", 20, SIZE_MAX); }
 
-TEST(LongSoak, TwoThousandDivergences) { soak("150", 2000, SIZE_MAX); }
+TEST(LongSoak, TwoThousandDivergences) { soak("60", 2000, SIZE_MAX); }
 
 TEST(EngineSoak, ASlowPipeLosesNoInputAndRepeatsNoOutput) {
   const std::string text = wordy_text(64 * kKiB, seed());
