@@ -27,6 +27,12 @@ static inline void apic_write(unsigned offset, uint32_t value) {
 /// In nanoseconds.
 static inline uint64_t now(void) { return __builtin_ia32_rdtsc(); }
 
+/// Runs bytes as code, through a pointer, so that the loader cannot follow the call.
+static inline uint64_t run_hidden(const uint8_t* code) {
+  uint64_t (*volatile function)(void) = (uint64_t(*)(void))code;
+  return function();
+}
+
 static inline void print(const char* text) {
   for (; *text != '\0'; ++text) out8(COM1, *text);
 }

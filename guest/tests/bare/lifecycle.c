@@ -29,7 +29,7 @@ void start(const char* command, const char* initrd, size_t initrd_size) {
   if (equal(command, "halt")) __asm__ volatile("cli; hlt");
   if (equal(command, "idle")) __asm__ volatile("sti; hlt");
   if (equal(command, "spin")) __asm__ volatile("1: inc %rax; jmp 1b");
-  if (equal(command, "generated")) ((void (*)(void))generated)();
+  if (equal(command, "generated")) run_hidden(generated);
   if (equal(command, "reboot")) reboot_twice();
   power_off();
 }

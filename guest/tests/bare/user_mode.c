@@ -34,7 +34,7 @@ __attribute__((interrupt)) static void on_fault(struct frame* frame, uint64_t er
 static void in_ring_3(void) {
   note(now());
   provoke_fault();
-  note(((uint64_t(*)(void))read_tsc)());
+  note(run_hidden(read_tsc));
   __asm__ volatile("int %0" : : "i"(LEAVE) : "memory");
 }
 
