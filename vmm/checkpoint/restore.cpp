@@ -33,7 +33,6 @@ void restore(Replica& replica, Ledger& ledger, const Image& image, const Damage&
   }
   ledger.reopen();
   replica.restore(image.newest().state);
-  replica.platform().pages_replaced(damage.pages);
 }
 
 }  // namespace twinvm

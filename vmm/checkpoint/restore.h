@@ -18,6 +18,7 @@ struct Damage {
 Damage assess(Replica& replica, Ledger& ledger, const Image& image, bool scrub);
 
 /// Puts the replica back to the checkpoint, whose pages in `damage` must have been verified.
+/// The platform has yet to be told of the pages.
 void restore(Replica& replica, Ledger& ledger, const Image& image, const Damage& damage);
 
 }  // namespace twinvm

@@ -81,7 +81,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                    control::Subject{machine, injector, host, telemetry, facts, guest->booted()});
   }
 
-  const Outcome outcome = outcome_of([&] {
+  Outcome outcome = outcome_of([&] {
     Outcome own = machine.run();
     host.finish(own.exit_status);
     for (const std::string& spec : injector.unspent()) {

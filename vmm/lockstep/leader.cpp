@@ -149,7 +149,8 @@ void Leader::stretch() {
     if (auto* site = std::get_if<Site>(&found)) {
       checkpoint(std::move(*site), stretch_time());
       // A patient search is mostly waiting, with the guest running.
-      checkpoint_cost_ += search_time / shared_.pace.usual_patience();
+      shared_.pace.set_checkpoint_cost(shared_.pace.checkpoint_cost() +
+                                       search_time / shared_.pace.usual_patience());
       return;
     }
     exit = std::get<kvm::Exit>(std::move(found));
@@ -190,12 +191,7 @@ Instant Leader::checkpoint_time() {
   if (ending_ || old_checkpoints_ != 0) return kNever;
   if (wanted_ending() || world_.epoch_bytes() > Log::kMostEpochBytes) return {};
   if (world_.epoch_bytes() == 0 && !replica_.turn()) return kNever;
-  // A shorter epoch than a checkpoint takes is only worth having when longer ones keep failing.
-  const Pace& pace = shared_.pace;
-  // On an emulated host, where a checkpoint takes a good part of the interval, that stretches it.
-  const Duration cost = std::min(checkpoint_cost_, pace.interval());
-  const Duration least = pace.failures() < 2 ? cost * pace.usual_patience() : 0s;
-  return epoch_began_ + std::max(pace.epoch(), least);
+  return epoch_began_ + shared_.pace.epoch();
 }
 
 Instant Leader::rendezvous_time() {
@@ -204,7 +200,8 @@ Instant Leader::rendezvous_time() {
   const bool of_use = replica_.vcpu().interrupts_enabled() || replica_.contended();
   if (!attention_since_ || !of_use) return checkpoint + kGrace;
   // Timer ticks come late rather than take more than a fifth of the time.
-  const Duration pause = std::max(4U, shared_.pace.usual_patience()) * checkpoint_cost_;
+  const Duration pause =
+      std::max(4U, shared_.pace.usual_patience()) * shared_.pace.checkpoint_cost();
   return std::min(checkpoint, std::max(*attention_since_, epoch_began_ + pause)) + kGrace;
 }
 
@@ -216,7 +213,7 @@ std::unique_ptr<Snapshot> Leader::stage() {
       std::make_unique<Snapshot>(Snapshot{replica_.save(), side_.ledger.stage(shared_.pool)});
   side_.ledger.close_epoch(snapshot->pages);
   epoch_began_ = Clock::now();
-  checkpoint_cost_ = epoch_began_ - began;
+  shared_.pace.set_checkpoint_cost(epoch_began_ - began);
   shared_.telemetry.count([&](Statistics& all) { all.overhead += epoch_began_ - arrived; });
   return snapshot;
 }

@@ -44,7 +44,6 @@ class Leader {
   std::optional<Ending> ending_;
   std::size_t old_checkpoints_;  ///< In the script, after going back a generation.
   Instant epoch_began_ = Clock::now();
-  Duration checkpoint_cost_{};
   Duration stretch_began_{};
   Instant attended_ = Clock::now();
   bool just_attended_ = false;

@@ -19,7 +19,21 @@ class Pace {
       : interval_(interval), usual_patience_(patience), epoch_(interval), patience_(patience) {}
 
   Duration interval() const { return interval_; }
-  Duration epoch() const { return epoch_; }
+
+  /// A checkpoint takes time in which faults strike too, so an epoch much shorter than that is only
+  /// worth having when longer ones keep failing. On an emulated host it may exceed the interval.
+  Duration epoch() const {
+    constexpr unsigned kDesperateAt = 6;
+    constexpr Duration kShortestOfUse = 5ms;
+    if (failures_ >= kDesperateAt) return epoch_;
+    const Duration least = std::min(std::max(2 * checkpoint_cost(), kShortestOfUse), interval_);
+    return std::max(
+        {epoch_.load(), least, std::min(checkpoint_cost(), interval_) * usual_patience_});
+  }
+
+  Duration checkpoint_cost() const { return checkpoint_cost_; }
+  void set_checkpoint_cost(Duration cost) { checkpoint_cost_ = cost; }
+
   unsigned usual_patience() const { return usual_patience_; }
   unsigned patience() const { return patience_; }
 
@@ -28,7 +42,7 @@ class Pace {
 
   void on_progress() {
     // With halving on failure, this settles where about one epoch in eight fails.
-    epoch_ = std::min(interval_, epoch() * 11 / 10);
+    epoch_ = std::min(interval_, epoch_.load() * 11 / 10);
     patience_ = usual_patience_;
     failures_ = 0;
     overran_ = false;
@@ -39,7 +53,7 @@ class Pace {
 
   void on_rollback(bool overrun) {
     constexpr unsigned kMostPatience = 16;
-    epoch_ = std::max(kShortestEpoch, epoch() / 2);
+    epoch_ = std::max(kShortestEpoch, epoch_.load() / 2);
     // One overrun is most likely a fault. Two may be an honest replica that is slow.
     if (std::exchange(overran_, overrun) && overrun)
       patience_ = std::min(2 * patience_, kMostPatience * usual_patience_);
@@ -50,6 +64,7 @@ class Pace {
   const Duration interval_;
   const unsigned usual_patience_;
   std::atomic<Duration> epoch_;
+  std::atomic<Duration> checkpoint_cost_{};
   std::atomic<unsigned> patience_;
   std::atomic<unsigned> failures_ = 0;
   bool overran_ = false;

@@ -11,7 +11,8 @@ namespace {
 // ladder when faults are frequent, so the dear steps come late.
 constexpr unsigned kScrubAt = 2;
 constexpr unsigned kCureAt = 3;
-constexpr unsigned kCureSinglyAt = 8;
+constexpr unsigned kFlushEvery = 5;
+constexpr unsigned kCureSinglyAt = 20;
 constexpr unsigned kOtherCoresAt = 24;
 constexpr unsigned kOlderGenerationAt = 56;
 constexpr unsigned kGiveUpAt = 80;
@@ -75,10 +76,14 @@ void Recovery::roll_back(bool scrub) {
   }
 
   shared_.log.rewind(image.newest().position, shared_.script);
+  // Both drop the same translations, or one would be far slower than the other for a while.
+  std::vector<PageNumber> replaced;
+  std::ranges::set_union(damage[0].pages, damage[1].pages, std::back_inserter(replaced));
   on_both([&](Side& side, std::size_t i) {
     restore(side.replica, side.ledger, image, damage[i]);
+    side.replica.platform().pages_replaced(replaced);
     // A shadow of a damaged page table may outlive the damage.
-    if (shared_.pace.failures() >= kCureAt) side.replica.memory().drop_all_translations();
+    if (shared_.pace.failures() % kFlushEvery == 0) side.replica.memory().drop_all_translations();
     side.runner.disturb();
   });
   for (std::size_t i = 0; i < sides_.size(); ++i) {
