@@ -15,7 +15,7 @@ Pair::Pair(const Parts& parts, Settings settings)
       leader_(parts.leader, Role::leader, parts.leader_worker, disturbance_),
       follower_(second_replica_, Role::follower, parts.follower_worker, disturbance_),
       recovery_(leader_, follower_, shared_, [this] {
-        std::ranges::rotate(cores_, cores_.begin() + (cores_.size() >= 4 ? 2 : 1));
+        std::rotate(cores_.begin(), cores_.begin() + (cores_.size() >= 4 ? 2 : 1), cores_.end());
         pin();
       }) {
   second_replica_.memory().set_logging(true);

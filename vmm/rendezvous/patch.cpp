@@ -28,8 +28,8 @@ Bytes jump_from(const Site& site, VirtualAddress to) {
   return out.code();
 }
 
-ProbeSpace::ProbeSpace(Replica& replica, const ProbeWindow& window, bool user)
-    : replica_(replica), window_(window), user_(user) {}
+ProbeSpace::ProbeSpace(Replica& replica, const ProbeWindow& window, bool user, Use use)
+    : replica_(replica), window_(window), user_(user), use_(use) {}
 
 VirtualAddress ProbeSpace::address(ProbePage page) const {
   return window_.base + static_cast<std::size_t>(page) * kPageSize;
@@ -56,9 +56,10 @@ void ProbeSpace::load(ByteView code) const {
 void ProbeSpace::map() {
   using namespace x86::paging;
   if (!window_.borrowed_entry || entry_) return;
+  const ProbePage table = use_ == Use::finding ? ProbePage::table : ProbePage::twin_table;
   // A kernel may neither run nor touch what is mapped for user code.
-  const Entry entry = replica_.memory().probe_table().value | kPresent | kWritable | kAccessed |
-                      (user_ ? kUser : 0);
+  const Entry entry = replica_.memory().probe_address(table).value | kPresent | kWritable |
+                      kAccessed | (user_ ? kUser : 0);
   entry_.emplace(replica_.memory(), *window_.borrowed_entry, bytes_of(entry));
 }
 

@@ -31,7 +31,11 @@ Bytes jump_from(const Site& site, VirtualAddress to);
 /// The probe's pages, at the addresses that a window gives them.
 class ProbeSpace {
  public:
-  ProbeSpace(Replica& replica, const ProbeWindow& window, bool user);
+  /// A kernel that walks its own tables can see a borrowed entry. Finding a site and seeking it
+  /// therefore use different tables, or both replicas could go wrong alike.
+  enum class Use { finding, seeking };
+
+  ProbeSpace(Replica& replica, const ProbeWindow& window, bool user, Use use);
 
   VirtualAddress code() const { return address(GuestMemory::ProbePage::code); }
   x86::Emitter emitter() const { return x86::Emitter{code(), window_.width}; }
@@ -59,6 +63,7 @@ class ProbeSpace {
   Replica& replica_;
   ProbeWindow window_;
   bool user_;
+  Use use_;
   std::optional<Patch> entry_;
 };
 

@@ -43,7 +43,8 @@ Seeker::Seeker(Runner& runner, x86::Decoder& decoder, Target& target, Budget bud
       site_(target.site),
       budget_(budget),
       vcpu_(runner.replica().vcpu()),
-      space_(runner.replica(), site_.window, in_user_mode(target.cpu.special)),
+      space_(runner.replica(), site_.window, in_user_mode(target.cpu.special),
+             ProbeSpace::Use::seeking),
       random_(target.digest) {
   decoder_.set_width(site_.window.width);
 }

@@ -61,7 +61,7 @@ SiteFinder::Result SiteFinder::advance(bool cold) {
   ++tries_;
   if (candidates.empty()) return run_for(slice());
 
-  ProbeSpace space{replica, *window, in_user_mode(special)};
+  ProbeSpace space{replica, *window, in_user_mode(special), ProbeSpace::Use::finding};
   space.map();
   const auto exit = cold ? keep_coldest(space, candidates) : std::nullopt;
   Result result = exit ? Result{*exit} : run_to_any(space, candidates);

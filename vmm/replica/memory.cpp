@@ -12,7 +12,7 @@
 namespace twinvm {
 namespace {
 
-constexpr std::size_t kBackedProbePages = 3;
+constexpr std::size_t kBackedProbePages = 4;
 
 void for_each_page(PhysicalAddress address, std::uint64_t size, auto&& visit) {
   for (PageNumber page = page_of(address); address_of(page) < address + size; ++page) visit(page);
@@ -35,6 +35,7 @@ GuestMemory::GuestMemory(kvm::Vm& vm, std::uint64_t limit)
   map(ProbePage::code, 0);
   map(ProbePage::data, kWritable | kDirty);
   map(ProbePage::trap, kWritable | kDirty);
+  std::ranges::copy(probe_page(ProbePage::table), probe_page(ProbePage::twin_table).begin());
   vm_.map(probe_slot(), false);
 }
 

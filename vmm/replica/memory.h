@@ -23,7 +23,7 @@ class GuestMemory {
   static constexpr std::size_t kBankUnit = PageSet::kWordBits * kPageSize;
 
   /// The pages that hold a probe lie just above the limit. They are not guest RAM.
-  enum class ProbePage { table, code, data, trap };
+  enum class ProbePage { table, twin_table, code, data, trap };
 
   GuestMemory(kvm::Vm& vm, std::uint64_t limit);
 

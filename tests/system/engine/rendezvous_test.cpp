@@ -102,7 +102,8 @@ TEST(LongRendezvous, TenThousandCheckpointsOnLoadedCores) {
   for (unsigned core = 0; core < std::thread::hardware_concurrency(); ++core) {
     load.emplace_back([](const std::stop_token& stop) {
       std::vector<char> memory(32 * kMiB);
-      while (!stop.stop_requested()) std::ranges::rotate(memory, memory.begin() + 4099);
+      while (!stop.stop_requested())
+        std::rotate(memory.begin(), memory.begin() + 4099, memory.end());
     });
   }
   expect_no_divergence(10'000);

@@ -90,11 +90,11 @@ class AddressSpace {
   VirtualAddress write_back(Range range, std::uint64_t budget = UINT64_MAX);
 
   /// The shared mappings of a part of a file.
-  std::vector<Region> views_of(FileId file, std::uint64_t offset, std::uint64_t size) const;
+  std::vector<Region> views_of(FileId id, std::uint64_t offset, std::uint64_t size) const;
 
   /// The program has written `bytes` to a file, or has changed it in some other way.
-  void file_written(FileId file, std::uint64_t offset, ByteView bytes);
-  void file_changed(FileId file, std::uint64_t offset, std::uint64_t size);
+  void file_written(FileId id, std::uint64_t offset, ByteView bytes);
+  void file_changed(FileId id, std::uint64_t offset, std::uint64_t size);
 
   /// Says which file lost changes because they could not be written back, if any did.
   const std::string& loss() const { return loss_; }
