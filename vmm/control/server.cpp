@@ -87,7 +87,7 @@ void Server::pass_on_events() {
 void Server::accept_client() {
   Fd socket{::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
   if (socket && clients_.size() < kMostClients) {
-    clients_.push_back({std::move(socket), Session{commands_}});
+    clients_.push_back({std::move(socket), Session{commands_, [this] { pass_on_events(); }}});
   }
 }
 

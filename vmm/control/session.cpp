@@ -25,8 +25,9 @@ void check_members(const Json& object, const std::set<std::string>& known, std::
 
 }  // namespace
 
-Session::Session(const Commands& commands)
+Session::Session(const Commands& commands, std::function<void()> before_reply)
     : commands_(commands),
+      before_reply_(std::move(before_reply)),
       unsent_(on_the_wire({{"QMP", {{"version", version()}, {"capabilities", Json::array()}}}})) {}
 
 void Session::advance() {
@@ -97,6 +98,7 @@ void Session::settle() {
   try {
     const std::optional<Json> value = waiting_();
     if (!value) return;
+    before_reply_();
     reply({{"return", *value}});
   } catch (const std::exception& error) {
     refuse("GenericError", error.what());

@@ -12,7 +12,8 @@ class Session {
   /// A client that lets this much pile up unread is dropped.
   static constexpr std::size_t kMostUnsent = 1 * kMiB;
 
-  explicit Session(const Commands& commands);
+  /// `before_reply` is to announce what has happened, as a command's events precede its reply.
+  Session(const Commands& commands, std::function<void()> before_reply);
 
   void receive(std::string_view bytes) { framer_.feed(bytes); }
 
@@ -33,6 +34,7 @@ class Session {
   void refuse(std::string_view error_class, std::string_view description);
 
   const Commands& commands_;
+  std::function<void()> before_reply_;
   Framer framer_;
   std::string unsent_;
   std::optional<std::string> id_;  ///< Of the command in hand, as JSON text.
