@@ -80,8 +80,10 @@ void SiteFinder::tidy() {
 
 std::vector<Candidate> SiteFinder::list_candidates(Survey& survey, bool cold) {
   const Grade worst = worst_grade(tries_);
+  const auto preference =
+      tries_ >= 3 && tries_ % 2 == 1 ? Survey::Preference::nearer : Survey::Preference::better;
   std::vector<Candidate> candidates =
-      survey.explore(rip(), cold ? 200 : 24 << std::min(tries_, 3U), worst);
+      survey.explore(rip(), cold ? 200 : 24 << std::min(tries_, 3U), worst, preference);
 
   // Earlier sites reach beyond what control flow shows from here, such as the callers.
   for (const Known& known : known_) {

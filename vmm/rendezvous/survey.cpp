@@ -63,7 +63,8 @@ std::vector<x86::Instruction> Survey::walk(VirtualAddress from, std::size_t reac
   return found;
 }
 
-std::vector<Candidate> Survey::explore(VirtualAddress from, std::size_t reach, Grade worst) {
+std::vector<Candidate> Survey::explore(VirtualAddress from, std::size_t reach, Grade worst,
+                                       Preference preference) {
   std::vector<Candidate> all;
   for (const x86::Instruction& instruction : walk(from, reach)) {
     // Planted on a REP in progress, a trap would take its middle for its start.
@@ -72,7 +73,7 @@ std::vector<Candidate> Survey::explore(VirtualAddress from, std::size_t reach, G
     auto candidate = consider(instruction.address);
     if (candidate && candidate->grade <= worst) all.push_back(std::move(*candidate));
   }
-  std::ranges::stable_sort(all, {}, &Candidate::grade);
+  if (preference == Preference::better) std::ranges::stable_sort(all, {}, &Candidate::grade);
   std::vector<Candidate> chosen;
   for (Candidate& candidate : all) {
     const auto clashes = [&](const Candidate& other) {

@@ -32,8 +32,12 @@ class Survey {
   Survey(x86::Decoder& decoder, const VirtualMemory& memory, const ProbeWindow& window,
          std::set<VirtualAddress> entries);
 
-  /// Sites that do not overlap, best and nearest first, from at most `reach` instructions.
-  std::vector<Candidate> explore(VirtualAddress from, std::size_t reach, Grade worst);
+  /// Which of two sites that overlap is kept. The better one may lie just outside a tight loop.
+  enum class Preference { better, nearer };
+
+  /// Sites that do not overlap, from at most `reach` instructions.
+  std::vector<Candidate> explore(VirtualAddress from, std::size_t reach, Grade worst,
+                                 Preference preference);
 
   std::optional<Candidate> consider(VirtualAddress address);
   std::optional<x86::Instruction> decode(VirtualAddress address);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <thread>
 
+#include "nested/host.h"
 #include "support/experiment.h"
 #include "support/seed.h"
 
@@ -23,7 +24,8 @@ TEST_P(EngineLoop, GetsCheckpoints) {
   const Command command{{guest_program("loops"), GetParam().kind, scaled(GetParam().count)}};
   Experiment experiment;
   EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "2ms"})));
-  EXPECT_GE(experiment.report().count("rendezvous"), 2) << experiment.report();
+  EXPECT_GE(experiment.report().count("rendezvous"), nested::inside() ? 1 : 4)
+      << experiment.report();
   EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
 }
 

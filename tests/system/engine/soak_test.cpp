@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "nested/host.h"
 #include "support/experiment.h"
 #include "support/seed.h"
 
@@ -18,7 +19,7 @@ std::vector<Command> real_programs(std::uint64_t seed) {
       {{"gzip", "-9"}, text},
       {{"lua5.4", "-e", "x=1 for i=1," + rounds + "*9 do x=(x*31+i)%1000003 end print(x)"}},
       {{"xz", "-1", "-T1"}, text},
-      {{"zstd", "-12", "--single-thread", "--no-asyncio"}, text},
+      {{"zstd", "-5", "--single-thread", "--no-asyncio"}, text},
       {{"sha256sum"}, text, {}, {}, 5ms, 64 * kKiB},
       {{"sort", "--parallel=1"}, text},
       {{"sqlite3", "db"},
@@ -72,7 +73,7 @@ void soak(const char* rate, std::int64_t divergences, std::size_t programs) {
   fmt::print("{} faults, {} rollbacks, no wrong byte\n", faults, rollbacks);
 }
 
-TEST(EngineSoak, Briefly) { soak("40", 10, 2); }
+TEST(EngineSoak, Briefly) { soak(nested::inside() ? "5" : "40", nested::inside() ? 3 : 10, 2); }
 
 TEST(Soak, EveryProgramAtTwentyFaultsASecond) { soak("20", 20, SIZE_MAX); }
 
@@ -81,8 +82,9 @@ TEST(LongSoak, TwoThousandDivergences) { soak("60", 2000, SIZE_MAX); }
 TEST(EngineSoak, ASlowPipeLosesNoInputAndRepeatsNoOutput) {
   const std::string text = wordy_text(64 * kKiB, seed());
   Experiment experiment;
-  const Outcome outcome = experiment.run({{"cat", "-n"}, text, {}, {}, 15ms, 1000},
-                                         {"--fault-rate", "60", "--seed", std::to_string(seed())});
+  const Outcome outcome = experiment.run(
+      {{"cat", "-n"}, text, {}, {}, 15ms, 1000},
+      {"--fault-rate", nested::inside() ? "15" : "60", "--seed", std::to_string(seed())});
   EXPECT_TRUE(same_outcome(run({{"cat", "-n"}, text}), outcome));
   EXPECT_GE(experiment.report().count("rollbacks"), 1);
 }

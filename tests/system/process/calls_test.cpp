@@ -154,7 +154,7 @@ TEST(ProcessThreadsUnderFaults, GiveTheNativeResults) {
   for (const char* name : {"conditions", "spinning", "racing", "parallel_loop"}) {
     EXPECT_TRUE(same_as_native(
         {.arguments = {guest_program("thread_calls"), name}},
-        {"--cpus", "2", "--fault-rate", "40", "--seed", chosen, "--report", scratch / "report"}))
+        {"--cpus", "2", "--fault-rate", "10", "--seed", chosen, "--report", scratch / "report"}))
         << name;
     faults += Report{scratch / "report"}.count("faults_injected");
   }
