@@ -61,7 +61,7 @@ TEST(EngineSwitch, TakesNoLatentFlipAlong) {
   ASSERT_EQ(experiment.ctl({"mode", "performance"}).status, 0);
   guest.send(command.input);
   EXPECT_TRUE(same_outcome(run(command), guest.finish()));
-  EXPECT_EQ(experiment.report().count("pages_repaired"), 1);
+  EXPECT_EQ(experiment.report().count("rollbacks"), 1);
   EXPECT_EQ(experiment.report().text("mode"), "performance");
 }
 
