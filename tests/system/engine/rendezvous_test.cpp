@@ -21,7 +21,9 @@ struct Loop {
 class EngineLoop : public testing::TestWithParam<Loop> {};
 
 TEST_P(EngineLoop, GetsCheckpoints) {
-  const Command command{{guest_program("loops"), GetParam().kind, scaled(GetParam().count)}};
+  // Emulation slows the search for a site more than it slows such loops.
+  const std::uint64_t count = GetParam().count / (nested::inside() ? 2 : 1);
+  const Command command{{guest_program("loops"), GetParam().kind, std::to_string(count)}};
   Experiment experiment;
   EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "2ms"})));
   EXPECT_GE(experiment.report().count("rendezvous"), nested::inside() ? 1 : 4)
