@@ -1,3 +1,5 @@
+#include "cli/boot.h"
+
 #include <fcntl.h>
 
 #include <filesystem>
@@ -5,7 +7,6 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/raw_terminal.h"
-#include "cli/run.h"
 #include "devices/pci_bus.h"
 #include "nested/host.h"
 #include "nested/image.h"
@@ -23,17 +24,6 @@ constexpr std::size_t kMostDisks = devices::PciBus::kMostDevices - 2;
 constexpr const char* kFrames = "frames";
 /// A tick costs Linux a dozen exits. In the nested host, 250 ticks a second would leave no time.
 constexpr Duration kNestedTick = 40ms;
-
-struct BootOptions {
-  RunOptions run;
-  std::string kernel;
-  std::string initrd;
-  std::string append;
-  Arguments disks;
-  std::string network;
-  Arguments forwards;
-  bool count_exits = false;
-};
 
 [[noreturn]] void fail_without_kernel(const BootOptions& options) {
   if (options.disks.empty()) {
@@ -121,6 +111,16 @@ void fill_standard_descriptors() {
   }
 }
 
+}  // namespace
+
+GuestMaker prepare_pc(const BootOptions& options, Fd frames) {
+  const auto held =
+      std::make_shared<std::pair<Parts, Fd>>(gather_parts(options), std::move(frames));
+  return [held](HostWorld& host) {
+    return assemble(std::move(held->first), std::move(held->second), host);
+  };
+}
+
 int boot(const BootOptions& options) {
   fill_standard_descriptors();
   std::optional<net::Backend> network;
@@ -146,8 +146,6 @@ int boot(const BootOptions& options) {
     return assemble(std::move(parts), std::move(frames), host);
   });
 }
-
-}  // namespace
 
 void add_boot(Command twinvm) {
   const auto options = std::make_shared<BootOptions>();

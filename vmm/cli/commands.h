@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "cli/command_line.h"
 
 namespace twinvm::cli {
@@ -8,8 +10,14 @@ namespace twinvm::cli {
 
 void add_boot(Command twinvm);
 void add_exec(Command twinvm);
+void add_resume(Command twinvm);
+void add_replay(Command twinvm);
+void add_campaign(Command twinvm);
 void add_ctl(Command twinvm);
 void add_doctor(Command twinvm);
 void add_nested(Command twinvm);
+
+/// If these are arguments as libvirt gives them to QEMU, acts on them and gives the exit status.
+std::optional<int> run_as_emulator(const Arguments& arguments);
 
 }  // namespace twinvm::cli

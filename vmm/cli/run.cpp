@@ -3,6 +3,8 @@
 #include <csignal>
 #include <random>
 
+#include "cli/debugging.h"
+#include "cli/recording.h"
 #include "cli/signals.h"
 #include "control/run_files.h"
 #include "control/server.h"
@@ -14,9 +16,6 @@ namespace twinvm::cli {
 namespace {
 
 constexpr const char* kControlSocket = "qmp";
-
-/// The nested host's threads stand still whenever the real host has other work.
-constexpr unsigned kNestedPatience = 8;
 
 Outcome outcome_of(const std::function<Outcome()>& run) {
   try {
@@ -67,11 +66,13 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                              .overlay = options.uses_overlay()}};
   const kvm::System system;
   Machine::Settings settings = options.machine;
-  if (nested::inside()) settings.patience = kNestedPatience;
+  settings.patience = host_patience();
+  RecordingOption recording{options, *guest, system, settings};
+  add_debugger(options, *guest, host, settings);
   Machine machine{system, *guest, host, telemetry, injector, settings};
   const SignalRelay relay{[&](int number) { deliver_signal(machine, host, number); }};
   host.on_mode_request = [&](std::int64_t wanted) {
-    return answer_mode_request(machine, wanted, options.allow_switch);
+    return answer_mode_request(machine, wanted, options.allow_switch && options.record.empty());
   };
 
   std::optional<control::ListeningSocket> socket;
@@ -83,6 +84,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
 
   Outcome outcome = outcome_of([&] {
     Outcome own = machine.run();
+    recording.finish(own);
     host.finish(own.exit_status);
     for (const std::string& spec : injector.unspent()) {
       say(fmt::format("fault '{}' did not land: the guest ended first, or never had that place",
@@ -96,6 +98,12 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
 }
 
 }  // namespace
+
+unsigned host_patience() {
+  // The nested host's threads stand still whenever the real host has other work.
+  constexpr unsigned kNestedPatience = 8;
+  return nested::inside() ? kNestedPatience : 1;
+}
 
 int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
   // First of all, so that it sees the descriptors that TwinVM was started with and no others.
@@ -123,6 +131,7 @@ int run_nested(const RunOptions& options, nested::Job job) {
     if (Fd listener = open_control_socket(options, socket)) {
       job.handover.emplace(kControlSocket, std::move(listener));
     }
+    const auto debugger_socket = hand_over_debugger(options, job);
     return nested::relaunch(std::move(job));
   } catch (const std::exception& error) {
     say(error.what());

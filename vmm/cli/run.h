@@ -8,6 +8,9 @@
 
 namespace twinvm::cli {
 
+/// How erratic the speed of this host is, as Machine::Settings has it.
+unsigned host_patience();
+
 /// Makes the guest, and hands the World whatever the guest is to use.
 using GuestMaker = std::function<std::unique_ptr<Guest>(HostWorld&)>;
 

@@ -7,6 +7,17 @@
 namespace twinvm::cli {
 namespace {
 
+double parse_rate(const std::string& text) {
+  constexpr double kHighestRate = 10'000;
+  double rate = 0;
+  const char* end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(text.data(), end, rate);
+  if (error == std::errc{} && rest == end && rate >= 0 && rate <= kHighestRate) return rate;
+  fail("'{}' is not a number of faults a second from 0 to {}", text, kHighestRate);
+}
+
+}  // namespace
+
 Duration parse_interval(const std::string& text) {
   const Duration interval = parse_duration(text);
   if (interval < 1ms || interval > 1h) fail("{} is out of range; it can be 1ms to 1h", text);
@@ -26,23 +37,12 @@ std::uint64_t parse_memory(const std::string& text) {
   return round_up(size, kHugePageSize);
 }
 
-double parse_rate(const std::string& text) {
-  constexpr double kHighestRate = 10'000;
-  double rate = 0;
-  const char* end = text.data() + text.size();
-  const auto [rest, error] = std::from_chars(text.data(), end, rate);
-  if (error == std::errc{} && rest == end && rate >= 0 && rate <= kHighestRate) return rate;
-  fail("'{}' is not a number of faults a second from 0 to {}", text, kHighestRate);
-}
-
 nested::HostOption parse_host(const std::string& text) {
   if (text == "auto") return nested::HostOption::kAuto;
   if (text == "native") return nested::HostOption::kNative;
   if (text == "nested") return nested::HostOption::kNested;
   fail("'{}' is not a host; the hosts are auto, native and nested", text);
 }
-
-}  // namespace
 
 void add_run_options(Command& command, RunOptions& options) {
   const auto parsed = [&](const char* name, const char* value, const char* help, auto& field,
@@ -69,6 +69,9 @@ void add_run_options(Command& command, RunOptions& options) {
                  options.events);
   command.option("--qmp", "SOCKET", "Take commands on this Unix socket; see twinvm ctl",
                  options.qmp);
+  command.option("--record", "FILE", "Write a recording, for twinvm replay", options.record);
+  command.option("--gdb", "ADDRESS", "Wait for gdb on a loopback port or a Unix socket",
+                 options.gdb);
   command.flag("--allow-switch", "Let the guest itself ask for a mode", options.allow_switch);
   command.flag("--paused", "Wait for the command to resume before starting the guest",
                options.machine.paused);

@@ -22,12 +22,19 @@ struct RunOptions {
   std::string events;
   std::string qmp;
   bool allow_switch = false;
+  std::string record;
+  std::string gdb;
 
   /// Whether changes to files and disks stay in memory, as asked for or as faults require.
   bool uses_overlay() const {
     return overlay || (machine.mode == Mode::performance && (fault_rate > 0 || !faults.empty()));
   }
 };
+
+nested::HostOption parse_host(const std::string& text);
+unsigned parse_cpus(const std::string& text);
+std::uint64_t parse_memory(const std::string& text);
+Duration parse_interval(const std::string& text);
 
 void add_run_options(Command& command, RunOptions& options);
 

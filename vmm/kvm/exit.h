@@ -45,4 +45,6 @@ struct Kicked {};
 
 using Exit = std::variant<PortAccess, MemoryAccess, MsrAccess, Halt, Crash, Kicked>;
 
+inline bool kicked(const Exit& exit) { return std::holds_alternative<Kicked>(exit); }
+
 }  // namespace twinvm::kvm

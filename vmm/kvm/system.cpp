@@ -1,6 +1,7 @@
 #include "kvm/system.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -18,8 +19,7 @@ void require(const Fd& kvm, int capability, std::string_view name) {
 }
 
 Cpuid supported_cpuid(const Fd& kvm) {
-  constexpr std::size_t kMostEntries = 256;
-  List<kvm_cpuid2, kvm_cpuid_entry2> list(kMostEntries);
+  List<kvm_cpuid2, kvm_cpuid_entry2> list(Cpuid::kMostEntries);
   TWINVM_IOCTL(kvm, KVM_GET_SUPPORTED_CPUID, list.header());
   return {{list.entries().begin(), list.entries().end()}};
 }
@@ -47,6 +47,14 @@ System::System() : fd_(open_file("/dev/kvm", O_RDWR)) {
   require(fd_, KVM_CAP_MANUAL_DIRTY_LOG_PROTECT2, "KVM_CAP_MANUAL_DIRTY_LOG_PROTECT2");
   cpuid_ = deterministic(supported_cpuid(fd_));
   saved_msrs_ = supported_saved_msrs(fd_);
+}
+
+void System::imitate(const Cpuid& processor) {
+  if (const auto missing = missing_features(processor, cpuid_); !missing.empty()) {
+    fail("the guest was started on a processor with features that this one lacks: {}",
+         fmt::join(missing, ", "));
+  }
+  cpuid_ = processor;
 }
 
 }  // namespace twinvm::kvm

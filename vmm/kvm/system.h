@@ -17,6 +17,10 @@ class System {
   /// The processor that guests see.
   const Cpuid& cpuid() const { return cpuid_; }
 
+  /// Makes that the processor which a saved guest has seen. Call it before making any machine.
+  /// Throws an Error that names the features that this host lacks.
+  void imitate(const Cpuid& processor);
+
   /// The model-specific registers that belong to a processor's saved state.
   const std::vector<std::uint32_t>& saved_msrs() const { return saved_msrs_; }
 

@@ -75,7 +75,7 @@ class ThrowawayRun final : private World {
     }
     const Instant until = Clock::now() + limit;
     kvm::Exit exit = kvm::Kicked{};
-    while (std::holds_alternative<kvm::Kicked>(exit) && Clock::now() < until) {
+    while (kicked(exit) && Clock::now() < until) {
       exit = side_.runner.run(until);
     }
     return exit;

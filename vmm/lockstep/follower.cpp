@@ -96,6 +96,8 @@ void Follower::commit(Record& record, Checksum state_sum) {
   auto& checkpoint = std::get<Record::Checkpoint>(record.body);
   const std::unique_ptr<Snapshot> staged = std::move(checkpoint.staged);
   side_.ledger.close_epoch(staged->pages);
+  checkpoint.digest = side_.ledger.closed_digest();
+  checkpoint.state_sum = state_sum;
   shared_.telemetry.count([&](Statistics& all) {
     ++all.checkpoints;
     all.pages_committed += staged->pages.size();
@@ -106,7 +108,7 @@ void Follower::commit(Record& record, Checksum state_sum) {
   log_.match();
 
   shared_.image.forget_before(log_.history_horizon());
-  log_.forget_before(shared_.image.oldest().position);
+  log_.forget_before(shared_.image.oldest().position, shared_.chronicle);
 }
 
 /// What the leader did after the checkpoint of its release is already performance mode.

@@ -17,8 +17,6 @@ constexpr Duration kLongStretch = 20ms;
 /// How long to look for a site before thinking that a fault has led the leader astray.
 constexpr Duration kStall = 500ms;
 
-bool kicked(const kvm::Exit& exit) { return std::holds_alternative<kvm::Kicked>(exit); }
-
 bool is_checkpoint(const Record& record) {
   return std::holds_alternative<Record::Checkpoint>(record.body);
 }

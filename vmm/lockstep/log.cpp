@@ -105,9 +105,17 @@ std::uint64_t Log::history_horizon() {
   return position;
 }
 
-void Log::forget_before(std::uint64_t position) {
-  const Lock lock{mutex_};
-  for (; first_ < position; ++first_) records_.pop_front();
+void Log::forget_before(std::uint64_t position, Chronicle* chronicle) {
+  Lock lock{mutex_};
+  for (; first_ < position; ++first_) {
+    if (chronicle != nullptr) {
+      const Record& record = records_.front();
+      lock.unlock();
+      chronicle->append(record);
+      lock.lock();
+    }
+    records_.pop_front();
+  }
 }
 
 void Log::interrupt() {
@@ -128,7 +136,7 @@ void Log::rewind(std::uint64_t position, Script& script) {
     Record& record = records_.back();
     if (auto* checkpoint = std::get_if<Record::Checkpoint>(&record.body))
       checkpoint->staged.reset();
-    if (record.confirmed) script.push_front(std::move(record));
+    if (record.confirmed || record.given) script.push_front(std::move(record));
   }
   matched_ = position;
   unmatched_sizes_.clear();

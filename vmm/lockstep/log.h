@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "lockstep/record.h"
+#include "lockstep/chronicle.h"
 
 namespace twinvm {
 
@@ -48,7 +48,9 @@ class Log {
 
   /// The lowest position from which no more than kMostHistoryBytes have been matched.
   std::uint64_t history_horizon();
-  void forget_before(std::uint64_t position);
+
+  /// Tells the chronicle, if there is one, of what it forgets.
+  void forget_before(std::uint64_t position, Chronicle* chronicle = nullptr);
 
   // ---- Either side, and others
 

@@ -18,8 +18,6 @@ class Pace {
   Pace(Duration interval, unsigned patience)
       : interval_(interval), usual_patience_(patience), epoch_(interval), patience_(patience) {}
 
-  Duration interval() const { return interval_; }
-
   /// A checkpoint takes time in which faults strike too, so an epoch much shorter than that is only
   /// worth having when longer ones keep failing. On an emulated host it may exceed the interval.
   Duration epoch() const {

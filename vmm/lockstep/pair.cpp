@@ -18,6 +18,7 @@ Pair::Pair(const Parts& parts, Settings settings)
         std::rotate(cores_.begin(), cores_.begin() + (cores_.size() >= 4 ? 2 : 1), cores_.end());
         pin();
       }) {
+  shared_.chronicle = settings.chronicle;
   second_replica_.memory().set_logging(true);
 }
 
@@ -93,15 +94,27 @@ void Pair::form() {
       })
       .get();
   shared_.image.commit(std::move(first), state_sum, 0);
+  if (shared_.chronicle != nullptr) shared_.chronicle->begin(shared_.image);
   disturbance_.expose([this](PageNumber page) { return shared_.image.storage(page); });
 }
 
 Ending Pair::run() {
   for (;;) {
-    if (const auto ending = run_to_divergence()) return *ending;
+    if (const auto ending = run_to_divergence()) {
+      close_history();
+      return *ending;
+    }
     const auto [divergence, detected] = std::exchange(divergence_, std::nullopt).value();
     recovery_.recover(divergence, detected);
   }
+}
+
+/// Gives up the older generations, so that the chronicle can be told everything.
+void Pair::close_history() {
+  if (shared_.chronicle == nullptr) return;
+  const std::uint64_t position = shared_.image.newest().position;
+  shared_.image.forget_before(position);
+  shared_.log.forget_before(position, shared_.chronicle);
 }
 
 std::optional<Ending> Pair::run_to_divergence() {

@@ -12,6 +12,7 @@ class Pair {
     Duration interval{};
     unsigned patience = 1;
     std::vector<unsigned> cores;  ///< The first two are used, the others are spare.
+    Chronicle* chronicle = nullptr;
   };
 
   struct Parts {
@@ -43,6 +44,9 @@ class Pair {
   /// it can be called again.
   Ending run();
 
+  /// The last checkpoint. Look only while the pair is not running.
+  const Image& image() const { return shared_.image; }
+
   /// When the leader last stopped running.
   Instant stopped_at() const { return stopped_at_; }
 
@@ -60,6 +64,7 @@ class Pair {
   std::size_t copy_pages(PageSet pages);
   PageSet take_changes();
   void pin();
+  void close_history();
   std::optional<Ending> run_to_divergence();
   void run_side(const std::function<void()>& side);
 

@@ -53,6 +53,17 @@ std::size_t Record::size() const {
          (call->reply ? call->reply->data.size() : 0);
 }
 
+Record Record::clone() const {
+  using Body = decltype(body);
+  const auto copy_checkpoint = [](const Checkpoint& old) -> Body {
+    return Checkpoint{.target = old.target ? std::make_unique<Target>(*old.target) : nullptr,
+                      .digest = old.digest,
+                      .state_sum = old.state_sum};
+  };
+  const auto copy = [](const auto& step) -> Body { return step; };
+  return {std::visit(Overloaded{copy_checkpoint, copy}, body), leader_time, confirmed, given};
+}
+
 Record::Exit fingerprint(const kvm::Vcpu& vcpu, const kvm::Exit& exit) {
   return {vcpu.regs(), cause_of(exit)};
 }

@@ -25,6 +25,8 @@ struct Record {
     kvm_regs regs{};
     Checksum cause = 0;
     bool inserted = false;  ///< Into a confirmed past, so it must not change what runs next.
+
+    void serialize(auto& archive) { archive(raw(regs), cause, inserted); }
   };
 
   /// The platform asked the World. An effect has no reply until the follower has matched it.
@@ -37,19 +39,27 @@ struct Record {
     void set_reply(Reply answer);
     /// Throws a Divergence if the record has been damaged.
     const Reply& verified_reply() const;
+
+    void serialize(auto& archive) { archive(request, reply, sum); }
   };
 
   /// Nothing was left to run. Logged first, so that a corrupted sleep is seen before it is slept.
   struct Idle {
     Wakeup wakeup;
+
+    void serialize(auto& archive) { archive(wakeup); }
   };
 
-  struct Attend {};
+  struct Attend {
+    void serialize(auto& /*archive*/) {}
+  };
 
   /// An instruction that was proven to make the replicas diverge became a trap.
   struct Rewrite {
     PhysicalAddress address;
     Bytes trap;
+
+    void serialize(auto& archive) { archive(address, trap); }
   };
 
   /// A checkpoint: at the target, or without one right where the last record left the replica.
@@ -57,14 +67,24 @@ struct Record {
     std::unique_ptr<Target> target;
     std::unique_ptr<Snapshot> staged;  ///< Until it is committed.
     std::optional<Ending> ending;
+    Checksum digest = 0;     ///< Of RAM, as the Ledger takes it.
+    Checksum state_sum = 0;  ///< Of the ReplicaState. Both are set when it is committed.
+
+    void serialize(auto& archive) { archive(target, digest, state_sum); }
   };
 
   std::variant<Exit, Call, Idle, Attend, Rewrite, Checkpoint> body;
   Duration leader_time{};  ///< Processor time, if the step ran the guest.
   bool confirmed = false;  ///< Both replicas made this step once, and its effects have happened.
+  bool given = false;      ///< From a recording, so a rollback keeps it even if it is unconfirmed.
 
   /// The memory that it holds, apart from a staged snapshot.
   std::size_t size() const;
+
+  /// A copy, without a staged snapshot.
+  Record clone() const;
+
+  void serialize(auto& archive) { archive(body, leader_time); }
 };
 
 /// Confirmed records that are to be made again after a rollback.

@@ -40,6 +40,7 @@ struct Shared {
   PagePool pool;
   Image image;  ///< The follower's, while the pair runs.
   Log log;
+  Chronicle* chronicle = nullptr;
   Script script;                   ///< The leader's, while the pair runs.
   std::set<VirtualAddress> cured;  ///< Traps that `script` may be older than.
 

@@ -8,7 +8,7 @@
 namespace twinvm {
 
 Machine::Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry& telemetry,
-                 Disturbance& disturbance, Settings settings)
+                 Disturbance& disturbance, const Settings& settings)
     : system_(system),
       guest_(guest),
       host_(host),
@@ -28,6 +28,12 @@ Machine::~Machine() { host_.listen({}); }
 Outcome Machine::run() {
   leader_.connect(host_);
   workers_[0].start([this] { leader_.platform().load(); }).get();
+  if (settings_.prelude) {
+    std::optional<Outcome> outcome;
+    workers_[0].start([&] { outcome = settings_.prelude(leader_, workers_[0]); }).get();
+    if (!outcome) outcome = leader_.platform().outcome();
+    if (outcome) return *outcome;
+  }
   if (settings_.mode == Mode::reliable) {
     auto pair = make_pair();
     pair->form();
@@ -129,9 +135,10 @@ std::unique_ptr<Pair> Machine::make_pair() {
     say("only one core is available, so the replicas take turns on it: passing faults are still "
         "caught, but a defect of that core could hit both alike and go unseen");
   }
-  return std::make_unique<Pair>(Pair::Parts{system_, guest_, host_, telemetry_, disturbance_,
-                                            leader_, workers_[0], workers_[1]},
-                                Pair::Settings{settings_.interval, settings_.patience, cores_});
+  return std::make_unique<Pair>(
+      Pair::Parts{system_, guest_, host_, telemetry_, disturbance_, leader_, workers_[0],
+                  workers_[1]},
+      Pair::Settings{settings_.interval, settings_.patience, cores_, settings_.chronicle});
 }
 
 void Machine::set_pair(std::unique_ptr<Pair> pair) {
@@ -169,6 +176,9 @@ Machine::Status Machine::status() const {
 }
 
 void Machine::request_mode(Mode mode) {
+  if (settings_.chronicle != nullptr && mode != Mode::reliable) {
+    fail("the guest is being recorded, and only reliable mode can be replayed");
+  }
   change([&] { status_.wanted_mode = mode; });
 }
 

@@ -15,6 +15,7 @@
 
 namespace twinvm {
 
+class Chronicle;
 class Pair;
 
 /// A guest from its start to its end, in whichever mode is asked for at the time.
@@ -25,6 +26,10 @@ class Machine {
     Duration interval = 100ms;
     unsigned patience = 1;  ///< More on a host whose speed is erratic.
     bool paused = false;
+    Chronicle* chronicle = nullptr;  ///< With one, the guest stays in reliable mode.
+    /// Has the lone replica to itself, on the thread of `worker`, before the guest runs in its
+    /// mode. It may run the guest, and leaves it between two instructions or gives an outcome.
+    std::function<std::optional<Outcome>(Replica&, Worker& worker)> prelude;
   };
 
   struct Status {
@@ -39,7 +44,7 @@ class Machine {
   };
 
   Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry& telemetry,
-          Disturbance& disturbance, Settings settings);
+          Disturbance& disturbance, const Settings& settings);
   Machine(const Machine&) = delete;
   Machine& operator=(const Machine&) = delete;
   ~Machine();
@@ -50,6 +55,7 @@ class Machine {
   // Any thread may call the rest. None of it waits: Telemetry's events say when a change is made.
 
   Status status() const;
+  /// Throws an Error if the guest cannot be in that mode.
   void request_mode(Mode mode);
   void request_pause(bool paused);
   void request_end(Outcome outcome);

@@ -87,7 +87,7 @@ void Solo::run(unsigned cpu, Lock& lock) {
   const kvm::Exit exit = vcpu.run();
   lock.lock();
   cpus_[cpu].state = Cpu::State::serving;
-  if (!std::holds_alternative<kvm::Kicked>(exit) && !platform_.outcome()) {
+  if (!kicked(exit) && !platform_.outcome()) {
     platform_.handle(cpu, exit);
   }
 }

@@ -12,6 +12,8 @@ struct AttachedDisk {
   Handle handle = Handle::none;
   std::uint64_t size = 0;
   bool read_only = false;
+
+  void serialize(auto& archive) { archive(handle, size, read_only); }
 };
 
 /// What is fixed about a PC before it starts. All its replicas read the same one.
@@ -26,6 +28,11 @@ struct Configuration {
   bool count_exits = false;
   /// Whether KVM keeps copies of the guest's page tables, which flushing a TLB does not renew.
   bool shadow_paging = true;
+
+  /// That last one belongs to the host.
+  void serialize(auto& archive) {
+    archive(memory, cpus, plan, disks, network, busy_tick, count_exits);
+  }
 };
 
 }  // namespace twinvm::pc

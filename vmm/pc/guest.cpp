@@ -25,6 +25,14 @@ std::optional<VirtualAddress> PcGuest::locate(const Platform& /*platform*/,
   return symbols_.find(symbol);
 }
 
+std::vector<Area> PcGuest::areas(const Platform& /*platform*/) const {
+  std::vector<Area> areas;
+  for (const Segment& segment : configuration_.plan.segments) {
+    areas.push_back({segment.linked, segment.size, "[kernel]"});
+  }
+  return areas;
+}
+
 bool host_may_shadow_page_tables() {
   const auto is_on = [](const char* parameter) {
     const int value = std::ifstream{parameter}.get();

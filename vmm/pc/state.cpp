@@ -1,6 +1,7 @@
 // On their own because instantiating every device's `serialize` is slow to compile.
 
 #include "base/serial.h"
+#include "pc/guest.h"
 #include "pc/platform.h"
 
 namespace twinvm::pc {
@@ -8,5 +9,14 @@ namespace twinvm::pc {
 Bytes PcPlatform::save() const { return serialise(*this); }
 
 void PcPlatform::restore(ByteView state) { deserialise(state, *this); }
+
+Bytes PcGuest::description() const { return serialise(std::pair{configuration_, symbols_}); }
+
+std::unique_ptr<Guest> revive_pc(ByteView description) {
+  std::pair<Configuration, SymbolTable> parts;
+  deserialise(description, parts);
+  parts.first.shadow_paging = host_may_shadow_page_tables();
+  return std::make_unique<PcGuest>(std::move(parts.first), std::move(parts.second));
+}
 
 }  // namespace twinvm::pc

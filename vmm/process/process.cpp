@@ -35,6 +35,12 @@ void Process::end(Outcome result, bool may_blame_unsupported) {
   outcome = std::move(result);
 }
 
+std::string Process::name_of(const Region& region) const {
+  if (!region.anonymous()) return memory.file(region.file).path;
+  if (!(region.range & image.heap).empty()) return "[heap]";
+  return (region.range & image.stack).empty() ? "" : "[stack]";
+}
+
 void Process::note_unsupported(std::string_view what) {
   // The last few are the likeliest causes.
   constexpr std::size_t kRemembered = 3;

@@ -37,6 +37,9 @@ struct Process {
   /// Remembers something that the program asked for in vain, in case it fails.
   void note_unsupported(std::string_view what);
 
+  /// What /proc/self/maps calls it, which may be nothing.
+  std::string name_of(const Region& region) const;
+
   Files files;
   AddressSpace memory;
   CoherentWorld world;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/serial.h"
 #include "process/elf/elf_file.h"
 #include "process/platform.h"
 
@@ -46,7 +47,9 @@ Shape shape_of(const Invocation& invocation) {
 class Program final : public Guest {
  public:
   explicit Program(Invocation invocation)
-      : invocation_(std::move(invocation)), shape_(shape_of(invocation_)) {}
+      : invocation_(std::move(invocation)), shape_(shape_of(invocation_)) {
+    invocation_.memory = shape_.memory_limit;  // It must not change with the host.
+  }
 
   Shape shape() const override { return shape_; }
 
@@ -65,6 +68,20 @@ class Program final : public Guest {
     return std::nullopt;
   }
 
+  std::vector<Area> areas(const Platform& platform) const override {
+    const Process& process = dynamic_cast<const ProcessPlatform&>(platform).process();
+    std::vector<Area> areas;
+    for (const Region& region : process.memory.regions().all()) {
+      if (region.window) continue;
+      const std::string name = process.name_of(region);
+      areas.push_back({region.range.start, region.range.size(), name.empty() ? "[anonymous]" : name,
+                       region.offset});
+    }
+    return areas;
+  }
+
+  Bytes description() const override { return serialise(invocation_); }
+
  private:
   Invocation invocation_;
   Shape shape_;
@@ -74,6 +91,12 @@ class Program final : public Guest {
 
 std::unique_ptr<Guest> make_program(Invocation invocation) {
   return std::make_unique<Program>(std::move(invocation));
+}
+
+std::unique_ptr<Guest> revive_program(ByteView description) {
+  Invocation invocation;
+  deserialise(description, invocation);
+  return make_program(std::move(invocation));
 }
 
 }  // namespace twinvm::process

@@ -28,14 +28,8 @@ Usage usage_of(const AddressSpace& memory) {
 
 std::string describe_region(const Process& process, const Region& region) {
   constexpr int kNameColumn = 72;
-  MappedFile file;
-  if (!region.anonymous()) {
-    file = process.memory.file(region.file);
-  } else if (!(region.range & process.image.heap).empty()) {
-    file.path = "[heap]";
-  } else if (!(region.range & process.image.stack).empty()) {
-    file.path = "[stack]";
-  }
+  const MappedFile file =
+      region.anonymous() ? MappedFile{process.name_of(region)} : process.memory.file(region.file);
   const auto flag = [&](int access, char letter) {
     return region.protection & access ? letter : '-';
   };

@@ -39,7 +39,7 @@ kvm::Exit Budget::run(Runner& runner, Duration longest,
   const Duration slice = std::min(slice_, longest);
   const Duration before = thread_cpu_time();
   kvm::Exit exit = runner.run(Clock::now() + slice);
-  if (!std::holds_alternative<kvm::Kicked>(exit) && !probe_load) return exit;
+  if (!kicked(exit) && !probe_load) return exit;
 
   // A virtual host can stall for a long time and count it as ours, but not beyond the alarm.
   const Duration spent = std::min(thread_cpu_time() - before, slice);
@@ -61,7 +61,7 @@ kvm::Exit Budget::run(Runner& runner, Duration longest,
 kvm::Exit Budget::run_to_exit(Runner& runner) {
   for (;;) {
     kvm::Exit exit = run(runner);
-    if (!std::holds_alternative<kvm::Kicked>(exit)) return exit;
+    if (!kicked(exit)) return exit;
   }
 }
 

@@ -86,7 +86,7 @@ void Seeker::run_to_trap(unsigned trap, const std::function<void()>& keep_going)
                                                       : Duration::max();
     const kvm::Exit exit =
         budget_.run(runner_, longest, [&] { return take_load(space_, target_.terms); });
-    if (std::holds_alternative<kvm::Kicked>(exit)) continue;
+    if (kicked(exit)) continue;
     if (space_.trap_of(exit) != trap) {
       give_up(fmt::format("exited at {:#x}", vcpu_.regs().rip));
     }

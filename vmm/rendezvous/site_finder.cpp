@@ -15,8 +15,6 @@ constexpr unsigned kTriesToAvoidHalfDone = 12;
 /// The follower looks several times within this for code or tables that are still being made.
 constexpr Duration kLeastAge = 3ms;
 
-bool kicked(const kvm::Exit& exit) { return std::holds_alternative<kvm::Kicked>(exit); }
-
 Grade worst_grade(unsigned tries) {
   return tries < 2 ? Grade::single : tries < 5 ? Grade::several : Grade::doubtful;
 }

@@ -81,6 +81,21 @@ class Platform {
   virtual std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const = 0;
 };
 
+/// A part of a guest's address space that holds one thing.
+struct Area {
+  VirtualAddress start;
+  std::uint64_t size = 0;
+  std::string name;          ///< A file's path, "[heap]", "[stack]", "[anonymous]" or "[kernel]".
+  std::uint64_t offset = 0;  ///< Of its start in the file.
+
+  void serialize(auto& archive) { archive(start, size, name, offset); }
+};
+
+struct Symbol {
+  std::string name;
+  VirtualAddress address;
+};
+
 /// What to run: makes the platform of each replica.
 class Guest {
  public:
@@ -96,6 +111,15 @@ class Guest {
   /// Where a symbol is in the guest that runs on `platform`, one of this Guest's own.
   virtual std::optional<VirtualAddress> locate(const Platform& platform,
                                                std::string_view symbol) = 0;
+
+  /// What that guest has mapped, as far as is known.
+  virtual std::vector<Area> areas(const Platform& /*platform*/) const { return {}; }
+
+  /// Symbols that are in none of those files, such as a kernel's.
+  virtual std::vector<Symbol> symbols() const { return {}; }
+
+  /// What it takes to make this Guest again. Empty if it is never saved.
+  virtual Bytes description() const { return {}; }
 };
 
 }  // namespace twinvm

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/raw.h"
 #include "kvm/abi.h"
 #include "pc/loader/kernel.h"
 
@@ -29,6 +30,10 @@ struct BootPlan {
   std::optional<VirtualAddress> after_console_write;
   /// Whether a reset that Linux marks as warm is the end of a panic.
   bool warm_reset_is_panic = false;
+
+  void serialize(auto& archive) {
+    archive(protocol, segments, raw(registers), seed, after_console_write, warm_reset_is_panic);
+  }
 };
 
 /// Takes the kernel's segments. Throws an Error if something does not fit.

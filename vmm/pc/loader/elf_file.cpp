@@ -91,8 +91,8 @@ std::vector<Segment> ElfFile::segments() const {
   return segments;
 }
 
-std::vector<Symbol> ElfFile::symbols() const {
-  std::vector<Symbol> symbols;
+std::vector<ElfSymbol> ElfFile::symbols() const {
+  std::vector<ElfSymbol> symbols;
   for_each_section(elf_.get(), [&](Elf_Scn* section, const GElf_Shdr& header) {
     if (header.sh_type != SHT_SYMTAB) return;
     Elf_Data* table = ::elf_getdata(section, nullptr);

@@ -11,7 +11,7 @@ struct Elf;
 
 namespace twinvm::pc {
 
-struct Symbol {
+struct ElfSymbol {
   std::string name;
   VirtualAddress address;
   bool function = false;
@@ -35,7 +35,7 @@ class ElfFile {
   bool is_64_bit() const;
   VirtualAddress entry() const { return entry_; }
   std::vector<Segment> segments() const;
-  std::vector<Symbol> symbols() const;
+  std::vector<ElfSymbol> symbols() const;
 
   /// Those that are loaded from the file.
   const std::vector<Section>& sections() const { return sections_; }

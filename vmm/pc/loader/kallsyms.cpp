@@ -129,7 +129,7 @@ std::vector<VirtualAddress> read_addresses(ByteView data, std::size_t start, std
 
 }  // namespace
 
-std::vector<Symbol> read_kallsyms(ByteView rodata) {
+std::vector<ElfSymbol> read_kallsyms(ByteView rodata) {
   const auto tokens = find_tokens(rodata);
   const auto count_at = tokens ? find_count(rodata, tokens->start) : std::nullopt;
   if (!count_at) return {};
@@ -140,7 +140,7 @@ std::vector<Symbol> read_kallsyms(ByteView rodata) {
   auto addresses = read_addresses(rodata, *count_at - sizeof(std::uint64_t) - size, count);
   if (addresses.empty()) addresses = read_addresses(rodata, tokens->end_of_index, count);
 
-  std::vector<Symbol> symbols;
+  std::vector<ElfSymbol> symbols;
   ByteView names = rodata.subspan(*count_at + kAlignment);
   for (const VirtualAddress address : addresses) {
     std::string name;

@@ -24,10 +24,10 @@ void trim_zeros(Segment& segment) {
 }
 
 Kernel assemble(Protocol protocol, std::vector<Segment> segments, VirtualAddress entry,
-                std::span<const Symbol> symbols) {
+                std::span<const ElfSymbol> symbols) {
   Kernel kernel{.protocol = protocol, .segments = std::move(segments), .entry = entry};
   std::ranges::for_each(kernel.segments, trim_zeros);
-  for (const Symbol& symbol : symbols) kernel.symbols.add(symbol.name, symbol.address);
+  for (const ElfSymbol& symbol : symbols) kernel.symbols.add(symbol.name, symbol.address);
   return kernel;
 }
 
@@ -42,7 +42,7 @@ VirtualAddress physical_entry(std::span<const Segment> segments, VirtualAddress 
 }
 
 Kernel prepare_linux(const ElfFile& elf) {
-  std::vector<Symbol> symbols = elf.symbols();
+  std::vector<ElfSymbol> symbols = elf.symbols();
   if (symbols.empty()) symbols = read_kallsyms(elf.section(".rodata")->bytes);
   if (symbols.empty() && !elf.section(".orc_unwind_ip")) {
     fail("this Linux has no symbols, kallsyms or ORC tables, so its code cannot be told from data");
@@ -57,7 +57,7 @@ Kernel prepare_linux(const ElfFile& elf) {
 
 Kernel prepare_multiboot(ByteView file, const MultibootHeader& header) {
   std::vector<Segment> segments;
-  std::vector<Symbol> symbols;
+  std::vector<ElfSymbol> symbols;
   VirtualAddress entry;
   if (header.flat) {
     segments = {*header.flat};
@@ -78,7 +78,7 @@ Kernel prepare_multiboot(ByteView file, const MultibootHeader& header) {
 Kernel prepare_elf(const ElfFile& elf) {
   if (!elf.is_64_bit()) fail("a 32-bit kernel needs a Multiboot header, and this has none");
   if (is_linux(elf)) return prepare_linux(elf);
-  const std::vector<Symbol> symbols = elf.symbols();
+  const std::vector<ElfSymbol> symbols = elf.symbols();
   std::vector<Segment> segments = elf.segments();
   rewrite_bare_metal(segments, elf.entry(), x86::CodeWidth::bits64, symbols);
   return assemble(Protocol::elf64, std::move(segments), elf.entry(), symbols);
@@ -107,6 +107,16 @@ std::optional<VirtualAddress> SymbolTable::find(std::string_view name) const {
   if (at == std::string::npos) return std::nullopt;
   const std::string_view before = std::string_view{names_}.substr(0, at);
   return VirtualAddress{addresses_.at(std::ranges::count(before, '\n'))};
+}
+
+std::vector<Symbol> SymbolTable::all() const {
+  std::vector<Symbol> symbols;
+  for (std::size_t start = 1; const std::uint64_t address : addresses_) {
+    const std::size_t end = names_.find('\n', start);
+    symbols.push_back({names_.substr(start, end - start), VirtualAddress{address}});
+    start = end + 1;
+  }
+  return symbols;
 }
 
 PhysicalAddress Kernel::end() const {

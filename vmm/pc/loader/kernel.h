@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/address.h"
+#include "replica/platform.h"
 
 namespace twinvm::pc {
 
@@ -24,6 +24,7 @@ class SymbolTable {
  public:
   void add(std::string_view name, VirtualAddress address);
   std::optional<VirtualAddress> find(std::string_view name) const;
+  std::vector<Symbol> all() const;
 
   void serialize(auto& archive) { archive(names_, addresses_); }
 

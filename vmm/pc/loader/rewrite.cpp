@@ -129,7 +129,7 @@ Alternatives read_alternatives(const ElfFile& elf) {
 }
 
 std::vector<VirtualAddress> instruction_starts(const ElfFile& elf,
-                                               std::span<const Symbol> symbols) {
+                                               std::span<const ElfSymbol> symbols) {
   const Alternatives alternatives = read_alternatives(elf);
   std::vector<VirtualAddress> starts = alternatives.replacements;
   if (const auto orc = elf.section(".orc_unwind_ip"); orc && !alternatives.sites.empty()) {
@@ -137,7 +137,7 @@ std::vector<VirtualAddress> instruction_starts(const ElfFile& elf,
     std::ranges::copy_if(targets(*orc, sizeof(std::int32_t), 0), std::back_inserter(starts),
                          [&](VirtualAddress address) { return !alternatives.may_cover(address); });
   }
-  for (const Symbol& symbol : symbols) {
+  for (const ElfSymbol& symbol : symbols) {
     if (symbol.function) starts.push_back(symbol.address);
   }
   for (const auto& section : elf.sections()) {
@@ -150,7 +150,7 @@ std::vector<VirtualAddress> instruction_starts(const ElfFile& elf,
 }  // namespace
 
 std::vector<VirtualAddress> rewrite_linux(std::span<Segment> segments, const ElfFile& elf,
-                                          std::span<const Symbol> symbols) {
+                                          std::span<const ElfSymbol> symbols) {
   const std::vector<VirtualAddress> starts = instruction_starts(elf, symbols);
   Survey survey{segments, CodeWidth::bits64};
   for (const auto& section : elf.sections()) {
@@ -176,10 +176,10 @@ void rewrite_pauses(Kernel& kernel) {
 }
 
 void rewrite_bare_metal(std::span<Segment> segments, VirtualAddress entry, CodeWidth width_at_entry,
-                        std::span<const Symbol> symbols) {
+                        std::span<const ElfSymbol> symbols) {
   const auto survey_functions = [&](CodeWidth width) {
     Survey survey{segments, width};
-    for (const Symbol& symbol : symbols) {
+    for (const ElfSymbol& symbol : symbols) {
       if (!symbol.function) continue;
       survey.follow(symbol.address);
       survey.sweep(symbol.address, symbol.address + symbol.size);

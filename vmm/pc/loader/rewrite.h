@@ -13,7 +13,7 @@ namespace twinvm::pc {
 /// Linux's build checks that its text holds only instructions. So each candidate is decoded from
 /// the nearest symbol, unwind entry or alternative before it. Returns the PAUSEs found so.
 std::vector<VirtualAddress> rewrite_linux(std::span<Segment> segments, const ElfFile& elf,
-                                          std::span<const Symbol> symbols);
+                                          std::span<const ElfSymbol> symbols);
 
 /// Makes each PAUSE an exit. Where processors run in turn, one that spins on a lock then hands over
 /// to the lock's holder at once, and not only at the next rendezvous.
@@ -22,6 +22,6 @@ void rewrite_pauses(Kernel& kernel);
 /// Other kernels may keep data among their code. So this follows the flow of control from the entry
 /// point, and reads through the functions whose size is known.
 void rewrite_bare_metal(std::span<Segment> segments, VirtualAddress entry,
-                        x86::CodeWidth width_at_entry, std::span<const Symbol> symbols);
+                        x86::CodeWidth width_at_entry, std::span<const ElfSymbol> symbols);
 
 }  // namespace twinvm::pc

@@ -1,0 +1,1 @@
+twinvm_module(atlas twinvm_replica PkgConfig::elfutils)

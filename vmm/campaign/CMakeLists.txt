@@ -1,0 +1,2 @@
+twinvm_module(campaign twinvm_experiment twinvm_machine nlohmann_json::nlohmann_json
+  PkgConfig::sqlite PkgConfig::toml)

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "cli/run_options.h"
+
+namespace twinvm::cli {
+
+/// What --record adds to a run.
+class RecordingOption {
+ public:
+  /// Sets up `settings` if the option is given. It must outlive the Machine that is made from them.
+  RecordingOption(const RunOptions& options, const Guest& guest, const kvm::System& system,
+                  Machine::Settings& settings);
+  RecordingOption(const RecordingOption&) = delete;
+  RecordingOption& operator=(const RecordingOption&) = delete;
+  ~RecordingOption();
+
+  /// The machine has stopped for good.
+  void finish(const Outcome& outcome);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace twinvm::cli

@@ -1,0 +1,1 @@
+twinvm_module(gdb twinvm_replay)

@@ -1,0 +1,1 @@
+twinvm_module(libvirt twinvm_control)

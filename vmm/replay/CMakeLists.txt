@@ -1,0 +1,1 @@
+twinvm_module(replay twinvm_lockstep twinvm_state)
