@@ -1,16 +1,90 @@
 #include "cli/recording.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "replay/recording.h"
+
 namespace twinvm::cli {
 
-struct RecordingOption::Parts {};
+/// An older recording is kept until the guest has been loaded and there is something to write.
+class RecordingFile {
+ public:
+  explicit RecordingFile(std::string path)
+      : path_(std::move(path)),
+        is_new_(!std::filesystem::exists(std::filesystem::symlink_status(path_))),
+        fd_(open_file(path_, O_WRONLY | O_CREAT, kOwnerOnly)) {}
+  RecordingFile(const RecordingFile&) = delete;
+  RecordingFile& operator=(const RecordingFile&) = delete;
+  ~RecordingFile() {
+    if (is_new_ && !begun_) ::unlink(path_.c_str());
+  }
 
-RecordingOption::RecordingOption(const RunOptions& options, const Guest& /*guest*/,
-                                 const kvm::System& /*system*/, Machine::Settings& /*settings*/) {
-  if (!options.record.empty()) fail("--record is not implemented");
+  void begin() {
+    begun_ = true;
+    if (!std::filesystem::is_regular_file(path_)) return;
+    checked(::fchmod(fd_.get(), kOwnerOnly), path_);
+    checked(::ftruncate(fd_.get(), 0), path_);
+  }
+
+  /// The guest's work is worth more than its recording, so a failure does not stop it.
+  void write(ByteView bytes) {
+    try {
+      if (!failed_) write_all(fd_.get(), bytes, path_);
+    } catch (const Error& error) {
+      failed_ = true;
+      say(fmt::format("{}; the recording ends here, and the guest runs on", error.what()));
+    }
+  }
+
+ private:
+  /// A recording holds all that the guest read.
+  static constexpr mode_t kOwnerOnly = S_IRUSR | S_IWUSR;
+
+  std::string path_;
+  bool is_new_;
+  Fd fd_;
+  bool begun_ = false;
+  bool failed_ = false;
+};
+
+struct RecordingOption::Parts final : Chronicle {
+  Parts(const std::string& path, state::Origin its_origin)
+      : file(path), origin(std::move(its_origin)) {}
+
+  void begin(const Image& image) override {
+    file.begin();
+    writer.emplace([this](ByteView bytes) { file.write(bytes); }, state::Content::recording);
+    recorder.emplace(*writer, origin, nested::host_name()).begin(image);
+  }
+
+  void append(const Record& record) override { recorder->append(record); }
+
+  RecordingFile file;
+  state::Origin origin;
+  std::optional<state::Writer> writer;
+  std::optional<replay::Recorder> recorder;
+};
+
+RecordingOption::RecordingOption(const RunOptions& options, const Guest& guest,
+                                 const kvm::System& system, Machine::Settings& settings) {
+  if (options.record.empty()) return;
+  if (!options.gdb.empty()) {
+    fail("a run under gdb cannot be recorded; record it first, and use twinvm replay --gdb");
+  }
+  parts_ = std::make_unique<Parts>(options.record, state::origin_of(guest, system));
+  if (std::exchange(settings.mode, Mode::reliable) != Mode::reliable) {
+    say("a recording is the log of two replicas, so this run is in reliable mode");
+  }
+  settings.chronicle = parts_.get();
 }
 
 RecordingOption::~RecordingOption() = default;
 
-void RecordingOption::finish(const Outcome& /*outcome*/) {}
+void RecordingOption::finish(const Outcome& outcome) {
+  if (!parts_ || !parts_->recorder) return;
+  parts_->recorder->finish(outcome);
+  parts_->writer->finish();
+}
 
 }  // namespace twinvm::cli

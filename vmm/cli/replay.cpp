@@ -1,7 +1,143 @@
+#include "replay/replay.h"
+
+#include <fcntl.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/finally.h"
 #include "cli/commands.h"
+#include "cli/debugging.h"
+#include "cli/run.h"
+#include "control/report.h"
 
 namespace twinvm::cli {
+namespace {
 
-void add_replay(Command /*twinvm*/) {}
+using replay::Replay;
+
+struct ReplayOptions {
+  RunOptions run;  ///< Only the host, the report and gdb.
+  bool verify = false;
+  bool verify_to_end = false;
+  Arguments files;
+
+  Replay::Verification verification() const {
+    using enum Replay::Verification;
+    return verify_to_end ? to_end : verify ? to_next : none;
+  }
+};
+
+struct OpenRecording {
+  explicit OpenRecording(const std::string& path)
+      : file(open_file(path, O_RDONLY)),
+        reader(state::source_of(file.get(), path), state::Content::recording, path) {}
+
+  Fd file;
+  state::Reader reader;
+};
+
+bool replays_in_nested_host(const std::string& path, nested::HostOption option) {
+  if (std::filesystem::exists(path) && !std::filesystem::is_regular_file(path)) {
+    fail("the recording {} is not a regular file", path);
+  }
+  OpenRecording recording{path};
+  const auto [origin, host] = replay::read_provenance(recording.reader);
+  // Kinds of KVM differ in small ways that a guest can see.
+  if (option == nested::HostOption::kAuto && host == "nested" && !nested::inside()) {
+    say("this was recorded in the nested host, so it is replayed there");
+    return true;
+  }
+  return nested::choose(option, origin.booted ? nested::Need::kKernels : nested::Need::kPrograms);
+}
+
+void print_again(int stream, ByteView text) {
+  write_all(stream, text, "cannot print the guest's output");
+}
+
+Outcome play(const ReplayOptions& options, Replay::Progress& progress) {
+  OpenRecording source{options.files.front()};
+  replay::Recording recording{source.reader};
+  kvm::System system;
+  system.imitate(recording.origin().processor);
+  const std::unique_ptr<Guest> guest = state::revive(recording.origin());
+  Replica replica{system, *guest};
+  kvm::Alarm alarm;
+  replay::NoFaults no_faults;
+  Runner runner{replica, Role::leader, alarm, no_faults};
+  Replay replay{recording, runner, host_patience(), print_again};
+  const Finally note_progress{[&] { progress = replay.progress(); }};
+
+  if (!options.run.gdb.empty()) fail("--gdb is not implemented");
+  Outcome outcome = replay.finish(options.verification());
+  if (options.verification() != Replay::Verification::none) {
+    say(fmt::format(
+        "verified: replays from the start and from {} checkpoints lead to digest {:016x}",
+        replay.progress().restored, replay.progress().digest));
+  }
+  return outcome;
+}
+
+std::string replay_report(const Outcome& outcome, const Replay::Progress& progress,
+                          Telemetry& telemetry) {
+  telemetry.count([&](Statistics& all) { all.checkpoints = progress.checkpoints; });
+  control::Json report = control::report({.host = std::string{nested::host_name()},
+                                          .exit_status = outcome.exit_status,
+                                          .message = outcome.message},
+                                         telemetry);
+  report["replay"] = {{"complete", progress.complete},
+                      {"events", progress.events},
+                      {"checkpoints_restored", progress.restored},
+                      {"digest", fmt::format("{:016x}", progress.digest)}};
+  return control::to_text(report, 2) + '\n';
+}
+
+int replay_file(const ReplayOptions& options) {
+  if (options.files.size() != 1) fail("give one recording, last: twinvm replay [options] FILE");
+  if (!options.run.gdb.empty() && options.verification() != Replay::Verification::none) {
+    fail("a replay cannot be verified and debugged at once");
+  }
+  const std::string& path = options.files.front();
+  const std::string& report_path = options.run.report;
+  if (std::error_code ignored; std::filesystem::equivalent(path, report_path, ignored)) {
+    fail("the report would overwrite the recording {}", path);
+  }
+  const Fd report =
+      report_path.empty() ? Fd{} : open_file(report_path, O_WRONLY | O_CREAT | O_TRUNC);
+
+  Telemetry telemetry;
+  Replay::Progress progress;
+  Outcome outcome;
+  try {
+    if (replays_in_nested_host(path, options.run.host)) return run_nested(options.run);
+    outcome = play(options, progress);
+  } catch (const std::exception& error) {
+    outcome = {status::kFailure, error.what()};
+  }
+  if (!outcome.message.empty()) say(outcome.message);
+  if (report) {
+    write_all(report.get(), bytes_of_text(replay_report(outcome, progress, telemetry)),
+              report_path);
+  }
+  return outcome.exit_status;
+}
+
+}  // namespace
+
+void add_replay(Command twinvm) {
+  const auto options = std::make_shared<ReplayOptions>();
+  Command command = twinvm.subcommand("replay", "Run a recorded guest again, exactly");
+  command.option("--gdb", "ADDRESS", "Wait for gdb on a loopback port or a Unix socket",
+                 options->run.gdb);
+  command.flag("--verify", "Also restore each checkpoint, and replay from it to the next",
+               options->verify);
+  command.flag("--verify-to-end", "The same, but from each to the end, which takes far longer",
+               options->verify_to_end);
+  command.option("--host", "HOST", "Where KVM comes from: auto (the default), native or nested",
+                 [options](const std::string& text) { options->run.host = parse_host(text); });
+  command.option("--report", "FILE", "Write a JSON summary, however the replay ends",
+                 options->run.report);
+  command.rest("FILE", "What --record wrote", options->files);
+  command.action([options] { return replay_file(*options); });
+}
 
 }  // namespace twinvm::cli

@@ -1,0 +1,155 @@
+#include "replay/player.h"
+
+#include <algorithm>
+
+#include "base/overloaded.h"
+#include "rendezvous/seeker.h"
+
+namespace twinvm::replay {
+namespace {
+
+std::string describe(const Record& record) {
+  using std::string;
+  return std::visit(
+      Overloaded{
+          [](const Record::Exit& exit) { return fmt::format("an exit at {:#x}", exit.regs.rip); },
+          [](const Record::Call&) { return string{"a request to the host"}; },
+          [](const Record::Idle&) { return string{"a wait"}; },
+          [](const Record::Attend&) { return string{"a look at the clock and at input"}; },
+          [](const Record::Rewrite&) { return string{"the rewriting of an instruction"}; },
+          [](const Record::Checkpoint&) { return string{"a checkpoint"}; }},
+      record.body);
+}
+
+}  // namespace
+
+void install(const Snapshot& first, Replica& replica, Ledger& ledger) {
+  GuestMemory& memory = replica.memory();
+  if (first.state.cpus.size() != replica.hardware().cpus.size()) {
+    fail("the recording disagrees with itself about the number of processors");
+  }
+  memory.set_logging(true);
+  replica.restore(first.state);
+  for (const StoredPage& page : first.pages) {
+    if (page.number >= memory.page_count()) fail("the recording has a page outside its RAM");
+    std::ranges::copy(page.bytes(), memory.page(page.number).begin());
+    ledger.set(page.number, page.sum);
+  }
+}
+
+Player::Player(Runner& runner, Ledger& ledger, Recording& recording, unsigned patience)
+    : runner_(runner),
+      replica_(runner.replica()),
+      ledger_(ledger),
+      recording_(recording),
+      patience_(patience) {
+  replica_.connect(*this);
+}
+
+bool Player::step() {
+  const Record* record = next();
+  if (record == nullptr) return false;
+  if (in_stretch() && !replica_.turn()) throw Divergence{"the guest has nothing to run"};
+  if (std::holds_alternative<Record::Checkpoint>(record->body)) {
+    if (const Target* point = target()) seek(*point, record->leader_time);
+    close_checkpoint();
+    return true;
+  }
+  read_ahead();
+  if (std::holds_alternative<Record::Exit>(record->body)) {
+    play_exit(*record);
+  } else {
+    follow(*record, replica_, [this] { ++position_; });
+  }
+  return true;
+}
+
+/// Meets the end of a truncated recording now, and not with an exit half handled.
+void Player::read_ahead() {
+  for (std::uint64_t position = position_ + 1;; ++position) {
+    const Record* record = recording_.at(position);
+    if (record == nullptr || !std::holds_alternative<Record::Call>(record->body)) return;
+  }
+}
+
+Reply Player::call(Request request) {
+  const Record* record = next();
+  if (record == nullptr) throw Divergence{"the guest made one more request"};
+  expect_call(*record, request);
+  const Reply& reply = std::get<Record::Call>(record->body).verified_reply();
+  if (on_call) on_call(request, reply);
+  ++position_;
+  return reply;
+}
+
+void Player::play_exit(const Record& record) {
+  const kvm::Exit exit = Budget{record.leader_time, patience_}.run_to_exit(runner_);
+  expect_exit(record, fingerprint(replica_.vcpu(), exit));
+  ++position_;
+  handle(replica_, std::get<Record::Exit>(record.body), exit);
+}
+
+void Player::seek(Target target, Duration leader_time) {
+  const auto check_ram = [&] {
+    return std::vector<WrongPage>(ledger_.digest() == target.digest ? 0 : 1);
+  };
+  try {
+    Seeker{runner_, decoder_, target, {leader_time, patience_}}.seek(check_ram, [] {});
+  } catch (...) {
+    // The replica may go on, and must not remember the probe's pages.
+    if (const auto entry = target.site.window.borrowed_entry) {
+      replica_.platform().pages_replaced(std::array{page_of(*entry)});
+    }
+    throw;
+  }
+}
+
+void Player::close_checkpoint() {
+  const auto& recorded = std::get<Record::Checkpoint>(next()->body);
+  if (!replica_.settle()) throw Divergence{"the guest is within an instruction"};
+  Snapshot snapshot = take_snapshot();
+  if (ledger_.closed_digest() != recorded.digest) throw Divergence{"the guest's memory differs"};
+  if (snapshot.state.checksum() != recorded.state_sum) {
+    throw Divergence{"the state of the processors or the platform differs"};
+  }
+  ++position_;
+  if (on_checkpoint) on_checkpoint(std::move(snapshot));
+}
+
+Snapshot Player::take_snapshot() {
+  Snapshot snapshot{replica_.save(), ledger_.stage(pool_)};
+  ledger_.close_epoch(snapshot.pages);
+  return snapshot;
+}
+
+bool Player::in_stretch() {
+  const Record* record = next();
+  return target() != nullptr ||
+         (record != nullptr && std::holds_alternative<Record::Exit>(record->body));
+}
+
+const Target* Player::target() {
+  const Record* record = next();
+  if (record == nullptr) return nullptr;
+  const auto* checkpoint = std::get_if<Record::Checkpoint>(&record->body);
+  return checkpoint != nullptr ? checkpoint->target.get() : nullptr;
+}
+
+bool Player::arrive() {
+  const Target& point = *target();
+  kvm::Vcpu& vcpu = replica_.vcpu();
+  if (!replica_.settle() || !kvm::difference(vcpu.regs(), point.cpu.regs).empty() ||
+      !kvm::difference(vcpu.save(), point.cpu).empty() || ledger_.digest() != point.digest) {
+    return false;
+  }
+  close_checkpoint();
+  return true;
+}
+
+std::string Player::explain(const Divergence& divergence) {
+  const Record* record = next();
+  return fmt::format("the replay differs from the recording at event {}, {}: {}", position_,
+                     record != nullptr ? describe(*record) : "the end", divergence.reason);
+}
+
+}  // namespace twinvm::replay

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+
+#include "replay/recording.h"
+#include "replica/runner.h"
+
+namespace twinvm::replay {
+
+/// Makes a replica that has never run a copy of a first checkpoint, and opens its ledger.
+void install(const Snapshot& first, Replica& replica, Ledger& ledger);
+
+/// Takes one replica through a recording. It answers every request from there, so nothing reaches
+/// the host. Use it on the thread whose alarm the runner has.
+class Player : private World {
+ public:
+  /// The replica must be as it was at `position()`. `patience` is as for a Budget.
+  Player(Runner& runner, Ledger& ledger, Recording& recording, unsigned patience);
+
+  /// Is shown each request that was answered, whose record is at `position()`.
+  std::function<void(const Request&, const Reply&)> on_call;
+  /// Is given each checkpoint that was reached and verified. Its pages are this player's.
+  std::function<void(Snapshot)> on_checkpoint;
+
+  /// Of the next record.
+  std::uint64_t position() const { return position_; }
+  void set_position(std::uint64_t position) { position_ = position; }
+
+  /// Makes the next step, with its requests. False at the end of the recording.
+  ///
+  /// Throws a Divergence if the replica does something else, and state::Damaged, between two steps,
+  /// if the recording is cut short. If the runner throws, the next call goes on with the same step.
+  bool step();
+
+  /// Says where a replay went wrong.
+  std::string explain(const Divergence& divergence);
+
+  // ---- For a caller that runs parts of a stretch itself
+
+  /// Whether the next step runs the guest.
+  bool in_stretch();
+
+  /// The point that the next step runs to, unless that is an exit.
+  const Target* target();
+
+  /// Ends the step and returns true if the replica stands at that point.
+  bool arrive();
+
+  /// Takes a checkpoint that is not in the recording. The replica must be settled.
+  Snapshot take_snapshot();
+
+ private:
+  Reply call(Request request) override;
+  const Record* next() { return recording_.at(position_); }
+  void read_ahead();
+  void play_exit(const Record& record);
+  void seek(Target target, Duration leader_time);
+  void close_checkpoint();
+
+  Runner& runner_;
+  Replica& replica_;
+  Ledger& ledger_;
+  Recording& recording_;
+  unsigned patience_;
+  x86::Decoder decoder_;
+  PagePool pool_;
+  std::uint64_t position_ = 0;
+};
+
+}  // namespace twinvm::replay
