@@ -188,7 +188,10 @@ void PcPlatform::pages_replaced(std::span<const PageNumber> /*pages*/) {
 }
 
 std::optional<ProbeWindow> PcPlatform::probe_window(unsigned cpu, VirtualAddress site) const {
-  return find_probe_window(hardware_.memory, hardware_.cpus[cpu].special(), site);
+  const kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  // Linux's walk ends by printing, which exits. So no stretch with a probe has any part of it.
+  if (is_within(configuration_.plan.table_walkers, hardware_.memory, vcpu)) return std::nullopt;
+  return find_probe_window(hardware_.memory, vcpu.special(), site);
 }
 
 }  // namespace twinvm::pc

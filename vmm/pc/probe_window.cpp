@@ -2,6 +2,8 @@
 
 #include <asm/processor-flags.h>
 
+#include <algorithm>
+
 #include "pc/memory_map.h"
 #include "replica/virtual_memory.h"
 #include "x86/paging.h"
@@ -69,6 +71,21 @@ std::optional<ProbeWindow> find_probe_window(const GuestMemory& memory, const kv
     }
   }
   return std::nullopt;
+}
+
+bool is_within(std::span<const CodeRange> functions, const GuestMemory& memory,
+               const kvm::Vcpu& vcpu) {
+  constexpr std::size_t kDeepestCalls = 2 * kKiB;
+  if (functions.empty() || vcpu.special().ss.dpl != 0) return false;
+  const VirtualAddress top{round_down(vcpu.regs().rsp, sizeof(VirtualAddress))};
+  auto places =
+      load_all<VirtualAddress>(VirtualMemory{memory, vcpu.special()}.read(top, kDeepestCalls));
+  places.emplace_back(vcpu.regs().rip);
+  return std::ranges::any_of(functions, [&](const CodeRange& function) {
+    return std::ranges::any_of(places, [&](VirtualAddress place) {
+      return function.start <= place && place < function.end;
+    });
+  });
 }
 
 }  // namespace twinvm::pc

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+
+#include "pc/loader/kernel.h"
 #include "replica/platform.h"
 
 namespace twinvm::pc {
@@ -8,5 +11,10 @@ namespace twinvm::pc {
 /// one. It is as far as can be from those in use, so that the guest is unlikely to look at it.
 std::optional<ProbeWindow> find_probe_window(const GuestMemory& memory, const kvm_sregs& special,
                                              VirtualAddress site);
+
+/// Whether a processor is in one of these functions, or in something that they have called. It goes
+/// by what is on the stack, so it may say yes in error.
+bool is_within(std::span<const CodeRange> functions, const GuestMemory& memory,
+               const kvm::Vcpu& vcpu);
 
 }  // namespace twinvm::pc

@@ -43,6 +43,10 @@ TEST_P(BootBareMetal, OtherProcessorsStartWithTheirOwnIds) {
   expect_output(bare("smp", in_mode({"--cpus", "4"})), "sum of ids 6\n");
 }
 
+TEST_P(BootBareMetal, AWalkOfThePageTablesNeverMeetsTheProbe) {
+  expect_output(bare("walker", in_mode({"--interval", "1ms"})), "surprises 0\n");
+}
+
 TEST_P(BootBareMetal, MultibootKernelRunsIn32Bits) {
   const Arguments options{"--append", "a b", "--initrd", scratch_.write("module", "module\n")};
   expect_output(bare("multiboot", in_mode(options)),

@@ -131,6 +131,7 @@ BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
   plan.segments.push_back(command_line(is_linux ? linux_command_line(settings) : settings.append));
   plan.segments.push_back({handover.initrd, std::move(settings.initrd)});
 
+  plan.table_walkers = kernel.symbols.functions("ptdump_walk_pgd");
   plan.registers.rip = kernel.entry.value;
   plan.registers.rflags = X86_EFLAGS_FIXED;
   // As if the entry point had been called, so that it can be a C function.

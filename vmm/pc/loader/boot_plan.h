@@ -28,11 +28,14 @@ struct BootPlan {
   std::optional<PhysicalAddress> seed;
   /// Code that runs with interrupts on just after each write to the console.
   std::optional<VirtualAddress> after_console_write;
+  /// Functions that follow every entry of the page tables, and would find the probe's.
+  std::vector<CodeRange> table_walkers;
   /// Whether a reset that Linux marks as warm is the end of a panic.
   bool warm_reset_is_panic = false;
 
   void serialize(auto& archive) {
-    archive(protocol, segments, raw(registers), seed, after_console_write, warm_reset_is_panic);
+    archive(protocol, segments, raw(registers), seed, after_console_write, table_walkers,
+            warm_reset_is_panic);
   }
 };
 

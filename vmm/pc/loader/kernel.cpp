@@ -105,8 +105,26 @@ void SymbolTable::add(std::string_view name, VirtualAddress address) {
 std::optional<VirtualAddress> SymbolTable::find(std::string_view name) const {
   const std::size_t at = names_.find(fmt::format("\n{}\n", name));
   if (at == std::string::npos) return std::nullopt;
-  const std::string_view before = std::string_view{names_}.substr(0, at);
+  return address_at(at);
+}
+
+/// Of the name that follows the newline at this position.
+VirtualAddress SymbolTable::address_at(std::size_t position) const {
+  const std::string_view before = std::string_view{names_}.substr(0, position);
   return VirtualAddress{addresses_.at(std::ranges::count(before, '\n'))};
+}
+
+std::vector<CodeRange> SymbolTable::functions(std::string_view prefix) const {
+  std::vector<CodeRange> ranges;
+  const std::string key = fmt::format("\n{}", prefix);
+  for (auto at = names_.find(key); at != std::string::npos; at = names_.find(key, at + 1)) {
+    CodeRange range{address_at(at), address_at(at) + kPageSize};
+    for (const std::uint64_t address : addresses_) {
+      if (address > range.start.value) range.end = std::min(range.end, VirtualAddress{address});
+    }
+    ranges.push_back(range);
+  }
+  return ranges;
 }
 
 std::vector<Symbol> SymbolTable::all() const {

@@ -19,6 +19,13 @@ struct Segment {
   void serialize(auto& archive) { archive(address, bytes, size, linked); }
 };
 
+struct CodeRange {
+  VirtualAddress start;
+  VirtualAddress end;
+
+  void serialize(auto& archive) { archive(start, end); }
+};
+
 /// Names and their addresses, in a form that is quick to load: a kernel has 100,000 of them.
 class SymbolTable {
  public:
@@ -26,9 +33,14 @@ class SymbolTable {
   std::optional<VirtualAddress> find(std::string_view name) const;
   std::vector<Symbol> all() const;
 
+  /// The functions whose names begin so. Each is taken to reach to the next symbol.
+  std::vector<CodeRange> functions(std::string_view prefix) const;
+
   void serialize(auto& archive) { archive(names_, addresses_); }
 
  private:
+  VirtualAddress address_at(std::size_t position) const;
+
   std::string names_ = "\n";  ///< Each between two newlines.
   std::vector<std::uint64_t> addresses_;
 };
