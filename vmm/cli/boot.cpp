@@ -11,6 +11,7 @@
 #include "nested/host.h"
 #include "nested/image.h"
 #include "net/backend.h"
+#include "net/mac.h"
 #include "pc/disk_image.h"
 #include "pc/guest.h"
 
@@ -70,6 +71,8 @@ Parts gather_parts(const BootOptions& options) {
   const unsigned cpus = options.run.cpus.value_or(1);
   Parts parts{{.memory = memory,
                .cpus = cpus,
+               .mac = options.mac.empty() ? pc::kDefaultMac : net::parse_mac(options.mac),
+               .reboots = !options.no_reboot,
                .busy_tick = nested::inside() ? kNestedTick : 0s,
                .count_exits = options.count_exits,
                .shadow_paging = pc::host_may_shadow_page_tables()}};
@@ -98,7 +101,7 @@ Fd open_network(const BootOptions& options, std::optional<net::Backend>& owner) 
 std::unique_ptr<Guest> assemble(Parts parts, Fd frames, HostWorld& host) {
   for (pc::DiskImage& disk : parts.disks) {
     parts.configuration.disks.push_back(
-        {host.adopt(std::move(disk.file)), disk.size, disk.read_only});
+        {host.adopt(std::move(disk.file)), disk.size, disk.read_only, disk.serial});
   }
   if (frames) parts.configuration.network = host.adopt(std::move(frames));
   return std::make_unique<pc::PcGuest>(std::move(parts.configuration), std::move(parts.symbols));
@@ -154,11 +157,14 @@ void add_boot(Command twinvm) {
                  options->kernel);
   command.option("--initrd", "FILE", "An initial RAM disk, or a Multiboot module", options->initrd);
   command.option("--append", "TEXT", "Arguments for the kernel", options->append);
-  command.option("--disk", "FILE[,ro]", "A raw disk image; repeatable", options->disks);
+  command.option("--disk", "FILE[,ro][,serial=TEXT]", "A raw disk image; repeatable",
+                 options->disks);
   command.option("--net", "KIND", "A network card: user, user,restrict or tap=NAME",
                  options->network);
   command.option("--forward", "[ADDRESS:]PORT:GUEST_PORT",
                  "Lead a host port to the guest, with --net user; repeatable", options->forwards);
+  command.option("--mac", "ADDRESS", "The network card's address", options->mac);
+  command.flag("--no-reboot", "End the run when the guest reboots", options->no_reboot);
   add_run_options(command, options->run);
   command.flag("--count-exits", "At the end, say how often the guest exited and why",
                options->count_exits);

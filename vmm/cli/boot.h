@@ -12,6 +12,8 @@ struct BootOptions {
   Arguments disks;
   std::string network;
   Arguments forwards;
+  std::string mac;
+  bool no_reboot = false;
   bool count_exits = false;
 };
 

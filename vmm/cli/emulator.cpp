@@ -1,7 +1,11 @@
 #include "cli/commands.h"
+#include "libvirt/emulate.h"
 
 namespace twinvm::cli {
 
-std::optional<int> run_as_emulator(const Arguments& /*arguments*/) { return std::nullopt; }
+std::optional<int> run_as_emulator(const Arguments& arguments) {
+  if (!libvirt::is_for_qemu(arguments)) return std::nullopt;
+  return libvirt::emulate(libvirt::parse_invocation(arguments));
+}
 
 }  // namespace twinvm::cli

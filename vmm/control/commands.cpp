@@ -6,8 +6,6 @@
 namespace twinvm::control {
 namespace {
 
-Answer done() { return at_once(Json::object()); }
-
 Answer done_when(std::function<bool()> condition) {
   return [condition = std::move(condition)] {
     return condition() ? std::optional<Json>{Json::object()} : std::nullopt;
@@ -16,6 +14,14 @@ Answer done_when(std::function<bool()> condition) {
 
 bool is_ready(const std::shared_future<void>& future) {
   return future.wait_for(0s) == std::future_status::ready;
+}
+
+Answer done_after(std::shared_future<void> work) {
+  return done_when([work = std::move(work)] {
+    if (!is_ready(work)) return false;
+    work.get();
+    return true;
+  });
 }
 
 Json run_state(const Machine::Status& status) {
@@ -52,6 +58,25 @@ Answer inject_fault(const Subject& subject, const std::string& spec) {
   };
 }
 
+Answer checkpoint(const Subject& subject) {
+  if (subject.save_durably) return done_after(subject.save_durably());
+  if (subject.machine.status().mode != Mode::reliable) {
+    fail("performance mode takes no checkpoints without --checkpoint-dir");
+  }
+  return done_after(subject.machine.request_checkpoint());
+}
+
+/// Saves or loads on a thread of its own, so that other clients are served meanwhile.
+Command transfer(Machine& machine, const std::function<void(const Fd&)>& move_state) {
+  return {.run_with_descriptor = [&machine, move_state](const Json& /*arguments*/, Fd stream) {
+    if (!move_state) fail("this run cannot be saved or loaded");
+    if (!machine.status().paused) fail("the guest must be paused first");
+    // The stream is closed before the answer is given.
+    const auto work = [move_state](Fd own) { move_state(Fd{std::move(own)}); };
+    return done_after(std::async(std::launch::async, work, std::move(stream)));
+  }};
+}
+
 Json statistics(const Subject& subject) {
   const Machine::Status status = subject.machine.status();
   RunFacts facts = subject.facts;
@@ -67,6 +92,8 @@ Json statistics(const Subject& subject) {
 Answer at_once(Json value) {
   return [value = std::move(value)] { return std::optional<Json>{value}; };
 }
+
+Answer done() { return at_once(Json::object()); }
 
 std::string text_argument(const Json& arguments, const std::string& name) {
   if (!arguments.contains(name)) fail("Parameter '{}' is missing", name);
@@ -99,12 +126,9 @@ Commands guest_commands(const Subject& subject, const Announcer& announce) {
     announce("RESET", {{"guest", false}, {"reason", "host-qmp-system-reset"}});
     return done();
   });
-  plain("checkpoint", [=] {
-    if (subject.machine.status().mode != Mode::reliable)
-      fail("performance mode takes no checkpoints");
-    const std::shared_future<void> taken = subject.machine.request_checkpoint();
-    return done_when([taken] { return is_ready(taken); });
-  });
+  plain("checkpoint", [=] { return checkpoint(subject); });
+  commands["save-state"] = transfer(subject.machine, subject.save_state);
+  commands["load-state"] = transfer(subject.machine, subject.load_state);
   commands["set-mode"] = {{"mode"}, [=](const Json& arguments) {
                             return set_mode(subject.machine,
                                             parse_mode(text_argument(arguments, "mode")));

@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 
+#include "base/fd.h"
 #include "control/report.h"
 #include "inject/injector.h"
 #include "machine/machine.h"
@@ -19,6 +20,9 @@ using Answer = std::function<std::optional<Json>()>;
 struct Command {
   std::set<std::string> parameters;
   std::function<Answer(const Json& arguments)> run;
+  /// Instead of `run`, for a command that comes with a descriptor.
+  std::function<Answer(const Json& arguments, Fd)> run_with_descriptor;
+  bool any_parameters = false;
 };
 
 using Commands = std::map<std::string, Command>;
@@ -31,6 +35,13 @@ struct Subject {
   Telemetry& telemetry;
   RunFacts facts;
   bool booted = false;  ///< It has a power button and a reset line.
+
+  // These two block, and throw an Error if they fail. The machine is paused.
+  std::function<void(const Fd&)> save_state;
+  std::function<void(const Fd&)> load_state;
+
+  /// Set if there is a folder for durable checkpoints.
+  std::function<std::shared_future<void>()> save_durably;
 };
 
 /// Tells every client of something, given its QMP name and data.
@@ -42,6 +53,7 @@ Commands guest_commands(const Subject& subject, const Announcer& announce);
 void announce_event(const Event& event, const Announcer& announce);
 
 Answer at_once(Json value);
+Answer done();
 std::string text_argument(const Json& arguments, const std::string& name);
 
 }  // namespace twinvm::control

@@ -1,21 +1,18 @@
 #pragma once
 
 #include <atomic>
-#include <list>
 #include <mutex>
 #include <thread>
 
-#include "base/fd.h"
-#include "control/session.h"
+#include "control/switchboard.h"
 
 namespace twinvm::control {
 
 /// Serves QMP on a thread of its own. Nothing that a client does can hold up the guest.
 class Server {
  public:
-  static constexpr std::size_t kMostClients = 32;
-
-  Server(Fd listener, const Subject& subject);
+  /// The socket listens, or is connected to the only client.
+  Server(Fd socket, const Subject& subject);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
 
@@ -29,25 +26,15 @@ class Server {
   void announce_end(const Outcome& outcome, bool asked_for);
 
  private:
-  struct Client {
-    Fd socket;
-    Session session;
-    bool input_ended = false;
-    bool gone = false;
-  };
-
   void serve();
   void await_work();
-  void accept_client();
-  void exchange(Client& client);
   void pass_on_events();
   void ring() const;
 
-  Fd listener_;
   Fd doorbell_;
   bool booted_;
   Commands commands_;
-  std::list<Client> clients_;
+  Switchboard switchboard_{commands_, [this] { pass_on_events(); }};
 
   std::mutex mutex_;
   std::string events_;

@@ -1,9 +1,14 @@
 #include "control/session.h"
 
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 namespace twinvm::control {
 namespace {
+
+constexpr std::array<std::string_view, 3> kOwnCommands{"qmp_capabilities", "query-version",
+                                                       "query-commands"};
 
 struct NotFound : Error {
   using Error::Error;
@@ -29,6 +34,15 @@ Session::Session(const Commands& commands, std::function<void()> before_reply)
     : commands_(commands),
       before_reply_(std::move(before_reply)),
       unsent_(on_the_wire({{"QMP", {{"version", version()}, {"capabilities", Json::array()}}}})) {}
+
+bool Session::answers_itself(std::string_view name) {
+  return std::ranges::count(kOwnCommands, name) != 0;
+}
+
+void Session::receive(std::string_view bytes, Fd enclosed) {
+  framer_.feed(bytes);
+  if (enclosed) enclosed_ = std::move(enclosed);
+}
 
 void Session::advance() {
   if (waiting_) settle();
@@ -80,18 +94,19 @@ Answer Session::dispatch(const Json& request) {
   if (name == "query-version") return at_once(version());
   if (name == "query-commands") {
     Json names = Json::array();
-    for (const char* own : {"qmp_capabilities", "query-version", "query-commands"}) {
-      names.push_back({{"name", own}});
-    }
+    for (const std::string_view own : kOwnCommands) names.push_back({{"name", own}});
     for (const auto& command : commands_) names.push_back({{"name", command.first}});
     return at_once(names);
   }
-  const auto command = commands_.find(name);
-  if (command == commands_.end()) {
+  const auto found = commands_.find(name);
+  if (found == commands_.end()) {
     throw NotFound{fmt::format("The command {} has not been found", name)};
   }
-  check_members(arguments, command->second.parameters, "Parameter");
-  return command->second.run(arguments);
+  const Command& command = found->second;
+  if (!command.any_parameters) check_members(arguments, command.parameters, "Parameter");
+  if (command.run) return command.run(arguments);
+  if (!enclosed_) fail("No file descriptor supplied via SCM_RIGHTS");
+  return command.run_with_descriptor(arguments, std::move(enclosed_));
 }
 
 void Session::settle() {

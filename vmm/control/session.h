@@ -15,7 +15,11 @@ class Session {
   /// `before_reply` is to announce what has happened, as a command's events precede its reply.
   Session(const Commands& commands, std::function<void()> before_reply);
 
-  void receive(std::string_view bytes) { framer_.feed(bytes); }
+  /// Whether every Session has this command, whatever its `commands`.
+  static bool answers_itself(std::string_view name);
+
+  /// A descriptor that came with the bytes is kept for the next command that takes one.
+  void receive(std::string_view bytes, Fd enclosed = {});
 
   /// Runs the commands that have arrived, until one has to wait.
   void advance();
@@ -36,6 +40,7 @@ class Session {
   const Commands& commands_;
   std::function<void()> before_reply_;
   Framer framer_;
+  Fd enclosed_;
   std::string unsent_;
   std::optional<std::string> id_;  ///< Of the command in hand, as JSON text.
   Answer waiting_;

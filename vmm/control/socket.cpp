@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include "base/error.h"
+#include "base/passing.h"
 
 namespace twinvm::control {
 namespace {
@@ -22,8 +23,11 @@ int attach(decltype(&::connect) call, const Fd& socket, const std::string& path)
 
 }  // namespace
 
-ListeningSocket::ListeningSocket(std::string path) : path_(std::move(path)), fd_(make_socket()) {
+ListeningSocket::ListeningSocket(std::string path)
+    : path_(std::move(path)), fd_(claim_descriptor(path_)) {
   constexpr int kBacklog = 16;
+  if (fd_) return;
+  fd_ = make_socket();
   if (struct stat status{}; ::lstat(path_.c_str(), &status) == 0) {
     if (!S_ISSOCK(status.st_mode)) fail("{}: it exists and is not a socket", path_);
     if (attach(::connect, make_socket(), path_) == 0 || errno != ECONNREFUSED) {
@@ -35,9 +39,12 @@ ListeningSocket::ListeningSocket(std::string path) : path_(std::move(path)), fd_
   checked(::fchmod(fd_.get(), S_IRUSR | S_IWUSR), path_);
   checked(attach(::bind, fd_, path_), path_);
   checked(::listen(fd_.get(), kBacklog), path_);
+  made_ = true;
 }
 
-ListeningSocket::~ListeningSocket() { ::unlink(path_.c_str()); }
+ListeningSocket::~ListeningSocket() {
+  if (made_) ::unlink(path_.c_str());
+}
 
 Fd connect_to(const std::string& path) {
   Fd socket = make_socket();

@@ -9,7 +9,8 @@ namespace twinvm::control {
 /// A listening Unix socket that only its owner can use. The path goes away with this object.
 class ListeningSocket {
  public:
-  /// Replaces a socket that nobody listens on, and nothing else.
+  /// Replaces a socket that nobody listens on, and nothing else. The path /dev/fd/N names an
+  /// inherited socket instead, which may also be a connected one.
   explicit ListeningSocket(std::string path);
   ListeningSocket(const ListeningSocket&) = delete;
   ListeningSocket& operator=(const ListeningSocket&) = delete;
@@ -20,6 +21,7 @@ class ListeningSocket {
  private:
   std::string path_;
   Fd fd_;
+  bool made_ = false;
 };
 
 Fd connect_to(const std::string& path);

@@ -1,1 +1,1 @@
-twinvm_module(libvirt twinvm_control)
+twinvm_module(libvirt twinvm_control twinvm_nested twinvm_pc)

@@ -80,7 +80,8 @@ class Agent {
         Overloaded{[&](const Start& job) { start(job); },
                    [&](const Signal& signal) { deliver(signal); },
                    [&](const Resize& to) { ::ioctl(terminal_.get(), TIOCSWINSZ, &to.window); },
-                   [&](const Connect& client) { connect(client); }, [](const auto&) {}},
+                   [&](const Connect& client) { connect(client); },
+                   [&](const Enclose& sent) { enclose(sent); }, [](const auto&) {}},
         message);
   }
 
@@ -96,9 +97,13 @@ class Agent {
       std::vector<Fd> theirs;
       int terminal = -1;
       for (const Descriptor& descriptor : job.descriptors) {
-        const int fd = theirs.emplace_back(attach(descriptor, job)).get();
+        const int fd = theirs.emplace_back(attach(descriptor.channel(), descriptor)).get();
         for (const int number : descriptor.numbers) launch.descriptors[number] = fd;
-        if (descriptor.kind == Kind::kTerminal) terminal = descriptor.numbers.front();
+        if (descriptor.kind == Kind::kFile) files_[descriptor.numbers.front()] = duplicate(fd);
+        if (descriptor.kind == Kind::kTerminal) {
+          terminal = descriptor.numbers.front();
+          take_control(fd, job);
+        }
         // Opening /dev/stdout, say, checks the owner of the pipe.
         if (descriptor.kind != Kind::kFile) checked(::fchown(fd, job.heritage.user, -1), "chown");
         if (!descriptor.name.empty()) note_handover(descriptor);
@@ -126,8 +131,7 @@ class Agent {
   }
 
   /// Opens our end of a descriptor's channel, and returns the command's end.
-  Fd attach(const Descriptor& descriptor, const Start& job) {
-    const ChannelId id = descriptor.channel();
+  Fd attach(ChannelId id, const Descriptor& descriptor) {
     switch (descriptor.kind) {
       case Kind::kInput: {
         Pipe pipe;
@@ -146,25 +150,26 @@ class Agent {
         link_.open(id, Endpoint::both_ways(std::move(ours), datagrams));
         return std::move(theirs);
       }
-      case Kind::kTerminal: return open_terminal(id, job);
+      case Kind::kTerminal: return open_terminal(id);
       case Kind::kListener: return listen(id);
       case Kind::kFile: break;
     }
     Fd file = open_file(descriptor.path, descriptor.flags);
     ::lseek(file.get(), descriptor.offset, SEEK_SET);
-    files_[descriptor.numbers.front()] = duplicate(file.get());
     return file;
   }
 
-  Fd open_terminal(ChannelId id, const Start& job) {
+  Fd open_terminal(ChannelId id) {
     terminal_ = open_file("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK);
     checked(::unlockpt(terminal_.get()), "unlockpt");
-    Fd side{checked(::ioctl(terminal_.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "pty")};
-    checked(::tcsetattr(side.get(), TCSANOW, &job.terminal), "tcsetattr");
-    checked(::ioctl(side.get(), TIOCSWINSZ, &job.window), "TIOCSWINSZ");
-    checked(::ioctl(side.get(), TIOCSCTTY, 0), "TIOCSCTTY");
     link_.open(id, Endpoint::both_ways(duplicate(terminal_.get())));
-    return side;
+    return Fd{checked(::ioctl(terminal_.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "pty")};
+  }
+
+  static void take_control(int terminal, const Start& job) {
+    checked(::tcsetattr(terminal, TCSANOW, &job.terminal), "tcsetattr");
+    checked(::ioctl(terminal, TIOCSWINSZ, &job.window), "TIOCSWINSZ");
+    checked(::ioctl(terminal, TIOCSCTTY, 0), "TIOCSCTTY");
   }
 
   static Fd listen(ChannelId id) {
@@ -180,6 +185,16 @@ class Agent {
     [[maybe_unused]] const int result =
         ::connect(socket.get(), ListenerAddress{client.listener}.get(), sizeof(sockaddr_un));
     link_.open(client.connection, Endpoint::both_ways(std::move(socket)));
+  }
+
+  void enclose(const Enclose& sent) {
+    try {
+      Fd theirs = attach(sent.channel, sent.descriptor);
+      const auto carrier = link_.channels().find(sent.carrier);
+      if (carrier != link_.channels().end()) carrier->second.enclose(std::move(theirs));
+    } catch (const Error&) {
+      // A file that has gone meanwhile. The data then arrives with no descriptor.
+    }
   }
 
   void deliver(const Signal& signal) {

@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <climits>
 
+#include "base/passing.h"
+
 namespace twinvm::nested {
 namespace {
 
@@ -28,7 +30,7 @@ void Channel::receive(FrameType type, ByteView payload) {
   switch (type) {
     case FrameType::kData:
       if (ends_.sink) {
-        undelivered_.push_back(copy_of(payload));
+        undelivered_.push_back({copy_of(payload), std::move(enclosed_)});
       } else {
         loss_ = sink_error_;
       }
@@ -60,7 +62,7 @@ void Channel::watch(Poller& poller) {
 void Channel::read(int events) {
   if (!ends_.source) return;
   std::array<std::uint8_t, kLargestDatagram> block;
-  ssize_t count = ::read(ends_.source.get(), block.data(), block.size());
+  ssize_t count = read_some(block);
   if (count < 0 && try_later()) return;
   if (count == 0 && (events & (POLLHUP | POLLRDHUP)) == 0) {
     if (ends_.datagrams) return;  // An empty one.
@@ -75,21 +77,31 @@ void Channel::read(int events) {
   }
 }
 
+ssize_t Channel::read_some(ByteSpan bytes) const {
+  if (!ends_.on_descriptor) return ::read(ends_.source.get(), bytes.data(), bytes.size());
+  Fd enclosed;
+  const ssize_t count = receive_with(ends_.source.get(), bytes, enclosed);
+  if (enclosed) ends_.on_descriptor(std::move(enclosed));
+  return count;
+}
+
 void Channel::write(int events) {
   if (!ends_.sink) return;
   if (undelivered_.empty() || (events & POLLOUT) == 0) {
     if ((events & (POLLERR | POLLHUP | POLLNVAL)) != 0) refuse(EPIPE);
     return;
   }
-  const ByteView rest = ByteView{undelivered_.front()}.subspan(written_);
-  ssize_t count = write_some(rest);
+  Parcel& parcel = undelivered_.front();
+  const ByteView rest = ByteView{parcel.bytes}.subspan(written_);
+  ssize_t count = write_some(rest, parcel.enclosed);
   if (count < 0) {
     if (try_later()) return;
     if (!ends_.datagrams || errno == EPIPE) return refuse(errno);
     count = std::ssize(rest);  // A network may drop a datagram.
   }
   written_ += count;
-  if (written_ == undelivered_.front().size()) {
+  parcel.enclosed = {};
+  if (written_ == parcel.bytes.size()) {
     undelivered_.pop_front();
     written_ = 0;
   }
@@ -101,9 +113,9 @@ void Channel::write(int events) {
   if (ending_ && undelivered_.empty()) close_sink();
 }
 
-ssize_t Channel::write_some(ByteView bytes) const {
+ssize_t Channel::write_some(ByteView bytes, const Fd& enclosed) const {
   const int sink = ends_.sink.get();
-  const ssize_t count = ::send(sink, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  const ssize_t count = send_with(sink, bytes, enclosed, MSG_DONTWAIT);
   if (count >= 0 || errno != ENOTSOCK) return count;
   // Poll promises room in a blocking pipe for no more than PIPE_BUF.
   const bool whole = ends_.datagrams || (::fcntl(sink, F_GETFL) & O_NONBLOCK) != 0;

@@ -18,6 +18,9 @@ struct Endpoint {
 
   /// For a terminal, where end-of-file is a key and not the end: sent when a read gives nothing.
   std::optional<std::uint8_t> eof_key;
+
+  /// For a socket: takes a descriptor that came with the data which is about to be sent on.
+  std::function<void(Fd)> on_descriptor;
 };
 
 /// Carries bytes or datagrams between two endpoints, with their ends and their refusals. It reads
@@ -34,6 +37,9 @@ class Channel {
   void receive(FrameType type, ByteView payload);
   void watch(Poller& poller);
 
+  /// Has the sink, a socket, pass on a descriptor with the next data that arrives.
+  void enclose(Fd fd) { enclosed_ = std::move(fd); }
+
   /// Leaves the source unread for now.
   void hold(bool held) { held_ = held; }
 
@@ -45,9 +51,15 @@ class Channel {
   int loss() const { return loss_; }
 
  private:
+  struct Parcel {
+    Bytes bytes;
+    Fd enclosed;
+  };
+
   void read(int events);
+  ssize_t read_some(ByteSpan bytes) const;
   void write(int events);
-  ssize_t write_some(ByteView bytes) const;
+  ssize_t write_some(ByteView bytes, const Fd& enclosed) const;
   void refuse(int error);
   void close_sink();
 
@@ -58,7 +70,8 @@ class Channel {
   bool held_ = false;
   std::int64_t credit_ = kWindow;
 
-  std::deque<Bytes> undelivered_;
+  Fd enclosed_;
+  std::deque<Parcel> undelivered_;
   std::size_t written_ = 0;  ///< Of the first in `undelivered_`.
   std::uint32_t owed_credit_ = 0;
   bool ending_ = false;

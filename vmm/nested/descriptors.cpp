@@ -64,17 +64,21 @@ std::optional<std::string> path_inside(int fd, bool output) {
   return std::nullopt;
 }
 
+std::optional<Descriptor> describe_file(int fd, bool output) {
+  const auto path = path_inside(fd, output);
+  if (!path) return std::nullopt;
+  return Descriptor{.kind = Kind::kFile,
+                    .numbers = {fd},
+                    .path = *path,
+                    .flags = ::fcntl(fd, F_GETFL) & (O_ACCMODE | O_APPEND),
+                    .offset = ::lseek(fd, 0, SEEK_CUR)};
+}
+
 std::optional<Descriptor> describe(int fd, const std::vector<std::string>& arguments) {
   const bool standard = fd <= STDERR_FILENO;
   const int flags = ::fcntl(fd, F_GETFL);
   const bool output = standard ? fd != STDIN_FILENO : (flags & O_ACCMODE) != O_RDONLY;
-  if (const auto path = path_inside(fd, output)) {
-    return Descriptor{.kind = Kind::kFile,
-                      .numbers = {fd},
-                      .path = *path,
-                      .flags = flags & (O_ACCMODE | O_APPEND),
-                      .offset = ::lseek(fd, 0, SEEK_CUR)};
-  }
+  if (auto file = describe_file(fd, output)) return file;
 
   const bool named = std::ranges::any_of(arguments, [&](const std::string& argument) {
     return argument.ends_with(fmt::format("/fd/{}", fd));
@@ -114,6 +118,13 @@ std::vector<Descriptor> describe_inherited(const std::vector<std::string>& argum
 
 Descriptor describe_handover(const std::string& name, const Fd& fd) {
   return {.kind = two_way_kind(fd.get()), .numbers = {fd.get()}, .name = name};
+}
+
+Descriptor describe_enclosed(const Fd& fd) {
+  const bool output = (::fcntl(fd.get(), F_GETFL) & O_ACCMODE) != O_RDONLY;
+  if (const auto file = describe_file(fd.get(), output)) return *file;
+  if (socket_option(fd.get(), SO_TYPE) == SOCK_STREAM) return {.kind = Kind::kStream};
+  return {.kind = output ? Kind::kOutput : Kind::kInput};
 }
 
 }  // namespace twinvm::nested

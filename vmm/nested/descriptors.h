@@ -16,4 +16,7 @@ std::vector<Descriptor> describe_inherited(const std::vector<std::string>& argum
 
 Descriptor describe_handover(const std::string& name, const Fd& fd);
 
+/// For one that was sent over a socket.
+Descriptor describe_enclosed(const Fd& fd);
+
 }  // namespace twinvm::nested

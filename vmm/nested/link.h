@@ -36,7 +36,8 @@ class Link {
   std::map<ChannelId, Channel> channels_;
 };
 
-/// Connections to listeners take their ids from here on, above every descriptor's number.
+/// Connections to listeners, and descriptors sent over sockets, take their ids from here on, above
+/// every descriptor's number.
 constexpr ChannelId kFirstConnection = 1U << 31;
 
 }  // namespace twinvm::nested

@@ -100,6 +100,15 @@ struct Connect {
   void serialize(auto& archive) { archive(listener, connection); }
 };
 
+/// A descriptor was sent over a socket outside, with the data that comes next on `carrier`.
+struct Enclose {
+  ChannelId carrier = 0;
+  ChannelId channel = 0;
+  Descriptor descriptor;
+
+  void serialize(auto& archive) { archive(carrier, channel, descriptor); }
+};
+
 /// From the agent: the command was suspended.
 struct Stopped {
   void serialize(auto& /*archive*/) {}
@@ -114,7 +123,7 @@ struct Ended {
   void serialize(auto& archive) { archive(status, complaint, offsets); }
 };
 
-using Message = std::variant<Ready, Start, Signal, Resize, Connect, Stopped, Ended>;
+using Message = std::variant<Ready, Start, Signal, Resize, Connect, Enclose, Stopped, Ended>;
 
 Bytes encode(const Message& message);
 Message decode(ByteView bytes);

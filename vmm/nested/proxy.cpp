@@ -89,10 +89,9 @@ class Proxy {
     switch (descriptor.kind) {
       case Kind::kInput: link_.open(id, {.source = take_over(descriptor.numbers)}); break;
       case Kind::kOutput: link_.open(id, {.sink = take_over(descriptor.numbers)}); break;
-      case Kind::kStream:
+      case Kind::kStream: carry_stream(id, duplicate(descriptor.numbers.front())); break;
       case Kind::kDatagrams:
-        link_.open(id, Endpoint::both_ways(duplicate(descriptor.numbers.front()),
-                                           descriptor.kind == Kind::kDatagrams));
+        link_.open(id, Endpoint::both_ways(duplicate(descriptor.numbers.front()), true));
         break;
       case Kind::kTerminal:
         terminal_.emplace(descriptor);
@@ -102,6 +101,23 @@ class Proxy {
         break;
       case Kind::kListener:
       case Kind::kFile: break;
+    }
+  }
+
+  void carry_stream(ChannelId id, Fd socket) {
+    Endpoint endpoint = Endpoint::both_ways(std::move(socket));
+    endpoint.on_descriptor = [this, id](Fd fd) { carry_enclosed(id, std::move(fd)); };
+    link_.open(id, std::move(endpoint));
+  }
+
+  void carry_enclosed(ChannelId carrier, Fd fd) {
+    const Enclose enclose{carrier, next_connection_++, describe_enclosed(fd)};
+    link_.send(enclose);
+    switch (enclose.descriptor.kind) {
+      case Kind::kInput: link_.open(enclose.channel, {.source = std::move(fd)}); break;
+      case Kind::kOutput: link_.open(enclose.channel, {.sink = std::move(fd)}); break;
+      case Kind::kStream: carry_stream(enclose.channel, std::move(fd)); break;
+      default: break;
     }
   }
 
@@ -131,7 +147,7 @@ class Proxy {
     Fd client{::accept4(listener.numbers.front(), nullptr, nullptr, SOCK_CLOEXEC)};
     if (!client) return;
     link_.send(Connect{listener.channel(), next_connection_});
-    link_.open(next_connection_++, Endpoint::both_ways(std::move(client)));
+    carry_stream(next_connection_++, std::move(client));
   }
 
   void forward(const signalfd_siginfo& signal) {

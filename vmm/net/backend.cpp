@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/error.h"
+#include "base/passing.h"
 #include "net/tap.h"
 
 namespace twinvm::net {
@@ -11,7 +12,7 @@ Backend::Backend(std::string_view kind, const std::vector<std::string>& forwards
   constexpr std::string_view kTap = "tap=";
   if (kind.starts_with(kTap)) {
     if (!forwards.empty()) fail("--forward needs --net user: a guest on a tap is reached directly");
-    frames_ = open_tap(std::string{kind.substr(kTap.size())});
+    attach_to_tap(std::string{kind.substr(kTap.size())});
     return;
   }
 
@@ -23,6 +24,18 @@ Backend::Backend(std::string_view kind, const std::vector<std::string>& forwards
   auto [card, stack] = socket_pair(SOCK_SEQPACKET);
   frames_ = std::move(card);
   user_.emplace(std::move(stack), settings);
+}
+
+void Backend::attach_to_tap(const std::string& name) {
+  Fd tap = claim_descriptor(name);
+  if (!tap) tap = open_tap(name);
+  if (const std::size_t header_size = header_size_of(tap); header_size != 0) {
+    auto [card, relay] = socket_pair(SOCK_SEQPACKET);
+    frames_ = std::move(card);
+    relay_.emplace(std::move(tap), header_size, std::move(relay));
+  } else {
+    frames_ = std::move(tap);
+  }
 }
 
 }  // namespace twinvm::net

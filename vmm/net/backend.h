@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "net/header_relay.h"
 #include "net/user_network.h"
 
 namespace twinvm::net {
@@ -13,13 +14,17 @@ namespace twinvm::net {
 class Backend {
  public:
   /// From the values of `--net` ("user", "user,restrict" or "tap=NAME") and of `--forward`.
+  /// The name /dev/fd/N stands for a tap that is already open.
   Backend(std::string_view kind, const std::vector<std::string>& forwards);
 
   /// The card's end: each read or write is one Ethernet frame.
   Fd take_frames() { return std::move(frames_); }
 
  private:
+  void attach_to_tap(const std::string& name);
+
   Fd frames_;
+  std::optional<HeaderRelay> relay_;
   std::optional<UserNetwork> user_;
 };
 

@@ -33,4 +33,16 @@ Fd open_tap(const std::string& name) {
   return tap;
 }
 
+std::size_t header_size_of(const Fd& tap) {
+  ifreq request{};
+  if (::ioctl(tap.get(), TUNGETIFF, &request) < 0 || (request.ifr_flags & IFF_TAP) == 0) {
+    fail("the network's descriptor is not that of a tap device");
+  }
+  if ((request.ifr_flags & IFF_VNET_HDR) == 0) return 0;
+  int size = 0;
+  checked(::ioctl(tap.get(), TUNGETVNETHDRSZ, &size), "TUNGETVNETHDRSZ");
+  checked(::ioctl(tap.get(), TUNSETOFFLOAD, 0), "TUNSETOFFLOAD");
+  return size;
+}
+
 }  // namespace twinvm::net

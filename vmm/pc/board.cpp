@@ -16,8 +16,6 @@ using namespace devices;
 constexpr std::uint16_t kDebugPort = 0xe9;
 /// What a read finds where no device answers.
 constexpr std::uint8_t kFloatingBus = 0xff;
-/// A locally administered address, the one that guests know from QEMU.
-constexpr virtio::MacAddress kMacAddress{0x52, 0x54, 0x00, 0x12, 0x34, 0x56};
 
 std::uint64_t value_of(ByteView data) {
   std::uint64_t value = 0;
@@ -48,10 +46,11 @@ void Board::reset() {
   pci_ = PciBus{};
   // Disks come first, so that a disk's place on the bus is its place in the configuration.
   for (const AttachedDisk& disk : configuration_.disks) {
-    const std::string serial = fmt::format("twinvm{}", pci_.devices().size());
+    const std::string serial =
+        !disk.serial.empty() ? disk.serial : fmt::format("twinvm{}", pci_.devices().size());
     pci_.plug(virtio::Block{{disk.size, disk.read_only, serial}});
   }
-  if (configuration_.network != Handle::none) pci_.plug(virtio::Net{kMacAddress});
+  if (configuration_.network != Handle::none) pci_.plug(virtio::Net{configuration_.mac});
   pci_.plug(virtio::Rng{});
 }
 

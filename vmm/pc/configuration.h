@@ -1,8 +1,10 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "base/clock.h"
+#include "devices/virtio/net.h"
 #include "pc/loader/boot_plan.h"
 #include "world/request.h"
 
@@ -12,9 +14,13 @@ struct AttachedDisk {
   Handle handle = Handle::none;
   std::uint64_t size = 0;
   bool read_only = false;
+  std::string serial;  ///< If empty, the disk gets one from its place.
 
-  void serialize(auto& archive) { archive(handle, size, read_only); }
+  void serialize(auto& archive) { archive(handle, size, read_only, serial); }
 };
+
+/// A locally administered address, the one that guests know from QEMU.
+constexpr devices::virtio::MacAddress kDefaultMac{0x52, 0x54, 0x00, 0x12, 0x34, 0x56};
 
 /// What is fixed about a PC before it starts. All its replicas read the same one.
 struct Configuration {
@@ -23,6 +29,8 @@ struct Configuration {
   BootPlan plan;
   std::vector<AttachedDisk> disks;
   Handle network = Handle::none;  ///< Carries Ethernet frames.
+  devices::virtio::MacAddress mac = kDefaultMac;
+  bool reboots = true;  ///< Otherwise a guest that resets itself has ended.
   /// The least time between two runs of the APIC timers while a processor is busy.
   Duration busy_tick{};
   bool count_exits = false;
@@ -31,7 +39,7 @@ struct Configuration {
 
   /// That last one belongs to the host.
   void serialize(auto& archive) {
-    archive(memory, cpus, plan, disks, network, busy_tick, count_exits);
+    archive(memory, cpus, plan, disks, network, mac, reboots, busy_tick, count_exits);
   }
 };
 

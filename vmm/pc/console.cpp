@@ -10,7 +10,6 @@
 namespace twinvm::pc {
 namespace {
 
-constexpr std::uint8_t kEscapeKey = 'A' - '@';  // Ctrl-A
 constexpr std::uint8_t kQuitKey = 'x';
 
 Outcome output_failure(int error) {

@@ -11,6 +11,8 @@ namespace twinvm::pc {
 /// What lies between the serial port and TwinVM's standard input and output.
 class Console {
  public:
+  static constexpr std::uint8_t kEscapeKey = 'A' - '@';  // Ctrl-A
+
   void print(ByteView text, devices::GuestTime now);
   /// Gives the port as much input as it has room for.
   void feed(devices::Uart& uart);

@@ -75,20 +75,32 @@ void lock(const Fd& file, const std::filesystem::path& path, bool exclusive) {
   fail("the disk {} is locked: another program is using it, or it is given twice", path.native());
 }
 
+bool take_suffix(std::string_view& spec, std::string_view suffix) {
+  if (!spec.ends_with(suffix)) return false;
+  spec.remove_suffix(suffix.size());
+  return true;
+}
+
+std::string take_serial(std::string_view& spec) {
+  constexpr std::string_view kSerial = ",serial=";
+  const std::size_t comma = spec.rfind(',');
+  if (comma == std::string_view::npos || !spec.substr(comma).starts_with(kSerial)) return {};
+  return std::string{std::exchange(spec, spec.substr(0, comma)).substr(comma + kSerial.size())};
+}
+
 }  // namespace
 
 DiskImage open_disk(std::string_view spec, bool overlay) {
-  constexpr std::string_view kReadOnly = ",ro";
-  const bool read_only = spec.ends_with(kReadOnly);
-  const std::filesystem::path path =
-      spec.substr(0, spec.size() - (read_only ? kReadOnly.size() : 0));
+  std::string serial = take_serial(spec);
+  const bool read_only = !take_suffix(spec, ",rw") && take_suffix(spec, ",ro");
+  const std::filesystem::path path = spec;
 
   Fd file = open_raw(path, !read_only);
   lock(file, path, !read_only && !overlay);
   const auto size =
       static_cast<std::uint64_t>(checked(::lseek(file.get(), 0, SEEK_END), path.native()));
   if (size < kSectorSize) fail("the disk {} is smaller than one sector", path.native());
-  return {std::move(file), size, read_only};
+  return {std::move(file), size, read_only, std::move(serial)};
 }
 
 }  // namespace twinvm::pc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "base/fd.h"
@@ -11,10 +12,12 @@ struct DiskImage {
   Fd file;
   std::uint64_t size = 0;
   bool read_only = false;
+  std::string serial;
 };
 
-/// Opens FILE or FILE,ro. Several may share a disk that is read-only, or that is only written to an
-/// `overlay`. Throws an Error that names the cause, and for another format the way to convert it.
+/// Opens FILE[,ro|,rw][,serial=TEXT]. Several may share a disk that is read-only, or that is only
+/// written to an `overlay`. Throws an Error that names the cause, and for another format the way to
+/// convert it.
 DiskImage open_disk(std::string_view spec, bool overlay);
 
 }  // namespace twinvm::pc
