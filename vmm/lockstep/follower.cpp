@@ -105,6 +105,11 @@ void Follower::commit(Record& record, Checksum state_sum) {
   shared_.image.commit(std::move(*staged), state_sum, log_.position() + 1);
   if (!record.confirmed) shared_.pace.on_progress();
   ending_ = checkpoint.ending;
+  if (const auto stopped = std::exchange(checkpoint.visit, std::nullopt)) {
+    shared_.visit_wanted = false;
+    shared_.visit_staged = false;
+    shared_.visitor(*stopped);
+  }
   log_.match();
 
   shared_.image.forget_before(log_.history_horizon());

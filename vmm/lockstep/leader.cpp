@@ -32,6 +32,7 @@ Leader::Leader(Side& side, Shared& shared)
       finder_(side.runner, side.decoder, shared.pace.usual_patience()),
       old_checkpoints_(std::ranges::count_if(shared.script, is_checkpoint)) {
   replica_.connect(world_);
+  shared_.visit_staged = false;
 }
 
 Ending Leader::run() {
@@ -185,9 +186,14 @@ std::optional<Ending> Leader::wanted_ending() const {
   return std::nullopt;
 }
 
+/// In a replay the World is ahead of the guest, so the two could not be saved together.
+bool Leader::wants_visit() const {
+  return !shared_.visit_staged && shared_.visit_wanted && shared_.script.empty();
+}
+
 Instant Leader::checkpoint_time() {
   if (ending_ || old_checkpoints_ != 0) return kNever;
-  if (wanted_ending() || world_.epoch_bytes() > Log::kMostEpochBytes) return {};
+  if (wanted_ending() || wants_visit() || world_.epoch_bytes() > Log::kMostEpochBytes) return {};
   if (world_.epoch_bytes() == 0 && !replica_.turn()) return kNever;
   return epoch_began_ + shared_.pace.epoch();
 }
@@ -217,7 +223,12 @@ std::unique_ptr<Snapshot> Leader::stage() {
 }
 
 void Leader::checkpoint(std::optional<Site> site, Duration leader_time) {
+  const Instant stopped = Clock::now();
   Record::Checkpoint checkpoint{.staged = stage(), .ending = wanted_ending()};
+  if (wants_visit()) {
+    checkpoint.visit = stopped;
+    shared_.visit_staged = true;
+  }
   if (site) {
     checkpoint.target = std::make_unique<Target>(
         Target{std::move(*site), checkpoint.staged->state.cpus[*replica_.turn()],

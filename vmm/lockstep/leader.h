@@ -28,6 +28,7 @@ class Leader {
   void check_survey();
 
   std::optional<Ending> wanted_ending() const;
+  bool wants_visit() const;
   Instant checkpoint_time();
   Instant rendezvous_time();
   Instant next_look(Instant now);

@@ -157,6 +157,11 @@ void Pair::request_pause(bool wanted) {
   nudge();
 }
 
+void Pair::request_visit() {
+  shared_.visit_wanted = true;
+  nudge();
+}
+
 void Pair::request_release() {
   if (shared_.release_wanted) return;
   // These readings race with the guest. The leader looks again at any that it does not expect.

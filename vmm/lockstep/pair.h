@@ -50,7 +50,14 @@ class Pair {
   /// When the leader last stopped running.
   Instant stopped_at() const { return stopped_at_; }
 
+  /// Sets what `request_visit` calls, with the time at which the leader stopped.
+  void set_visitor(std::function<void(Instant)> visitor) { shared_.visitor = std::move(visitor); }
+
   // Any thread may make these calls.
+
+  /// Takes a checkpoint soon, and calls the visitor on the follower's thread once that is in the
+  /// image. Just the requests before it are then confirmed. The leader runs on.
+  void request_visit();
 
   void request_pause(bool wanted);
 

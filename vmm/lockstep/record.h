@@ -67,8 +67,9 @@ struct Record {
     std::unique_ptr<Target> target;
     std::unique_ptr<Snapshot> staged;  ///< Until it is committed.
     std::optional<Ending> ending;
-    Checksum digest = 0;     ///< Of RAM, as the Ledger takes it.
-    Checksum state_sum = 0;  ///< Of the ReplicaState. Both are set when it is committed.
+    std::optional<Instant> visit;  ///< When the leader stopped, if the visitor waits for this one.
+    Checksum digest = 0;           ///< Of RAM, as the Ledger takes it.
+    Checksum state_sum = 0;        ///< Of the ReplicaState. Both are set when it is committed.
 
     void serialize(auto& archive) { archive(target, digest, state_sum); }
   };

@@ -44,6 +44,10 @@ struct Shared {
   Script script;                   ///< The leader's, while the pair runs.
   std::set<VirtualAddress> cured;  ///< Traps that `script` may be older than.
 
+  std::function<void(Instant)> visitor;
+  std::atomic<bool> visit_wanted = false;
+  std::atomic<bool> visit_staged = false;  ///< The checkpoint that will serve it is in the log.
+
   std::atomic<bool> pause_wanted = false;
   std::atomic<bool> release_wanted = false;
   /// Checksums of all the leader's pages, taken after the release was asked for. Set before that

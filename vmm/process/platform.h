@@ -14,6 +14,7 @@ class ProcessPlatform final : public Platform {
         process_(hardware, world, shape.memory_limit) {}
 
   const Process& process() const { return process_; }
+  Process& process() { return process_; }
 
   void load() override;
   void handle(unsigned cpu, const kvm::Exit& exit) override;

@@ -14,7 +14,7 @@ class Attention {
   bool due() {
     const Wakeup wakeup = platform_.wakeup();
     const Instant now = Clock::now();
-    if (host_.has_events() || wakeup.deadline <= now) return true;
+    if (host_.has_events() || host_.own_time(wakeup.deadline) <= now) return true;
     if (wakeup.interests.empty() || now < polled_ + kPollAtExits) return false;
     polled_ = now;
     return host_.wait(wakeup, now);
@@ -24,7 +24,7 @@ class Attention {
   Instant next_look(Instant earliest) const {
     const Wakeup wakeup = platform_.wakeup();
     const Instant poll = wakeup.interests.empty() ? kNever : polled_ + kPollWhileRunning;
-    return std::max(earliest, std::min(wakeup.deadline, poll));
+    return std::max(earliest, std::min(host_.own_time(wakeup.deadline), poll));
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string_view>
+#include <utility>
 
 #include "kvm/alarm.h"
 #include "replica/replica.h"
@@ -30,6 +31,18 @@ class Disturbance {
 
   /// Does whatever is due. `cpu` is stopped, and no platform call is in progress.
   virtual void strike(Role role, Replica& replica, unsigned cpu) = 0;
+
+  /// A Runner is about to go on after an exit. Unlike a time, that point can be repeated.
+  virtual void after_exit(Role /*role*/, Replica& /*replica*/) {}
+};
+
+/// Sound hardware.
+class NoDisturbance : public Disturbance {
+ public:
+  void begin(Replica& /*leader*/) override {}
+  void expose(std::function<ByteSpan(PageNumber)> /*image*/) override {}
+  Instant next_strike(Role /*role*/) override { return kNever; }
+  void strike(Role /*role*/, Replica& /*replica*/, unsigned /*cpu*/) override {}
 };
 
 /// Runs a replica's processors in turn on the calling thread, whose alarm it is given.
@@ -37,11 +50,15 @@ class Runner {
  public:
   Runner(Replica& replica, Role role, kvm::Alarm& alarm, Disturbance& disturbance)
       : replica_(replica), role_(role), alarm_(alarm), disturbance_(disturbance) {}
+  virtual ~Runner() = default;
 
   /// Runs to the next exit. Kicked comes at `until` at the latest, and may come sooner.
-  kvm::Exit run(Instant until) {
+  virtual kvm::Exit run(Instant until) {
+    if (std::exchange(exited_, false)) disturbance_.after_exit(role_, replica_);
     alarm_.set(std::min(until, disturb()));
-    return replica_.vcpu().run();
+    kvm::Exit exit = replica_.vcpu().run();
+    exited_ = !kicked(exit);
+    return exit;
   }
 
   /// Lets faults happen. Returns when that must next be called, even if the replica is idle.
@@ -60,6 +77,7 @@ class Runner {
   Role role_;
   kvm::Alarm& alarm_;
   Disturbance& disturbance_;
+  bool exited_ = false;
 };
 
 }  // namespace twinvm

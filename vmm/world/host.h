@@ -29,6 +29,9 @@ class Host : public World {
   /// handles closed, and promised writes forgotten.
   virtual void retract() = 0;
 
+  /// When a time on the World's clock comes on this process's. They differ for a resumed guest.
+  virtual Instant own_time(Instant time) const { return time; }
+
   /// Waits until something in `wakeup` is due or an OutsideEvent is waiting, and then returns true.
   /// Returns false at `limit`, which may have passed already, or when `interrupt_wait` is called.
   virtual bool wait(const Wakeup& wakeup, Instant limit) = 0;
