@@ -97,4 +97,10 @@ void Ledger::close_epoch(std::span<const StoredPage> changed) {
   reopen();
 }
 
+void Ledger::cool() {
+  memory_.clear_log_bits(memory_.read_log_bits());
+  for (Entry& watched : entries_) watched = {.sum = watched.sum};
+  logged_ = discarded_ = {};
+}
+
 }  // namespace twinvm

@@ -46,6 +46,9 @@ class Ledger {
   /// RAM has been made to match the sums.
   void reopen() { discarded_ = {}; }
 
+  /// Clears every log bit and forgets which pages were hot. RAM must match the sums.
+  void cool();
+
   GuestMemory& memory() const { return memory_; }
 
  private:
