@@ -90,14 +90,6 @@ Parts gather_parts(const BootOptions& options) {
   return parts;
 }
 
-/// The card's end of the network, if there is to be one. In the nested host it was made outside.
-Fd open_network(const BootOptions& options, std::optional<net::Backend>& owner) {
-  if (options.network.empty() && options.forwards.empty()) return {};
-  if (Fd frames = nested::handed_over(kFrames)) return frames;
-  return owner.emplace(options.network.empty() ? "user" : options.network, options.forwards)
-      .take_frames();
-}
-
 std::unique_ptr<Guest> assemble(Parts parts, Fd frames, HostWorld& host) {
   for (pc::DiskImage& disk : parts.disks) {
     parts.configuration.disks.push_back(
@@ -107,14 +99,33 @@ std::unique_ptr<Guest> assemble(Parts parts, Fd frames, HostWorld& host) {
   return std::make_unique<pc::PcGuest>(std::move(parts.configuration), std::move(parts.symbols));
 }
 
-/// Otherwise a disk could take the place of a closed one, and have messages written to it.
+}  // namespace
+
+void add_network_options(Command& command, RunOptions& options) {
+  command.option("--net", "KIND", "A network card: user, user,restrict or tap=NAME",
+                 options.network);
+  command.option("--forward", "[ADDRESS:]PORT:GUEST_PORT",
+                 "Lead a host port to the guest, with --net user; repeatable", options.forwards);
+}
+
+Fd open_network(const RunOptions& options, std::optional<net::Backend>& owner) {
+  if (options.network.empty() && options.forwards.empty()) return {};
+  if (Fd frames = nested::handed_over(kFrames)) return frames;
+  return owner.emplace(options.network.empty() ? "user" : options.network, options.forwards)
+      .take_frames();
+}
+
+nested::Job job_with_network(Fd frames) {
+  nested::Job job;
+  if (frames) job.handover.emplace(kFrames, std::move(frames));
+  return job;
+}
+
 void fill_standard_descriptors() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(fd, F_GETFD) < 0) checked(::open("/dev/null", O_RDWR), "/dev/null");
   }
 }
-
-}  // namespace
 
 GuestMaker prepare_pc(const BootOptions& options, Fd frames) {
   const auto held =
@@ -132,7 +143,7 @@ int boot(const BootOptions& options) {
   try {
     // Also before going to the nested host, which then finds the kernel prepared in the cache.
     parts = gather_parts(options);
-    frames = open_network(options, network);
+    frames = open_network(options.run, network);
   } catch (const std::exception&) {
     // This ends as any other failed run does, with a message and a report.
     return run_guest(options.run, [](HostWorld& /*host*/) -> std::unique_ptr<Guest> { throw; });
@@ -140,9 +151,7 @@ int boot(const BootOptions& options) {
 
   if (nested::choose(options.run.host, nested::Need::kKernels)) {
     parts = {};  // The disks are locked again from inside.
-    nested::Job job;
-    if (frames) job.handover.emplace(kFrames, std::move(frames));
-    return run_nested(options.run, std::move(job));
+    return run_nested(options.run, job_with_network(std::move(frames)));
   }
   const RawTerminal terminal;
   return run_guest(options.run, [&](HostWorld& host) {
@@ -159,10 +168,7 @@ void add_boot(Command twinvm) {
   command.option("--append", "TEXT", "Arguments for the kernel", options->append);
   command.option("--disk", "FILE[,ro][,serial=TEXT]", "A raw disk image; repeatable",
                  options->disks);
-  command.option("--net", "KIND", "A network card: user, user,restrict or tap=NAME",
-                 options->network);
-  command.option("--forward", "[ADDRESS:]PORT:GUEST_PORT",
-                 "Lead a host port to the guest, with --net user; repeatable", options->forwards);
+  add_network_options(command, options->run);
   command.option("--mac", "ADDRESS", "The network card's address", options->mac);
   command.flag("--no-reboot", "End the run when the guest reboots", options->no_reboot);
   add_run_options(command, options->run);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/run.h"
+#include "net/backend.h"
 
 namespace twinvm::cli {
 
@@ -10,8 +11,6 @@ struct BootOptions {
   std::string initrd;
   std::string append;
   Arguments disks;
-  std::string network;
-  Arguments forwards;
   std::string mac;
   bool no_reboot = false;
   bool count_exits = false;
@@ -21,5 +20,16 @@ int boot(const BootOptions& options);
 
 /// Opens and checks all that the guest needs, apart from a network. The result can be called once.
 GuestMaker prepare_pc(const BootOptions& options, Fd frames = {});
+
+// What a resumed guest needs too.
+
+void add_network_options(Command& command, RunOptions& options);
+
+/// The card's end of the network, if there is to be one. In the nested host it was made outside.
+Fd open_network(const RunOptions& options, std::optional<net::Backend>& owner);
+nested::Job job_with_network(Fd frames);
+
+/// Otherwise a disk could take the place of a closed one, and have messages written to it.
+void fill_standard_descriptors();
 
 }  // namespace twinvm::cli

@@ -1,7 +1,114 @@
+#include <fcntl.h>
+
+#include "cli/boot.h"
 #include "cli/commands.h"
+#include "cli/raw_terminal.h"
+#include "durable/chain.h"
+#include "pc/disk_image.h"
 
 namespace twinvm::cli {
+namespace {
 
-void add_resume(Command /*twinvm*/) {}
+struct ResumeOptions {
+  RunOptions run;
+  RunOptions::Resume resume;
+  std::string directory;
+};
+
+/// What the user has not chosen anew is as it was.
+void recall(RunOptions& options, const durable::Checkpoint& checkpoint) {
+  const durable::Settings& saved = checkpoint.header.settings;
+  if (!options.mode_given)
+    options.machine.mode = saved.reliable ? Mode::reliable : Mode::performance;
+  if (!options.interval_given) options.machine.interval = saved.interval;
+  if (!options.save_every && saved.save_every > 0s) options.save_every = saved.save_every;
+  options.memory = saved.memory;
+  options.allow_switch = options.allow_switch || saved.allow_switch;
+
+  const bool has_card = !saved.network.empty() || !saved.forwards.empty();
+  if (!has_card && (!options.network.empty() || !options.forwards.empty())) {
+    fail("the guest has no network card, and cannot be given one now");
+  }
+  if (options.network.empty() && options.forwards.empty()) options.forwards = saved.forwards;
+  if (options.network.empty()) options.network = saved.network;
+
+  if (options.uses_overlay() && !checkpoint.world.overlay) {
+    fail(
+        "a guest that has been changing real files cannot go on under an overlay, which --overlay "
+        "asks for and faults in performance mode need");
+  }
+  options.overlay = checkpoint.world.overlay;
+}
+
+durable::Checkpoint look_up(RunOptions& options, const ResumeOptions& given) {
+  if (given.directory.empty()) fail("a directory is missing: twinvm resume [options] DIR");
+  if (options.memory || options.cpus) fail("a resumed guest keeps its --memory and --cpus");
+  const durable::Directory directory{given.directory};
+  if (!options.checkpoint_dir.empty() &&
+      durable::Directory{options.checkpoint_dir}.path() != directory.path()) {
+    fail(
+        "a resumed guest goes on saving where it is resumed from, not in another --checkpoint-dir");
+  }
+  durable::Checkpoint checkpoint = peek(directory);
+  recall(options, checkpoint);
+  options.checkpoint_dir = directory.path();
+  options.resume.emplace(given.resume).run = checkpoint.header.run;
+  return checkpoint;
+}
+
+void adopt_devices(const world::SavedWorld& saved, Fd frames, HostWorld& host) {
+  for (const auto& [handle, channel] : saved.channels) {
+    if (channel.kind != world::SavedChannel::Kind::device) continue;
+    if (!S_ISREG(channel.mode) && !S_ISBLK(channel.mode)) continue;
+    const bool written = !saved.overlay && (channel.flags & O_ACCMODE) != O_RDONLY;
+    host.adopt(pc::open_disk(channel.path + (written ? ",rw" : ",ro"), saved.overlay).file);
+  }
+  if (frames) host.adopt(std::move(frames));
+}
+
+int resume(const ResumeOptions& given) {
+  RunOptions options = given.run;
+  durable::Checkpoint checkpoint;
+  std::unique_ptr<Guest> guest;
+  std::optional<net::Backend> network;
+  Fd frames;
+  fill_standard_descriptors();
+  try {
+    checkpoint = look_up(options, given);
+    guest = state::revive(*std::exchange(checkpoint.origin, nullptr));
+    frames = open_network(options, network);
+  } catch (const std::exception&) {
+    // This ends as any other failed run does, with a message and a report.
+    return run_guest(options, [](HostWorld& /*host*/) -> std::unique_ptr<Guest> { throw; });
+  }
+
+  const bool booted = guest->booted();
+  if (nested::choose(options.host, booted ? nested::Need::kKernels : nested::Need::kPrograms)) {
+    guest.reset();
+    return run_nested(options, job_with_network(std::move(frames)));
+  }
+  std::optional<RawTerminal> terminal;
+  if (booted) terminal.emplace();
+  return run_guest(options, [&](HostWorld& host) {
+    adopt_devices(checkpoint.world, std::move(frames), host);
+    return std::move(guest);
+  });
+}
+
+}  // namespace
+
+void add_resume(Command twinvm) {
+  const auto options = std::make_shared<ResumeOptions>();
+  Command command = twinvm.subcommand("resume", "Go on from the last durable checkpoint");
+  add_run_options(command, options->run);
+  add_network_options(command, options->run);
+  command.option("--accept-changed", "FILE",
+                 "Go on although someone else has changed this file; repeatable",
+                 options->resume.accepted);
+  command.flag("--again", "Go on although the guest has run to its end since",
+               options->resume.again);
+  command.option("DIR", "", "What --checkpoint-dir was", options->directory);
+  command.action([options] { return resume(*options); });
+}
 
 }  // namespace twinvm::cli

@@ -5,6 +5,7 @@
 
 #include "cli/debugging.h"
 #include "cli/recording.h"
+#include "cli/saving.h"
 #include "cli/signals.h"
 #include "control/run_files.h"
 #include "control/server.h"
@@ -64,13 +65,16 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                              .seed = facts.seed,
                              .paired = options.machine.mode == Mode::reliable,
                              .overlay = options.uses_overlay()}};
-  const kvm::System system;
+  kvm::System system;
   Machine::Settings settings = options.machine;
   settings.patience = host_patience();
+  SavingOption saving{options, *guest, system, host, telemetry, settings};
   RecordingOption recording{options, *guest, system, settings};
   add_debugger(options, *guest, host, settings);
   Machine machine{system, *guest, host, telemetry, injector, settings};
-  const SignalRelay relay{[&](int number) { deliver_signal(machine, host, number); }};
+  const SignalRelay relay{[&](int number) {
+    if (number != SIGTERM || !saving.suspend(machine)) deliver_signal(machine, host, number);
+  }};
   host.on_mode_request = [&](std::int64_t wanted) {
     return answer_mode_request(machine, wanted, options.allow_switch && options.record.empty());
   };
@@ -78,14 +82,24 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   std::optional<control::ListeningSocket> socket;
   std::optional<control::Server> server;
   if (Fd listener = open_control_socket(options, socket)) {
-    server.emplace(std::move(listener),
-                   control::Subject{machine, injector, host, telemetry, facts, guest->booted()});
+    control::Subject subject{machine, injector, host, telemetry, facts, guest->booted()};
+    if (saving) subject.save_durably = [&] { return saving.request(); };
+    if (guest->booted()) {
+      subject.save_state = [&](const Fd& to) { save_state(to, machine, *guest, system, host); };
+    }
+    // Neither a journal nor a recording could follow such a jump.
+    if (guest->booted() && !saving && options.record.empty()) {
+      subject.load_state = [&](const Fd& from) { load_state(from, machine, *guest, host); };
+    }
+    server.emplace(std::move(listener), subject);
   }
 
   Outcome outcome = outcome_of([&] {
-    Outcome own = machine.run();
+    Outcome own = saving.run(machine);
     recording.finish(own);
+    if (saving.suspended()) return own;
     host.finish(own.exit_status);
+    saving.finish(own);
     for (const std::string& spec : injector.unspent()) {
       say(fmt::format("fault '{}' did not land: the guest ended first, or never had that place",
                       spec));

@@ -16,6 +16,13 @@ double parse_rate(const std::string& text) {
   fail("'{}' is not a number of faults a second from 0 to {}", text, kHighestRate);
 }
 
+Duration parse_period(const std::string& text) {
+  constexpr Duration kYear = 365 * 24h;
+  const Duration period = parse_duration(text);
+  if (period < 1ms || period > kYear) fail("{} is out of range; it can be 1ms to a year", text);
+  return period;
+}
+
 }  // namespace
 
 Duration parse_interval(const std::string& text) {
@@ -50,10 +57,16 @@ void add_run_options(Command& command, RunOptions& options) {
     command.option(name, value, help,
                    [&field, parse](const std::string& text) { field = parse(text); });
   };
-  parsed("--mode", "MODE", "reliable (the default) or performance", options.machine.mode,
-         parse_mode);
-  parsed("--interval", "TIME", "Between checkpoints (default 100ms)", options.machine.interval,
-         parse_interval);
+  command.option("--mode", "MODE", "reliable (the default) or performance",
+                 [&options](const std::string& text) {
+                   options.machine.mode = parse_mode(text);
+                   options.mode_given = true;
+                 });
+  command.option("--interval", "TIME", "Between checkpoints (default 100ms)",
+                 [&options](const std::string& text) {
+                   options.machine.interval = parse_interval(text);
+                   options.interval_given = true;
+                 });
   parsed("--memory", "SIZE", "The guest's RAM, such as 512M or 2G", options.memory, parse_memory);
   parsed("--cpus", "N", "The guest's processors", options.cpus, parse_cpus);
   parsed("--host", "HOST", "Where KVM comes from: auto (the default), native or nested",
@@ -69,6 +82,9 @@ void add_run_options(Command& command, RunOptions& options) {
                  options.events);
   command.option("--qmp", "SOCKET", "Take commands on this Unix socket; see twinvm ctl",
                  options.qmp);
+  command.option("--checkpoint-dir", "DIR", "Save checkpoints here, for twinvm resume",
+                 options.checkpoint_dir);
+  parsed("--save-every", "TIME", "Between those (default 10s)", options.save_every, parse_period);
   command.option("--record", "FILE", "Write a recording, for twinvm replay", options.record);
   command.option("--gdb", "ADDRESS", "Wait for gdb on a loopback port or a Unix socket",
                  options.gdb);

@@ -24,6 +24,22 @@ struct RunOptions {
   bool allow_switch = false;
   std::string record;
   std::string gdb;
+  std::string network;  ///< These two are for a booted guest.
+  Arguments forwards;
+
+  std::string checkpoint_dir;
+  std::optional<Duration> save_every;
+  /// Set by `twinvm resume`.
+  struct Resume {
+    std::uint64_t run = 0;
+    Arguments accepted;
+    bool again = false;
+  };
+  std::optional<Resume> resume;
+
+  /// Which of the options that a checkpoint remembers were given.
+  bool mode_given = false;
+  bool interval_given = false;
 
   /// Whether changes to files and disks stay in memory, as asked for or as faults require.
   bool uses_overlay() const {

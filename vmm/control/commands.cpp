@@ -151,6 +151,8 @@ void announce_event(const Event& event, const Announcer& announce) {
     case Event::Kind::rollback: return announce("RECOVERY", data);
     case Event::Kind::rewrite: return announce("INSTRUCTION_REWRITTEN", data);
     case Event::Kind::mode_switch: return announce("MODE_CHANGED", data);
+    case Event::Kind::save: return announce("CHECKPOINT_SAVED", data);
+    case Event::Kind::save_failed: return announce("CHECKPOINT_FAILED", data);
     case Event::Kind::switch_requested: return;
   }
 }

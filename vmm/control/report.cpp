@@ -33,7 +33,13 @@ Json report(const RunFacts& facts, const Telemetry& telemetry) {
           {"instructions_rewritten", statistics.instructions_rewritten},
           {"mode_switches", statistics.mode_switches},
           {"recovery_ms", in_milliseconds(statistics.recovery)},
-          {"switch_pause_ms", in_milliseconds(statistics.switch_pause)}};
+          {"switch_pause_ms", in_milliseconds(statistics.switch_pause)},
+          {"saves", statistics.saves},
+          {"saves_failed", statistics.saves_failed},
+          {"saved_bytes", statistics.saved_bytes},
+          {"save_latency_ms", in_milliseconds(statistics.save_latency)},
+          {"save_pause_ms", in_milliseconds(statistics.save_pause)},
+          {"save_ms", in_milliseconds(statistics.save_time)}};
 }
 
 Json to_json(const Event& event) {

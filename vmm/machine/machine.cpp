@@ -26,19 +26,22 @@ Machine::Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry&
 Machine::~Machine() { host_.listen({}); }
 
 Outcome Machine::run() {
+  const Finally turn_away{[this] {
+    const Lock lock{mutex_};
+    ended_ = true;
+    visits_.clear();
+  }};
   leader_.connect(host_);
-  workers_[0].start([this] { leader_.platform().load(); }).get();
+  workers_[0]
+      .start([this] { settings_.load ? settings_.load(leader_) : leader_.platform().load(); })
+      .get();
   if (settings_.prelude) {
     std::optional<Outcome> outcome;
     workers_[0].start([&] { outcome = settings_.prelude(leader_, workers_[0]); }).get();
     if (!outcome) outcome = leader_.platform().outcome();
     if (outcome) return *outcome;
   }
-  if (settings_.mode == Mode::reliable) {
-    auto pair = make_pair();
-    pair->form();
-    set_pair(std::move(pair));
-  }
+  if (settings_.mode == Mode::reliable) form_pair();
   self_test_.check();
   disturbance_.begin(leader_);
 
@@ -54,6 +57,12 @@ Outcome Machine::run() {
   }
 }
 
+void Machine::form_pair() {
+  auto pair = make_pair();
+  pair->form();
+  set_pair(std::move(pair));
+}
+
 void Machine::run_solo() {
   Solo solo{leader_, host_, workers_, disturbance_,
             [this] { change([this] { engine_stopped_ = true; }); }};
@@ -62,6 +71,7 @@ void Machine::run_solo() {
     retired_.reset();
     const Lock held = solo.hold();
     leader_.memory().set_logging(false);
+    ++era_;
   }
 
   Lock lock{mutex_};
@@ -114,6 +124,14 @@ void Machine::rest() {
   Lock lock{mutex_};
   for (;;) {
     for (std::promise<void>& request : std::exchange(checkpoint_requests_, {})) request.set_value();
+    if (!visits_.empty()) {
+      Visit visit = std::move(visits_.front());
+      visits_.pop_front();
+      lock.unlock();
+      serve(std::move(visit));
+      lock.lock();
+      continue;
+    }
     if (end_) return;
     if (status_.paused != status_.wants_pause) {
       const bool paused = status_.wants_pause;
@@ -130,7 +148,49 @@ void Machine::rest() {
   }
 }
 
+bool Machine::wants_rest() const {
+  // A pair serves a visitor without stopping, unless it is to be replaced.
+  const bool visited =
+      std::ranges::any_of(visits_, [this](const Visit& visit) { return !pair_ || visit.replaces; });
+  return status_.wants_pause || end_ || !checkpoint_requests_.empty() || visited;
+}
+
+Still Machine::still(Instant stopped) {
+  return {pair_ ? &pair_->image() : nullptr, leader_, stopped, era_};
+}
+
+std::optional<Still> Machine::remains() {
+  if (!status().told_to_end || leader_.platform().outcome()) return std::nullopt;
+  return still(Clock::now());
+}
+
+void Machine::serve(Visit visit) {
+  const bool unpairs = visit.replaces && pair_;
+  if (unpairs) {
+    std::unique_ptr<Pair> old;
+    change([&] { old = std::move(pair_); });
+  }
+  if (visit.replaces) ++era_;
+  const Instant stopped = Clock::now();
+  workers_[0].start([&] { visit.task(still(stopped)); }).get();
+  if (unpairs) form_pair();
+}
+
+/// On the follower's thread.
+void Machine::serve_at_commit(Instant stopped) {
+  Lock lock{mutex_};
+  while (!visits_.empty() && !visits_.front().replaces) {
+    if (visits_.front().asked > stopped) return pair_->request_visit();
+    Visit visit = std::move(visits_.front());
+    visits_.pop_front();
+    lock.unlock();
+    visit.task(still(stopped));
+    lock.lock();
+  }
+}
+
 std::unique_ptr<Pair> Machine::make_pair() {
+  ++era_;
   if (cores_.size() < 2 && !std::exchange(warned_of_one_core_, true)) {
     say("only one core is available, so the replicas take turns on it: passing faults are still "
         "caught, but a defect of that core could hit both alike and go unseen");
@@ -142,6 +202,7 @@ std::unique_ptr<Pair> Machine::make_pair() {
 }
 
 void Machine::set_pair(std::unique_ptr<Pair> pair) {
+  pair->set_visitor([this](Instant stopped) { serve_at_commit(stopped); });
   change([&] { pair_ = std::move(pair); });
 }
 
@@ -196,6 +257,24 @@ void Machine::request_end(Outcome outcome) {
 std::future<void> Machine::request_checkpoint() {
   std::future<void> done;
   change([&] { done = checkpoint_requests_.emplace_back().get_future(); });
+  return done;
+}
+
+std::future<void> Machine::visit(Visitor visitor) {
+  return queue({std::packaged_task<void(const Still&)>{std::move(visitor)}});
+}
+
+std::future<void> Machine::replace(Visitor visitor) {
+  return queue({std::packaged_task<void(const Still&)>{std::move(visitor)}, true});
+}
+
+std::future<void> Machine::queue(Visit visit) {
+  std::future<void> done = visit.task.get_future();
+  change([&] {
+    if (ended_) return;
+    visits_.push_back(std::move(visit));
+    if (pair_) pair_->request_visit();
+  });
   return done;
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "checkpoint/still.h"
 #include "machine/mode.h"
 #include "machine/self_test.h"
 #include "replica/runner.h"
@@ -26,7 +27,8 @@ class Machine {
     Duration interval = 100ms;
     unsigned patience = 1;  ///< More on a host whose speed is erratic.
     bool paused = false;
-    Chronicle* chronicle = nullptr;  ///< With one, the guest stays in reliable mode.
+    Chronicle* chronicle = nullptr;      ///< With one, the guest stays in reliable mode.
+    std::function<void(Replica&)> load;  ///< Instead of Platform::load, for a saved guest.
     /// Has the lone replica to itself, on the thread of `worker`, before the guest runs in its
     /// mode. It may run the guest, and leaves it between two instructions or gives an outcome.
     std::function<std::optional<Outcome>(Replica&, Worker& worker)> prelude;
@@ -52,6 +54,9 @@ class Machine {
   /// Loads the guest and runs it to its end.
   Outcome run();
 
+  /// The guest as it stands, once `run` has returned because it was told to end. Otherwise nothing.
+  std::optional<Still> remains();
+
   // Any thread may call the rest. None of it waits: Telemetry's events say when a change is made.
 
   Status status() const;
@@ -63,12 +68,30 @@ class Machine {
   /// Stops the guest for a moment, in reliable mode at a new checkpoint.
   std::future<void> request_checkpoint();
 
+  /// Shows the guest to a visitor soon, and before it first runs if asked for by then. The future
+  /// has what the visitor threw, and is broken if the guest ends first.
+  std::future<void> visit(Visitor visitor);
+
+  /// The same for a visitor who changes the replica. There is no image, whatever the mode.
+  std::future<void> replace(Visitor visitor);
+
   /// Makes the guest's threads look again at the Disturbance and at OutsideEvents.
   void nudge();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  struct Visit {
+    std::packaged_task<void(const Still&)> task;
+    bool replaces = false;
+    Instant asked = Clock::now();
+  };
+
+  std::future<void> queue(Visit visit);
+  void serve(Visit visit);
+  void serve_at_commit(Instant stopped);
+  Still still(Instant stopped);
+  void form_pair();
   void run_solo();
   void run_pair();
   void rest();
@@ -77,7 +100,7 @@ class Machine {
   void announce_switch(Mode mode);
   void set_pair(std::unique_ptr<Pair> pair);
   void change(const std::function<void()>& orders);
-  bool wants_rest() const { return status_.wants_pause || end_ || !checkpoint_requests_.empty(); }
+  bool wants_rest() const;
 
   const kvm::System& system_;
   Guest& guest_;
@@ -91,6 +114,7 @@ class Machine {
   std::deque<Worker> workers_;
   std::unique_ptr<Pair> retired_;  ///< Freed once the guest is running again.
   std::optional<Instant> switch_began_;
+  unsigned era_ = 0;  ///< See Still.
   bool warned_of_one_core_ = false;
 
   mutable std::mutex mutex_;
@@ -100,6 +124,8 @@ class Machine {
   bool engine_stopped_ = false;
   std::optional<Outcome> end_;
   std::vector<std::promise<void>> checkpoint_requests_;
+  std::deque<Visit> visits_;
+  bool ended_ = false;
 };
 
 }  // namespace twinvm

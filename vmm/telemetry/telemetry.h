@@ -24,6 +24,8 @@ struct Event {
     mode_switch,
     pause,
     resume,
+    save,
+    save_failed,
   };
   using Value = std::variant<std::int64_t, double, std::string>;
 
@@ -60,9 +62,15 @@ struct Statistics {
   std::uint64_t pages_repaired = 0;
   std::uint64_t instructions_rewritten = 0;
   std::uint64_t mode_switches = 0;
+  std::uint64_t saves = 0;  ///< Durable checkpoints.
+  std::uint64_t saves_failed = 0;
+  std::uint64_t saved_bytes = 0;
   Duration overhead{};  ///< For which checkpoints and recovery held the leader up.
   Samples recovery;
   Samples switch_pause;
+  Samples save_latency;  ///< From when a save was due until the guest had stopped.
+  Samples save_pause;    ///< Copying what it needs.
+  Samples save_time;     ///< From when it was due until it was durable.
 };
 
 /// Collects what happens in a run and passes events on. Any thread may call.

@@ -45,6 +45,7 @@ void HostWorld::confirm(const Request& request) {
   unconfirmed_.pop_front();
   if (!oldest.keep) return;
   oldest.keep(request);
+  if (Journal* journal = handles_.journal()) journal->after_request();
   changed_.ring();
 }
 
@@ -85,7 +86,7 @@ auto HostWorld::try_on_place(const Request& request) -> std::optional<Anticipati
 
   if (request.op != Op::open) {
     if (S_ISREG(file.type()) && output_.owes(file)) return std::nullopt;
-    return Anticipation{file.perform(request)};
+    return Anticipation{handles_.perform_on_place(file, request)};
   }
   const bool inert =
       S_ISDIR(file.type()) || (S_ISREG(file.type()) && !handles_.may_be_locked(file));
@@ -102,25 +103,28 @@ auto HostWorld::try_on_handle(const ChannelPtr& channel, const Request& request)
   }
 
   if (request.op == Op::read && channel->stream) {
-    Bytes taken;
-    Anticipation anticipation{channel->read(request, &taken)};
+    const auto taken = std::make_shared<Bytes>();
+    Anticipation anticipation{channel->read(request, taken.get())};
     if (anticipation.reply.result >= 0 && request.args[0] != 0) {
-      anticipation.undo = [channel, bytes = std::move(taken)] { channel->stream->put_back(bytes); };
+      anticipation.undo = [channel, taken] { channel->stream->put_back(*taken); };
+      anticipation.trace = {.handle = request.handle, .taken = taken};
     }
     return anticipation;
   }
 
-  const std::int64_t offset = seek(*channel->file, 0, SEEK_CUR);
+  const std::int64_t offset = offset_of(*channel->file);
   if (offset < 0 && request.op != Op::seek) return std::nullopt;
-  return Anticipation{channel->file->perform(request),
-                      [channel, offset] { seek(*channel->file, offset, SEEK_SET); }};
+  return Anticipation{channel->perform(request),
+                      [channel, offset] { seek(*channel->file, offset, SEEK_SET); },
+                      {},
+                      {.handle = request.handle, .offset = offset}};
 }
 
 auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
     -> std::optional<Anticipation> {
   const std::size_t size = request.data.size();
-  const bool bad_offset =
-      request.op == Op::write_at && (channel->stream || !fits(request.args[0], size, INT64_MAX));
+  const bool bad_offset = request.op == Op::write_at && (channel->stream || channel->continued ||
+                                                         !fits(request.args[0], size, INT64_MAX));
   if (!channel->written || channel->failure != 0 || channel->is(Stream::Kind::device) ||
       bad_offset || size == 0) {
     return std::nullopt;
@@ -155,7 +159,10 @@ auto HostWorld::try_close(const ChannelPtr& channel, Handle handle) -> std::opti
 auto HostWorld::closed_on_retraction(Reply opened) -> Anticipation {
   if (opened.result < 0) return {std::move(opened)};
   const Handle handle{opened.result};
-  return {std::move(opened), [this, handle] { handles_.close(handle); }};
+  return {std::move(opened),
+          [this, handle] { handles_.close(handle); },
+          {},
+          {.handle = handle, .opened = true}};
 }
 
 }  // namespace twinvm

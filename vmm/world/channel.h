@@ -5,6 +5,8 @@
 #include <string>
 
 #include "world/file.h"
+#include "world/journal.h"
+#include "world/overlay/locks.h"
 #include "world/stream.h"
 
 namespace twinvm::world {
@@ -22,10 +24,20 @@ struct Channel {
   int failure = 0;    ///< The errno of a promised write that was lost. It is never cleared.
   bool told = false;  ///< A later write has reported that failure.
 
+  // What it takes to open it again for a resumed guest.
+  Journal* journal = nullptr;
+  std::uint64_t sent = 0;  ///< Bytes, those in the backlog included.
+  int file_lock = 0;       ///< LOCK_SH or LOCK_EX, if it has one.
+  Locks range_locks;       ///< Those that were taken through it.
+  bool continued = false;  ///< It holds only the rest of an earlier file, so it cannot seek.
+
   bool is(Stream::Kind kind) const { return stream && stream->kind() == kind; }
 
   /// For the user.
   std::string name() const;
+
+  /// Passes a request on to the file, and first to the journal.
+  Reply perform(const Request& request);
 
   /// Takes input. `taken` is for `put_back`: a packet may be longer than the reply.
   Reply read(const Request& request, Bytes* taken = nullptr);

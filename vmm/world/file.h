@@ -17,7 +17,10 @@ struct Identity {
   ino_t inode = 0;
 
   auto operator<=>(const Identity&) const = default;
+  void serialize(auto& archive) { archive(device, inode); }
 };
+
+inline Identity identity_of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
 
 class File;
 using FilePtr = std::shared_ptr<File>;
@@ -40,7 +43,7 @@ class File {
   /// As it was when the file was opened.
   const struct stat& status() const { return status_; }
   mode_t type() const { return status_.st_mode & S_IFMT; }
-  Identity identity() const { return {status_.st_dev, status_.st_ino}; }
+  Identity identity() const { return identity_of(status_); }
 
   /// The host's descriptor, if reads and writes really go to one. Otherwise -1.
   virtual int descriptor() const = 0;
@@ -65,6 +68,16 @@ class File {
  private:
   struct stat status_;
 };
+
+/// Negative for a file that cannot seek.
+inline std::int64_t offset_of(File& file) {
+  return file.perform({.op = Op::seek, .args = {0, SEEK_CUR}}).result;
+}
+
+inline struct stat current_status(File& file) {
+  const Reply reply = file.perform({.op = Op::stat});
+  return reply.result < 0 ? file.status() : load<struct stat>(reply.data);
+}
 
 /// Where Files come from: the host, or an overlay on it. Every effect on a file passes through a
 /// File that was made here.

@@ -1,6 +1,7 @@
 #include "world/handles.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 
 #include "base/error.h"
@@ -59,6 +60,7 @@ void Handles::inherit(const std::vector<int>& descriptors) {
     Channel& channel = insert(
         handle, file_system_->adopt(std::move(copy), is_output ? standard_output : inherited));
     channel.inherited_as = fd;
+    inherited_.emplace(channel.file->identity(), fd);
     list.push_back({handle, fd, ::fcntl(fd, F_GETFL), channel.file->status().st_mode});
   }
   inheritance_ = {current_umask(), copy_all(list)};
@@ -83,6 +85,7 @@ std::int64_t Handles::close(Handle handle) {
   if (channel->inherited_as >= 0 && channel->inherited_as != STDERR_FILENO) {
     plug_descriptor(channel->inherited_as);
   }
+  if (may_be_locked(*channel->file)) release_process_locks(*channel->file, {});
   if (channel->failure != 0) return -channel->failure;
   const bool may_fail = channel->written && !channel->stream;
   return may_fail ? channel->file->perform({.op = Op::close}).result : 0;
@@ -98,6 +101,13 @@ Route Handles::route(Handle start, const std::string& path, Last last) const {
   return walk(root_, channel ? Found{channel->file} : Found{.error = EBADF}, path, last);
 }
 
+Reply Handles::perform_on_place(File& file, const Request& request) const {
+  if (journal_ != nullptr) journal_->before_request(file, request, false);
+  Reply reply = file.perform(request);
+  aliases_.apply(request.op, reply);
+  return reply;
+}
+
 Reply Handles::open(const Route& route, const Request& request) {
   if (route.failure) return *route.failure;
   const auto flags = static_cast<int>(request.args[0]);
@@ -105,10 +115,16 @@ Reply Handles::open(const Route& route, const Request& request) {
   const auto umask = static_cast<mode_t>(request.args[2] & ACCESSPERMS);
   const FilePtr& target = route.target.file;
 
+  if (journal_ != nullptr && target) {
+    journal_->before_request(*target, request, inherited_.contains(target->identity()));
+  }
   Found found = route.target;
   if (creates(flags) && route.directory) {
     if (route.name.ends_with('/')) return {-EISDIR};
+    const bool journalled = journal_ != nullptr && !target;
+    if (journalled) journal_->before_creation(*route.directory, route.name);
     found = route.directory->create(route.name, flags, mode, umask);
+    if (journalled && found.file) journal_->created(*found.file, true);
   } else if (target) {
     if ((flags & O_DIRECTORY) != 0 && !S_ISDIR(target->type())) return {-ENOTDIR};
     if ((flags & O_PATH) == 0 && S_ISLNK(target->type())) return {-ELOOP};
@@ -125,13 +141,63 @@ Reply Handles::change_entry(const Request& request) {
   const bool links = request.op == Op::link;
   const Route from = links ? route(request) : route(request.handle, request.path, Last::entry);
   if (from.failure || (links && !from.target.file)) return from.no_target();
-  if (!links && request.op != Op::rename) return {from.directory->change_entry(from.name, request)};
+  if (!links && request.op != Op::rename) {
+    if (journal_ != nullptr && request.op == Op::remove) {
+      journal_->before_removal(*from.directory, from.name);
+    } else if (journal_ != nullptr) {
+      journal_->before_creation(*from.directory, from.name);
+    }
+    return {from.directory->change_entry(from.name, request)};
+  }
 
   const Route to = route(request.new_handle, request.name, Last::entry);
   if (to.failure) return {to.failure->result == kLeadsToSelf ? -EXDEV : to.failure->result};
-  if (links) return {to.directory->link(*from.target.file, to.name)};
+  if (links) {
+    if (journal_ != nullptr) journal_->before_creation(*to.directory, to.name);
+    const std::int64_t result = to.directory->link(*from.target.file, to.name);
+    if (journal_ != nullptr && result == 0) journal_->created(*from.target.file, false);
+    return {result};
+  }
   const auto flags = static_cast<unsigned>(request.args[0]);
+  if (journal_ != nullptr) {
+    journal_->before_rename(*from.directory, from.name, *to.directory, to.name, flags);
+  }
   return {from.directory->rename(from.name, *to.directory, to.name, flags)};
+}
+
+Reply Handles::lock(Channel& channel, const Request& request) {
+  File& file = *channel.file;
+  const std::int64_t command = request.args[0];
+  if (request.op == Op::lock_range) locked_.insert(file.identity());
+  Reply reply = file.perform(request);
+  if (request.op == Op::lock_file) {
+    // A lock that cannot be converted is lost.
+    channel.file_lock = reply.result == 0 ? static_cast<int>(command) & (LOCK_SH | LOCK_EX) : 0;
+    return reply;
+  }
+  if (reply.result < 0 || (command != F_SETLK && command != F_OFD_SETLK)) return reply;
+
+  const auto given = load<struct flock>(request.data);
+  std::int64_t whence = 0;
+  if (given.l_whence == SEEK_CUR) whence = offset_of(file);
+  if (given.l_whence == SEEK_END) whence = current_status(file).st_size;
+  Locks::Lock lock{command == F_SETLK ? nullptr : &channel, given.l_type == F_WRLCK};
+  Locks::measure(lock, given, whence);
+  if (command == F_SETLK) release_process_locks(file, lock);
+  channel.range_locks.release(lock);
+  if (given.l_type != F_UNLCK) channel.range_locks.take(lock);
+  return reply;
+}
+
+void Handles::release_process_locks(const File& file, const Locks::Lock& range) {
+  for (const auto& [handle, channel] : channels_) {
+    if (channel->file->identity() == file.identity()) channel->range_locks.release(range);
+  }
+}
+
+void Handles::set_journal(Journal* journal) {
+  journal_ = journal;
+  for (const auto& [handle, channel] : channels_) channel->journal = journal;
 }
 
 Channel& Handles::insert(Handle handle, FilePtr file) {
@@ -141,6 +207,7 @@ Channel& Handles::insert(Handle handle, FilePtr file) {
   const bool storage = S_ISREG(type) || S_ISDIR(type) || S_ISBLK(type) || S_ISLNK(type);
   if (!storage && file->descriptor() >= 0) channel->stream.emplace(*file);
   channel->file = std::move(file);
+  channel->journal = journal_;
   channels_[handle] = channel;
   return *channel;
 }

@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "world/aliases.h"
 #include "world/channel.h"
 #include "world/paths.h"
 
@@ -28,15 +29,27 @@ class Handles {
   /// Where the handle and path of a request lead.
   Route route(const Request& request) const;
 
+  /// Serves a request whose place is this file.
+  Reply perform_on_place(File& file, const Request& request) const;
+
   Reply open(const Route& route, const Request& request);
   Reply change_entry(const Request& request);
 
   /// Closing any descriptor of a file drops the process's record locks on it. So once the guest may
   /// hold some, not even a read-only open of that file can be taken back.
-  void note_lock(const File& file) { locked_.insert(file.identity()); }
   bool may_be_locked(const File& file) const { return locked_.contains(file.identity()); }
 
+  /// Serves lock_file or lock_range.
+  Reply lock(Channel& channel, const Request& request);
+
+  void set_journal(Journal* journal);
+  Journal* journal() const { return journal_; }
+
  private:
+  friend class Capture;
+  friend class Reopening;
+
+  void release_process_locks(const File& file, const Locks::Lock& range);
   void inherit(const std::vector<int>& descriptors);
   Channel& insert(Handle handle, FilePtr file);
   Handle next_handle();
@@ -50,6 +63,9 @@ class Handles {
   Handle last_ = Handle::standard_error;
   Reply inheritance_;
   std::set<Identity> locked_;
+  std::map<Identity, int> inherited_;  ///< By which descriptor, even if that is closed now.
+  Aliases aliases_;
+  Journal* journal_ = nullptr;
 };
 
 }  // namespace twinvm::world

@@ -31,14 +31,6 @@ std::unique_ptr<FileSystem> make_file_system(HostWorld::Options options) {
   return std::make_unique<Overlay>(options.overlay_capacity.value_or(memory / 4));
 }
 
-Reply read_clock(std::int64_t id) {
-  timespec time{};
-  // A negative id would name one of the monitor's threads or descriptors.
-  if (id < 0 || id > CLOCK_TAI) return {-EINVAL};
-  if (::clock_gettime(static_cast<clockid_t>(id), &time) < 0) return {-errno};
-  return {to_duration(time).count()};
-}
-
 Reply read_random(std::size_t size) {
   Bytes bytes(size);
   for (std::size_t done = 0; done < size;) {
@@ -85,7 +77,14 @@ Reply HostWorld::call(Request request) {
     const ChannelPtr channel = handles_.find(request.handle);
     if (!channel || !channel->device) await_earlier_output(lock);
   }
-  return perform(request);
+  Reply reply = perform(request);
+  if (Journal* journal = handles_.journal()) journal->after_request();
+  return reply;
+}
+
+void HostWorld::set_journal(Journal* journal) {
+  const Lock lock{mutex_};
+  handles_.set_journal(journal);
 }
 
 /// Every request that takes effect passes through here, except the writes that Output keeps.
@@ -98,7 +97,8 @@ Reply HostWorld::perform(const Request& request) {
     case Subject::place: {
       const Route route = handles_.route(request);
       if (request.op == Op::open) return handles_.open(route, request);
-      return route.target.file ? route.target.file->perform(request) : route.no_target();
+      if (!route.target.file) return route.no_target();
+      return handles_.perform_on_place(*route.target.file, request);
     }
     case Subject::handle: break;
   }
@@ -108,9 +108,7 @@ Reply HostWorld::perform(const Request& request) {
 
 Reply HostWorld::perform_on_nothing(const Request& request, int replicas) {
   switch (request.op) {
-    case Op::clock:
-      if (request.args[0] != CLOCK_PROCESS_CPUTIME_ID) return read_clock(request.args[0]);
-      return {processor_time_.read(replicas).count()};
+    case Op::clock: return clocks_.read(request.args[0], replicas);
     case Op::stop: return stop_monitor(static_cast<int>(request.args[0]));
     case Op::random: return read_random(transfer_size(request.args[0]));
     case Op::take_events: return {0, copy_all(events_.take())};
@@ -138,10 +136,11 @@ Reply HostWorld::perform_on_handle(const ChannelPtr& channel, const Request& req
     case Op::sync:
       if (channel->failure != 0) return {-channel->failure};
       break;
-    case Op::lock_range: handles_.note_lock(*channel->file); break;
+    case Op::lock_file:
+    case Op::lock_range: return handles_.lock(*channel, request);
     default: break;
   }
-  Reply reply = channel->file->perform(request);
+  Reply reply = channel->perform(request);
   if (request.op == Op::inspect && request.args[0] == FIONREAD && channel->stream &&
       reply.result == 0) {
     store(reply.data, 0, static_cast<int>(channel->stream->available(load<int>(reply.data))));
@@ -176,17 +175,18 @@ bool HostWorld::wait(const Wakeup& wakeup, Instant limit) {
   for (const auto& interest : wakeup.interests)
     wanted.push_back({interest.handle, interest.events});
 
+  const Instant deadline = own_time(wakeup.deadline);
   Doorbell::Sleeper sleeper{changed_};
   for (;;) {
     const Instant now = Clock::now();
-    if (events_.waiting() || now >= wakeup.deadline) return true;
+    if (events_.waiting() || now >= deadline) return true;
     Lock lock{mutex_, std::defer_lock};
     if (!wanted.empty()) lock.lock();
     const Readiness readiness{handles_, output_, wanted};
     if (lock) lock.unlock();
     if (readiness.any()) return true;
     if (now >= limit || interrupted_.exchange(false)) return false;
-    sleeper.sleep(std::min(limit, wakeup.deadline), readiness.descriptors());
+    sleeper.sleep(std::min(limit, deadline), readiness.descriptors());
   }
 }
 
@@ -213,6 +213,13 @@ void HostWorld::await_earlier_output(Lock& lock) {
     sleeper.sleep(patience_);
     lock.lock();
   }
+}
+
+void HostWorld::hurry_output() {
+  patience_ = Clock::now() + kGraceAfterSignal;
+  changed_.ring();
+  Lock lock{mutex_};
+  if (output_.backlog() > 0) await_earlier_output(lock);
 }
 
 void HostWorld::await_last_output(Lock& lock, int exit_status) {

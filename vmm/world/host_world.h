@@ -5,13 +5,14 @@
 #include <mutex>
 
 #include "base/fd.h"
+#include "world/clocks.h"
 #include "world/doorbell.h"
 #include "world/events.h"
 #include "world/handles.h"
 #include "world/host.h"
 #include "world/output.h"
 #include "world/process_facts.h"
-#include "world/processor_time.h"
+#include "world/saving/saved.h"
 
 namespace twinvm {
 
@@ -34,10 +35,27 @@ class HostWorld final : public Host {
   /// Answers Op::mode, without waiting. Set it before the guest runs.
   std::function<std::int64_t(std::int64_t)> on_mode_request;
 
+  /// Tells `journal` of every change to the host's files from now on. Null stops that.
+  void set_journal(world::Journal* journal);
+
+  /// The state that the confirmed requests have led to. Throws an Error if some of them were lost.
+  world::SavedWorld save(world::Attachments& attachments);
+
+  /// Gives a new World the handles of a saved one, whose files must be as they were then. The same
+  /// devices must have been adopted, in the same order. Throws an Error that names what is amiss.
+  void resume(const world::SavedWorld& saved, const world::Resumption& resumption);
+
+  /// The same for a guest that already has its devices and its console, and no other handle.
+  void take_over(const world::SavedWorld& saved, const world::Resumption& resumption);
+
+  /// Gives slow readers a moment to take what they are owed. After it no request waits for them.
+  void hurry_output();
+
   Reply call(Request request) override;
   std::optional<Reply> anticipate(const Request& request) override;
   void confirm(const Request& request) override;
   void retract() override;
+  Instant own_time(Instant time) const override { return clocks_.own_time(time); }
   bool wait(const Wakeup& wakeup, Instant limit) override;
   void interrupt_wait() override;
   void post(OutsideEvent event) override;
@@ -53,6 +71,7 @@ class HostWorld final : public Host {
     Reply reply;
     std::function<void()> undo;
     std::function<void(const Request&)> keep;  ///< Makes good a promise.
+    world::Trace trace;
   };
 
   // host_world.cpp
@@ -78,7 +97,7 @@ class HostWorld final : public Host {
   world::Handles handles_;
   world::Doorbell changed_;
   world::Events events_;
-  world::ProcessorTime processor_time_;
+  world::Clocks clocks_;
   std::atomic<bool> interrupted_ = false;
   std::atomic<Instant> patience_ = kNever;  ///< A terminating signal brings it near.
   world::Output output_{mutex_, changed_};

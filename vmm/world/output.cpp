@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include "base/error.h"
+
 namespace twinvm::world {
 namespace {
 
@@ -37,6 +39,7 @@ void Output::withdraw(const Channel& channel, std::size_t size) {
 void Output::keep(const ChannelPtr& channel, const Request& request) {
   withdraw(*channel, request.data.size());
   if (channel->failure != 0) return;
+  channel->sent += request.data.size();
   if (!channel->stream) return write_to_storage(channel, request);
 
   std::int64_t sent = 0;
@@ -55,9 +58,11 @@ std::int64_t Output::write(const ChannelPtr& channel, const Request& request) {
   if (channel->stream && request.op == Op::write && backlogs_.contains(channel->file->identity())) {
     if (!has_room()) return -EAGAIN;
     enqueue(channel, request.data);
+    channel->sent += request.data.size();
     return static_cast<std::int64_t>(request.data.size());
   }
   const std::int64_t result = channel->write(request);
+  channel->sent += std::max<std::int64_t>(result, 0);
   // After a short write to a file the disk is full, and the guest should hear of it at once.
   if (channel->stream) {
     channel->written = channel->written || result > 0;
@@ -65,6 +70,15 @@ std::int64_t Output::write(const ChannelPtr& channel, const Request& request) {
     channel->written = std::cmp_equal(result, request.data.size()) && result > 0;
   }
   return result;
+}
+
+void Output::for_each_unsent(const std::function<void(const Channel&, ByteView)>& visit) const {
+  for (const auto& entry : backlogs_) {
+    for (const Piece& piece : entry.second) {
+      if (checksum(piece.bytes) != piece.sum) fail("queued output is damaged");
+      visit(*piece.channel, ByteView{piece.bytes}.subspan(piece.sent));
+    }
+  }
 }
 
 /// A short write has a reason, which only the next attempt reveals.

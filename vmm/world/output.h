@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -49,6 +50,9 @@ class Output {
   std::int64_t write(const ChannelPtr& channel, const Request& request);
 
   const std::vector<Loss>& losses() const { return losses_; }
+
+  /// Visits the backlog in the order in which it will leave.
+  void for_each_unsent(const std::function<void(const Channel&, ByteView)>& visit) const;
 
  private:
   struct Piece {

@@ -17,6 +17,8 @@ class ProcessorTime {
     return share_;
   }
 
+  Duration last_read() const { return share_; }
+
  private:
   Duration monitor_{};
   Duration share_{};

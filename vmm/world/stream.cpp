@@ -97,11 +97,22 @@ std::size_t Stream::available(std::size_t on_host) const {
 
 Reply Stream::take_from_host(std::size_t size) {
   if (!ready(POLLIN)) return {kind_ == Kind::terminal && reads_without_waiting(fd_) ? 0 : -EAGAIN};
-  return fill(size, [&](char* to, std::size_t room) {
+  Reply reply = fill(size, [&](char* to, std::size_t room) {
     if (S_ISSOCK(type_)) return ::recv(fd_, to, room, MSG_DONTWAIT);
     const int own = private_descriptor();
     return ::read(own >= 0 ? own : fd_, to, room);
   });
+  taken_ += reply.data.size();
+  ended_ = reply.result == 0 && kind_ == Kind::bytes;
+  return reply;
+}
+
+void Stream::continue_from(const Progress& progress) {
+  taken_ = progress.taken;
+  ended_ = progress.ended;
+  for (auto piece = progress.put_back.rbegin(); piece != progress.put_back.rend(); ++piece) {
+    put_back(*piece);
+  }
 }
 
 std::int64_t Stream::write(ByteView bytes) {

@@ -29,6 +29,17 @@ class Stream {
 
   bool has_put_back() const { return !put_back_.empty(); }
 
+  /// How far the input has got.
+  struct Progress {
+    std::uint64_t taken = 0;  ///< From the host.
+    bool ended = false;
+    std::deque<Bytes> put_back;
+
+    void serialize(auto& archive) { archive(taken, ended, put_back); }
+  };
+  Progress progress() const { return {taken_, ended_, put_back_}; }
+  void continue_from(const Progress& progress);
+
   /// What FIONREAD should say, given what the host says.
   std::size_t available(std::size_t on_host) const;
 
@@ -46,6 +57,8 @@ class Stream {
   bool tried_reopening_ = false;
   Fd reopened_;
   std::deque<Bytes> put_back_;
+  std::uint64_t taken_ = 0;
+  bool ended_ = false;
 };
 
 /// Whether this is /dev/null, /dev/zero or one of the random devices.

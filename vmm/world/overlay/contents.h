@@ -16,6 +16,7 @@ struct Budget {
 class Contents {
  public:
   static constexpr std::size_t kBlockSize = 4 * kKiB;
+  using Block = std::array<std::uint8_t, kBlockSize>;
 
   Contents(Budget& budget, std::uint64_t original_size)
       : budget_(budget), size_(original_size), original_size_(original_size) {}
@@ -24,6 +25,8 @@ class Contents {
   ~Contents() { budget_.left += blocks_.size(); }
 
   std::uint64_t size() const { return size_; }
+  std::uint64_t original_size() const { return original_size_; }
+  const std::map<std::uint64_t, Block>& blocks() const { return blocks_; }
 
   Reply read(File* original, std::uint64_t offset, std::size_t size) const;
 
@@ -33,8 +36,6 @@ class Contents {
   void resize(std::uint64_t size);
 
  private:
-  using Block = std::array<std::uint8_t, kBlockSize>;
-
   /// `into` starts as zeros. Returns 0 or a negated errno.
   std::int64_t read_original(File* original, std::uint64_t offset, ByteSpan into) const;
 

@@ -1,5 +1,6 @@
 #include "world/overlay/locks.h"
 
+#include <cerrno>
 #include <utility>
 
 namespace twinvm::world {
@@ -19,6 +20,15 @@ std::optional<Locks::Lock> Locks::conflict(const Lock& wanted) const {
     }
   }
   return std::nullopt;
+}
+
+int Locks::measure(Lock& lock, const struct flock& given, std::int64_t whence) {
+  if (__builtin_add_overflow(whence, given.l_start, &lock.start) ||
+      (given.l_len != 0 && __builtin_add_overflow(lock.start, given.l_len, &lock.end))) {
+    return EOVERFLOW;
+  }
+  if (given.l_len < 0) std::swap(lock.start, lock.end);
+  return lock.start < 0 ? EINVAL : 0;
 }
 
 void Locks::take(const Lock& lock) {

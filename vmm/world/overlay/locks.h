@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -21,6 +23,11 @@ class Locks {
   /// Replaces whatever its owner holds in its range.
   void take(const Lock& lock);
   void release(const Lock& range);
+
+  const std::vector<Lock>& held() const { return held_; }
+
+  /// Sets the range of `lock`, given where the request's `l_whence` is. Returns 0 or an errno.
+  static int measure(Lock& lock, const struct flock& given, std::int64_t whence);
 
  private:
   std::vector<Lock> held_;

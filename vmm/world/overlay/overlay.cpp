@@ -49,7 +49,7 @@ Found Overlay::create_anonymous() {
 }
 
 FilePtr Overlay::adopt(Fd fd, Role role) {
-  const int flags = ::fcntl(fd.get(), F_GETFL);
+  int flags = ::fcntl(fd.get(), F_GETFL);
   const FilePtr host = std::make_shared<HostFile>(std::move(fd));
   if (S_ISDIR(host->type())) {
     NodePtr node = directory_at(path_of(*host)).node;
@@ -61,6 +61,8 @@ FilePtr Overlay::adopt(Fd fd, Role role) {
   }
 
   const bool is_storage = S_ISREG(host->type()) || S_ISBLK(host->type());
+  // The image itself need not be writable. Its device refuses the writes to a read-only disk.
+  if (is_storage && role == Role::device) flags = O_RDWR;
   const bool passes = (flags & O_ACCMODE) == O_RDONLY || role == Role::standard_output ||
                       (role == Role::inherited && is_standard_output(*host)) ||
                       (!is_storage && (role == Role::device || is_plain_stream(*host)));

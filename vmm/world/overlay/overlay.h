@@ -16,6 +16,8 @@ class Overlay final : public FileSystem {
   Found create_anonymous() override;
   FilePtr adopt(Fd fd, Role role) override;
 
+  Tree& tree() { return tree_; }
+
  private:
   Tree::Entry directory_at(const std::string& path);
 

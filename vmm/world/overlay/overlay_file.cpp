@@ -134,14 +134,9 @@ std::int64_t OverlayFile::lock_file(std::int64_t operation) {
 Reply OverlayFile::lock_range(std::int64_t command, struct flock given) {
   const bool of_process = command == F_GETLK || command == F_SETLK;
   Locks::Lock lock{of_process ? nullptr : this, given.l_type == F_WRLCK};
-  if (given.l_whence == SEEK_CUR) lock.start = offset_;
-  if (given.l_whence == SEEK_END) lock.start = size();
-  if (__builtin_add_overflow(lock.start, given.l_start, &lock.start) ||
-      (given.l_len != 0 && __builtin_add_overflow(lock.start, given.l_len, &lock.end))) {
-    return {-EOVERFLOW};
-  }
-  if (given.l_len < 0) std::swap(lock.start, lock.end);
-  if (lock.start < 0) return {-EINVAL};
+  std::int64_t whence = given.l_whence == SEEK_CUR ? offset_ : 0;
+  if (given.l_whence == SEEK_END) whence = size();
+  if (const int error = Locks::measure(lock, given, whence)) return {-error};
 
   const auto conflict = node_->range_locks.conflict(lock);
   if (command == F_GETLK || command == F_OFD_GETLK) {

@@ -13,6 +13,9 @@ class OverlayFile final : public File {
   OverlayFile(Tree& tree, NodePtr node, int flags = O_PATH, FilePtr original = nullptr);
   ~OverlayFile() override;
 
+  const NodePtr& node() const { return node_; }
+  int flags() const { return flags_; }
+
   int descriptor() const override { return -1; }
   Reply perform(const Request& request) override;
   Found open(int flags, mode_t mode, mode_t umask) override;

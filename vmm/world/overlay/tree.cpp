@@ -75,13 +75,27 @@ auto Tree::lookup(const NodePtr& directory, const std::string& name) -> Entry {
   const std::string origin = (directory == root_ ? "" : directory->origin) + '/' + key;
   struct stat status {};
   if (::lstat(origin.c_str(), &status) < 0) return {.error = errno};
-  NodePtr node = S_ISDIR(status.st_mode) ? directories_[origin] : file_for(status, origin);
-  if (!node) node = directories_[origin] = std::make_shared<Node>();
+  NodePtr node = S_ISDIR(status.st_mode) ? directory_for(origin) : file_for(status, origin);
   if (!node->changed) node->status = status;
   node->origin = origin;
   node->parent = directory;
   node->name = key;
   return {node};
+}
+
+NodePtr Tree::directory_for(const std::string& origin) {
+  if (origin == root_->origin) return root_;
+  NodePtr& node = directories_[origin];
+  if (!node) node = std::make_shared<Node>();
+  return node;
+}
+
+std::vector<NodePtr> Tree::changed() const {
+  std::vector<NodePtr> nodes{root_};
+  for (const auto& entry : directories_) nodes.push_back(entry.second);
+  for (const auto& entry : files_) nodes.push_back(entry.second);
+  std::erase_if(nodes, [](const NodePtr& node) { return !node->changed; });
+  return nodes;
 }
 
 NodePtr Tree::file_for(const struct stat& status, const std::string& origin) {

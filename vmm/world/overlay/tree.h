@@ -29,6 +29,15 @@ class Tree {
   /// The one node for a file of the host's that is not a directory.
   NodePtr file_for(const struct stat& status, const std::string& origin);
 
+  /// The same for a directory.
+  NodePtr directory_for(const std::string& origin);
+
+  /// The host's files and directories that have changed.
+  std::vector<NodePtr> changed() const;
+
+  /// Keeps new nodes from getting this inode number, which a restored one has.
+  void reserve(ino_t inode) { last_inode_ = std::max(last_inode_, inode); }
+
   /// A new node that no directory holds yet.
   Entry make_unnamed(const NodePtr& directory, mode_t mode);
 

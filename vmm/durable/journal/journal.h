@@ -1,0 +1,92 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <set>
+
+#include "durable/journal/change_log.h"
+#include "world/journal.h"
+
+namespace twinvm::durable {
+
+/// Notes durably how the host's files were, before the guest changes them. Each thing is noted once
+/// between two checkpoints. Any thread may call.
+class Journal final : public world::Journal {
+ public:
+  explicit Journal(ChangeLog& log) : log_(log) {}
+
+  void before_request(world::File& file, const Request& request, bool shared) override;
+  void before_creation(world::File& directory, const std::string& name) override;
+  void before_removal(world::File& directory, const std::string& name) override;
+  void before_rename(world::File& directory, const std::string& name, world::File& to,
+                     const std::string& new_name, unsigned flags) override;
+  void created(world::File& file, bool is_new) override;
+  void after_request() override;
+  std::optional<std::string> linked_name(const world::File& file) override;
+
+  // ---- A save calls these in order.
+
+  /// Throws if the disk is too full for a save to leave the journal any room.
+  void prepare();
+
+  /// The checkpoint is of this moment. Returns its place in the journal.
+  Position mark();
+
+  /// Makes the guest's files durable as far as the mark, before the checkpoint is published.
+  void settle();
+
+  /// The checkpoint of the mark is not going to exist.
+  void abandon();
+
+  /// Makes all that the guest has written durable. It must have ended.
+  void sync_files();
+
+  /// No checkpoint is left from before this position.
+  void forget_before(Position position);
+
+  std::uint64_t volume() const;
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  /// What has been noted of one file since the mark.
+  struct Coverage {
+    std::uint64_t size = 0;  ///< Nothing beyond it needs noting.
+    std::set<std::uint64_t> blocks;
+    bool is_new = false;
+  };
+
+  // journal.cpp
+  void note(const std::function<void()>& work);
+  bool make_room(Lock& lock);
+  void append(const Change& change, bool urgent = true);
+  void give_up(std::string_view reason);
+
+  // noting.cpp
+  void note_contents(world::File& file, std::uint64_t start, std::uint64_t end, bool shared);
+  Coverage& cover(world::File& file, bool shared);
+  void note_block(world::File& file, std::uint64_t block, Coverage& coverage);
+  void note_status(world::File& file, const Request& request);
+  void note_removal(const std::string& path);
+  std::optional<std::string> entry_in(world::File& directory, const std::string& name);
+  std::optional<std::string> name_of(const world::File& file) const;
+
+  ChangeLog& log_;
+  mutable std::mutex mutex_;
+  std::condition_variable save_ended_;
+  std::map<world::Identity, Coverage> covered_;
+  /// The same up to the mark, while the checkpoint before it is still the last.
+  std::optional<std::map<world::Identity, Coverage>> covered_before_;
+  Unsynced unsynced_;
+  Unsynced unsynced_before_;
+  Unsynced renamed_in_;  ///< Folders. Later changes go by the new names, so those must last.
+  std::map<world::Identity, std::string> linked_;
+  std::map<world::Identity, Position> kept_;
+  std::string creating_;
+  bool urgent_ = false;    ///< The log must be synced before the request goes on.
+  bool changing_ = false;  ///< The request in hand changes something.
+  bool given_up_ = false;
+  std::string loss_;  ///< Why the guest's files are not as it wrote them.
+};
+
+}  // namespace twinvm::durable

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "world/handles.h"
+#include "world/overlay/tree.h"
+#include "world/saving/saved.h"
+
+namespace twinvm::world {
+
+/// Fills a new table of Handles from a saved World.
+class Reopening {
+ public:
+  /// Restores the overlay, if there is one.
+  Reopening(Handles& handles, const SavedWorld& saved, const Resumption& resumption);
+
+  /// Replaces the table, and then tells the user what did not carry over as it was.
+  void run();
+
+  /// Where output goes that was waiting for a reader. Null if nowhere.
+  ChannelPtr channel_for(const Unsent& unsent) const;
+
+ private:
+  using Kind = SavedChannel::Kind;
+
+  // reopening.cpp
+  void restore(Handle handle, const SavedChannel& saved);
+  FilePtr reopen(const SavedChannel& saved);
+  FilePtr reopen_overlaid(const SavedChannel& saved);
+  Fd reopen_named(const SavedChannel& saved) const;
+  Fd remake(const SavedChannel& saved);
+  ChannelPtr next_device(const SavedChannel& saved);
+  void take_locks(Channel& channel, const SavedChannel& saved);
+
+  // inherited.cpp
+  Fd reopen_stream(const SavedChannel& saved);
+  Fd reopen_output(const SavedChannel& saved);
+  void verify_output(const SavedChannel& saved, bool redirected) const;
+  Fd twin_of(const SavedChannel& saved) const;
+  bool is_redirected_to(const SavedChannel& saved) const;
+  bool is_redirected_elsewhere(const SavedChannel& saved) const;
+
+  Handles& handles_;
+  const SavedWorld& saved_;
+  const Resumption& resumption_;
+  Tree* tree_ = nullptr;
+  std::vector<NodePtr> nodes_;
+  std::map<int, ChannelPtr> inherited_;  ///< By this process.
+  std::deque<ChannelPtr> devices_;
+  std::map<Identity, std::pair<Fd, mode_t>> remade_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace twinvm::world
