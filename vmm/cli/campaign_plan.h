@@ -1,0 +1,53 @@
+#pragma once
+
+#include "campaign/runner.h"
+#include "campaign/settings.h"
+#include "cli/command_line.h"
+#include "nested/host.h"
+
+namespace twinvm::cli {
+
+/// All that `campaign run` is asked for.
+struct CampaignPlan {
+  campaign::Definition definition;
+  std::string database;
+  std::string golden;  ///< Another database, whose golden run is to be used.
+  std::string input;
+  std::vector<Mode> modes{Mode::reliable};
+  campaign::Goal goal;
+  std::optional<unsigned> jobs;
+  nested::HostOption host = nested::HostOption::kAuto;
+
+  bool names_guest() const {
+    return !definition.subject.command.empty() || !definition.subject.kernel.empty();
+  }
+};
+
+/// Gathers a plan from flags and from a campaign file, whose keys are the flags' names.
+class CampaignFlags {
+ public:
+  void declare(Command& command);
+
+  /// If a campaign file stands where the program would, takes it and returns the words after it.
+  Arguments take_file();
+
+  /// Those of the file, and then the flags, which therefore win.
+  std::vector<campaign::Setting> settings() const;
+
+ private:
+  std::string file_;
+  std::map<std::string, Arguments> given_;
+  Arguments rest_;
+};
+
+/// What is not set is as in `base`. Throws an Error that names the flag or the line at fault.
+CampaignPlan make_plan(const std::vector<campaign::Setting>& settings,
+                       const campaign::Definition& base = {});
+
+/// The same settings as a command line.
+Arguments as_arguments(const std::vector<campaign::Setting>& settings);
+
+/// A whole number from 1 to `most`.
+std::uint64_t parse_count(const std::string& text, std::uint64_t most);
+
+}  // namespace twinvm::cli

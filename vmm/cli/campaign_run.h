@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cli/campaign_plan.h"
+
+namespace twinvm::cli {
+
+// These are the commands of a campaign that need KVM. Each returns the exit status.
+
+/// With `record_only` it stops once the database has its golden run.
+int run_campaign(const std::vector<campaign::Setting>& settings, bool record_only);
+
+struct RerunOptions {
+  std::string database;
+  std::optional<std::uint64_t> number;
+  std::optional<Mode> mode;
+  std::string judge;
+  nested::HostOption host = nested::HostOption::kAuto;
+  bool json = false;
+};
+
+int rerun_experiment(const RerunOptions& options);
+
+/// Writes to stdout, or throws.
+void print_out(std::string_view text);
+
+}  // namespace twinvm::cli
