@@ -107,8 +107,9 @@ class Accountant {
       stratum.bits = volume / seconds;
       stratum.seconds = seconds / static_cast<double>(stratum.tally.total());
     }
-    const bool both =
-        variant_.mode == Mode::reliable && variant_.definition.model.replica == "either";
+    // A device gives both replicas the same input.
+    const bool both = variant_.mode == Mode::reliable && stratum.unit == Unit::bit_seconds &&
+                      variant_.definition.model.replica == "either";
     if (both) stratum.bits *= 2;
     return stratum;
   }

@@ -1,0 +1,91 @@
+#include <filesystem>
+
+#include "support/seed.h"
+#include "system/campaign/campaign.h"
+
+namespace twinvm::test {
+namespace {
+
+std::int64_t failures_in(const Report& report, const std::string& variant) {
+  return report.count(variant + "experiments") - report.count(variant + "outcomes/masked") -
+         report.count(variant + "outcomes/recovered");
+}
+
+using LongCampaign = CampaignTest;
+
+TEST_F(LongCampaign, ReliableModeLetsNoFaultThroughInRealPrograms) {
+  const std::vector<Arguments> programs{{"gzip", "-9"},
+                                        {"sort"},
+                                        {"lua5.4", "-e",
+                                         "local n = 0 for w in io.read('a'):gmatch('%d+') do n = "
+                                         "(n * 31 + w) % 1000003 end print(n)"}};
+  std::string numbers;
+  for (std::uint64_t i = 0; i < 10'000; ++i) numbers += std::to_string(i * i % 99'991) + '\n';
+  scratch_.write("numbers", numbers);
+
+  std::int64_t recovered = 0;
+  for (const Arguments& program : programs) {
+    const std::string run =
+        "run --input numbers --seed " + std::to_string(seed()) + " --db " + program[0];
+    ASSERT_TRUE(succeeds(campaign(run + " --mode reliable --experiments 3400 --", program)));
+    ASSERT_TRUE(succeeds(campaign(run + " --mode performance --experiments 1000 --", program)));
+    const Report found = report(program[0]);
+    EXPECT_GT(found.count("variants/0/outcomes/sdc"), 0) << program[0];
+    EXPECT_GT(found.count("variants/0/outcomes/crash"), 0) << program[0];
+    EXPECT_EQ(found.count("variants/1/experiments"), 3400);
+    EXPECT_EQ(failures_in(found, "variants/1/"), 0)
+        << sql(program[0],
+               "SELECT * FROM experiments WHERE mode = 'reliable' AND outcome NOT IN ('masked', "
+               "'recovered')");
+    recovered += found.count("variants/1/outcomes/recovered");
+  }
+  EXPECT_GE(recovered, 500);
+}
+
+TEST_F(LongCampaign, SlurmComesToTheSameResults) {
+  constexpr int kCannotHaveSlurm = 77;
+  const std::string database = "it's 100% $(odd).db";
+  const std::string plan = " --mode both --experiments 60 ";
+  Command submit = campaign("submit --shards 3 --wait --sbatch=--time=10 --points 100" + plan,
+                            {"--db", database, "--", guest_program("known_answers")});
+  submit.arguments.insert(submit.arguments.begin(),
+                          {source_path("tests/system/campaign/with-slurm"), scratch_ / "slurm"});
+  const Outcome outcome = run(submit);
+  if (outcome.status == kCannotHaveSlurm) GTEST_SKIP() << outcome.err;
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(report(database).count("experiments"), 120);
+  EXPECT_EQ(report(database + ".shards/2.db").count("experiments"), 40);
+
+  ASSERT_TRUE(succeeds(campaign("run --db here" + plan, {"--golden", database})));
+  EXPECT_EQ(results(database), results("here"));
+}
+
+using BootCampaign = CampaignTest;
+
+TEST_F(BootCampaign, RunsOnABareMetalKernel) {
+  ASSERT_TRUE(succeeds(campaign(
+      "run --db db --mode both --target ip --experiments 8 --points 10 --memory 16M --kernel",
+      {guest_program("bare_user_mode")})));
+  EXPECT_GT(failures_in(report("db"), "variants/0/"), 0);
+  EXPECT_EQ(failures_in(report("db"), "variants/1/"), 0);
+  EXPECT_GT(report("db").count("outcomes/recovered"), 0);
+}
+
+using LongBootCampaign = CampaignTest;
+
+TEST_F(LongBootCampaign, RunsOnLinux) {
+  const auto images = std::filesystem::path{twinvm_binary()}.parent_path() / "images";
+  ASSERT_TRUE(
+      succeeds({.arguments = {source_path("tests/system/boot/make-images"), images, "cloud"},
+                .timeout = 20min}));
+  ASSERT_TRUE(
+      succeeds(campaign("run --db db --experiments 100 --points 100 --memory 128M",
+                        {"--kernel", images / "cloud/vmlinuz", "--initrd", images / "cloud/initrd",
+                         "--append", "job=\"seq 1000 | sha256sum\""})));
+  EXPECT_EQ(report("db").count("experiments"), 100);
+  EXPECT_EQ(failures_in(report("db"), ""), 0) << report("db");
+  EXPECT_GT(report("db").count("outcomes/recovered"), 0);
+}
+
+}  // namespace
+}  // namespace twinvm::test
