@@ -1,6 +1,7 @@
 #include "inject/fault.h"
 
 #include <asm/processor-flags.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +12,7 @@
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "base/units.h"
+#include "inject/control_registers.h"
 #include "kvm/cpu_state.h"
 #include "kvm/registers.h"
 
@@ -31,6 +33,7 @@ bool is_flags(const Place& place) {
 std::uint64_t bits_in(const Place& place) {
   return std::visit(
       Overloaded{[](const Register&) -> std::uint64_t { return 64; },
+                 [](const ControlRegister&) -> std::uint64_t { return 64; },
                  [](const VectorRegister& reg) -> std::uint64_t { return reg.wide ? 256 : 128; },
                  [](const Memory& memory) -> std::uint64_t {
                    return memory.space == Memory::Space::page_table ? 64 : 8 * kPageSize;
@@ -39,10 +42,11 @@ std::uint64_t bits_in(const Place& place) {
 }
 
 unsigned draw_bit(const Place& place, Random& random) {
-  if (is_flags(place)) return kFlagBits.at(random() % kFlagBits.size());
-  const auto* memory = std::get_if<Memory>(&place);
-  const bool one_byte = memory != nullptr && memory->space != Memory::Space::page_table;
-  return random() % (one_byte ? 8 : bits_in(place));
+  if (const auto* memory = std::get_if<Memory>(&place)) {
+    return random() % (memory->space == Memory::Space::page_table ? 64 : 8);
+  }
+  const std::vector<unsigned> bits = bits_of_register(place);
+  return bits[random() % bits.size()];
 }
 
 Place parse_register(std::string_view text) {
@@ -56,7 +60,13 @@ Place parse_register(std::string_view text) {
     if (name == fmt::format("xmm{}", index)) return VectorRegister{index, false};
     if (name == fmt::format("ymm{}", index)) return VectorRegister{index, true};
   }
-  fail("'{}' is not a register; try rax to r15, rip, rflags, xmm0 to xmm15 or ymm0 to ymm15", text);
+  for (unsigned index = 0; index < kControlRegisters.size(); ++index) {
+    if (name == kControlRegisters[index].name) return ControlRegister{index};
+  }
+  fail(
+      "'{}' is not a register; try rax to r15, rip, rflags, xmm0 to xmm15, ymm0 to ymm15, cr0, "
+      "cr2 to cr4, fs_base, gs_base or mxcsr",
+      text);
 }
 
 Memory parse_address(std::string_view text, Memory::Space space) {
@@ -149,15 +159,29 @@ Fault parse_parts(const Parts& parts, Random& random) {
   if (fault.copy == Copy::image && !std::holds_alternative<Memory>(fault.place)) {
     fail("replica=image takes mem, phys or pte");
   }
-  for (unsigned bit = fault.bit; is_flags(fault.place) && bit < fault.bit + fault.width; ++bit) {
-    if (std::ranges::count(kFlagBits, bit) == 0) {
-      fail("bit {} of rflags is not a status flag; those are 0, 2, 4, 6, 7, 10 and 11", bit);
-    }
+  if (std::holds_alternative<Memory>(fault.place)) return fault;
+  const std::vector<unsigned> present = bits_of_register(fault.place);
+  for (unsigned bit = fault.bit; bit < fault.bit + fault.width; ++bit) {
+    if (std::ranges::count(present, bit) != 0) continue;
+    fail("bit {} of {} is not {}; those are {}", bit, name_of(fault.place),
+         is_flags(fault.place) ? "a status flag" : "one that can be hit", fmt::join(present, ", "));
   }
   return fault;
 }
 
 }  // namespace
+
+std::vector<unsigned> bits_of_register(const Place& place) {
+  if (is_flags(place)) return {kFlagBits.begin(), kFlagBits.end()};
+  const auto* control = std::get_if<ControlRegister>(&place);
+  std::vector<unsigned> bits;
+  for (unsigned bit = 0; bit < bits_in(place); ++bit) {
+    if (control == nullptr || (kControlRegisters[control->index].bits >> bit & 1) != 0) {
+      bits.push_back(bit);
+    }
+  }
+  return bits;
+}
 
 Fault parse_fault(std::string_view spec, Random& random) {
   try {
@@ -182,17 +206,19 @@ Fault draw_fault(Random& random) {
 
 std::string name_of(const Place& place) {
   return std::visit(
-      Overloaded{[](const Register& reg) { return std::string{kvm::kRegisters[reg.index].name}; },
-                 [](const VectorRegister& reg) {
-                   return fmt::format("{}mm{}", reg.wide ? 'y' : 'x', reg.index);
-                 },
-                 [](const Memory& memory) -> std::string {
-                   if (memory.space == Memory::Space::touched) return "memory";
-                   const std::string address =
-                       memory.symbol.empty() ? fmt::format("{:#x}", memory.offset)
-                                             : fmt::format("{}+{}", memory.symbol, memory.offset);
-                   return memory.space == Memory::Space::page_table ? "pte of " + address : address;
-                 }},
+      Overloaded{
+          [](const Register& reg) { return std::string{kvm::kRegisters[reg.index].name}; },
+          [](const ControlRegister& reg) { return std::string{kControlRegisters[reg.index].name}; },
+          [](const VectorRegister& reg) {
+            return fmt::format("{}mm{}", reg.wide ? 'y' : 'x', reg.index);
+          },
+          [](const Memory& memory) -> std::string {
+            if (memory.space == Memory::Space::touched) return "memory";
+            const std::string address = memory.symbol.empty()
+                                            ? fmt::format("{:#x}", memory.offset)
+                                            : fmt::format("{}+{}", memory.symbol, memory.offset);
+            return memory.space == Memory::Space::page_table ? "pte of " + address : address;
+          }},
       place);
 }
 

@@ -5,6 +5,7 @@
 #include <random>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "base/clock.h"
 
@@ -18,6 +19,11 @@ struct Register {
 struct VectorRegister {
   unsigned index = 0;
   bool wide = true;  ///< YMM rather than XMM.
+};
+
+/// An index into kControlRegisters.
+struct ControlRegister {
+  unsigned index = 0;
 };
 
 struct Memory {
@@ -34,7 +40,10 @@ struct Memory {
   std::uint64_t offset = 0;
 };
 
-using Place = std::variant<Register, VectorRegister, Memory>;
+using Place = std::variant<Register, VectorRegister, ControlRegister, Memory>;
+
+/// The bits that a register has, in ascending order.
+std::vector<unsigned> bits_of_register(const Place& place);
 
 /// Which copy of the guest is hit.
 enum class Copy { leader, follower, image };
@@ -44,6 +53,7 @@ struct Fault {
   Place place;
   unsigned bit = 0;
   unsigned width = 1;
+  std::optional<bool> stuck_at;  ///< Instead of flipping, the bits take this value.
   Copy copy = Copy::leader;
   std::optional<unsigned> cpu;  ///< The one that is running, if unset.
   Duration at{};                ///< Of guest running time.

@@ -1,19 +1,34 @@
 #include "inject/flip.h"
 
+#include "inject/control_registers.h"
 #include "kvm/registers.h"
 #include "replica/virtual_memory.h"
 
 namespace twinvm::inject {
 namespace {
 
-void flip_bit(ByteSpan bytes, unsigned bit) { bytes[bit / 8] ^= 1U << bit % 8; }
+void hit(const Fault& fault, ByteSpan bytes, unsigned bit) {
+  std::uint8_t& byte = bytes[bit / 8];
+  const bool value = (byte >> bit % 8 & 1) != 0;
+  if (fault.stuck_at != value) byte ^= 1U << bit % 8;
+}
 
-void flip_vector(kvm::Vcpu& vcpu, unsigned index, unsigned bit) {
+void hit_vector(const Fault& fault, kvm::Vcpu& vcpu, unsigned index, unsigned bit) {
   constexpr unsigned kLaneBits = 128;
   kvm::VectorState state = vcpu.vector_state();
   const bool low = bit < kLaneBits;
-  flip_bit(low ? state.xmm[index] : state.ymm_high[index], bit % kLaneBits);
+  hit(fault, low ? state.xmm[index] : state.ymm_high[index], bit % kLaneBits);
   state.in_use |= low ? kvm::VectorState::kSse : kvm::VectorState::kAvx;
+  vcpu.set_vector_state(state);
+}
+
+void hit_control(const Fault& fault, kvm::Vcpu& vcpu, unsigned index, unsigned bit) {
+  if (const auto field = kControlRegisters[index].field) {
+    return hit(fault, writable_bytes_of(field(vcpu.edit_special())), bit);
+  }
+  kvm::VectorState state = vcpu.vector_state();
+  hit(fault, writable_bytes_of(state.mxcsr), bit);
+  state.in_use |= kvm::VectorState::kSse;
   vcpu.set_vector_state(state);
 }
 
@@ -21,14 +36,16 @@ bool flip_register(const Fault& fault, const Victim& victim) {
   Hardware& hardware = victim.replica.hardware();
   kvm::Vcpu& vcpu = hardware.cpus[victim.cpu];
   if (!vcpu.settle()) return false;
-  const auto* vector = std::get_if<VectorRegister>(&fault.place);
   const bool has_avx =
       (hardware.vm.system().cpuid().xsave_components() & kvm::VectorState::kAvx) != 0;
   for (unsigned bit = fault.bit; bit < fault.bit + fault.width; ++bit) {
-    if (vector != nullptr) {
-      flip_vector(vcpu, vector->index, has_avx ? bit : bit % 128);
+    if (const auto* vector = std::get_if<VectorRegister>(&fault.place)) {
+      hit_vector(fault, vcpu, vector->index, has_avx ? bit : bit % 128);
+    } else if (const auto* control = std::get_if<ControlRegister>(&fault.place)) {
+      hit_control(fault, vcpu, control->index, bit);
     } else {
-      vcpu.edit_regs().*kvm::kRegisters[std::get<Register>(fault.place).index].field ^= 1ULL << bit;
+      const auto field = kvm::kRegisters[std::get<Register>(fault.place).index].field;
+      hit(fault, writable_bytes_of(vcpu.edit_regs().*field), bit);
     }
   }
   return true;
@@ -77,7 +94,7 @@ std::optional<PhysicalAddress> flip_memory(const Fault& fault, const Victim& vic
     first = first.value_or(*address);
   }
   for (unsigned bit = fault.bit; bit < fault.bit + fault.width; ++bit) {
-    flip_bit(bytes[bit / 8 - fault.bit / 8], bit % 8);
+    hit(fault, bytes[bit / 8 - fault.bit / 8], bit % 8);
   }
   // A real TLB soon loses the old entry, but a shadow page table would keep it for ever.
   if (std::get<Memory>(fault.place).space == Memory::Space::page_table) {

@@ -98,6 +98,39 @@ void Pair::form() {
   disturbance_.expose([this](PageNumber page) { return shared_.image.storage(page); });
 }
 
+void Pair::rebase(const Image& image) {
+  pin();
+  Image& own = shared_.image;
+  for (PageNumber number = 0; number < std::max(own.page_count(), image.page_count()); ++number) {
+    const StoredPage& page = image.page(number);
+    if (own.page(number).sum == page.sum) continue;
+    own.put({number, page.sum, page.sum == 0 ? nullptr : shared_.pool.copy(page.bytes())});
+  }
+  own.commit({image.newest().state}, image.newest().state_sum, shared_.log.position());
+  // Older generations lead to another past.
+  own.forget_before(shared_.log.position() + 1);
+  shared_.log.forget_before(shared_.log.position());
+
+  leader_.replica.memory().set_logging(true);
+  for (const auto& bank : leader_.replica.memory().banks()) second_replica_.memory().add(bank);
+  const auto reset = [&own](Side& side) {
+    return side.worker.start([&] {
+      const Damage damage = assess(side.replica, side.ledger, own, false);
+      restore(side.replica, side.ledger, own, damage);
+      side.replica.platform().pages_replaced(damage.pages);
+      side.replica.memory().clear_log_bits(side.replica.memory().read_log_bits());
+    });
+  };
+  std::array jobs{reset(leader_), reset(follower_)};
+  join(jobs);
+}
+
+Ending Pair::replay(Script script) {
+  shared_.script = std::move(script);
+  shared_.pause_wanted = true;
+  return run();
+}
+
 Ending Pair::run() {
   for (;;) {
     if (const auto ending = run_to_divergence()) {

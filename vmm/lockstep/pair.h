@@ -44,8 +44,16 @@ class Pair {
   /// it can be called again.
   Ending run();
 
+  /// Instead of `form`, or after a pause: puts both replicas at a checkpoint from elsewhere, with
+  /// no log bit set. Only the pages that differ are copied.
+  void rebase(const Image& image);
+
+  /// Like `run`, but the leader takes these steps, which end with a checkpoint, and then pauses.
+  Ending replay(Script script);
+
   /// The last checkpoint. Look only while the pair is not running.
   const Image& image() const { return shared_.image; }
+  Checksum digest() const { return follower_.ledger.closed_digest(); }
 
   /// When the leader last stopped running.
   Instant stopped_at() const { return stopped_at_; }

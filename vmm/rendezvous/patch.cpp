@@ -53,13 +53,22 @@ void ProbeSpace::load(ByteView code) const {
   std::ranges::copy(code, replica_.memory().probe_page(ProbePage::code).begin());
 }
 
+PhysicalAddress ProbeSpace::table() const {
+  return replica_.memory().probe_address(use_ == Use::finding ? ProbePage::table
+                                                              : ProbePage::twin_table);
+}
+
+bool ProbeSpace::is_mapped() const {
+  using x86::paging::Entry;
+  const ByteView entry = replica_.memory().view(window_.borrowed_entry.value(), sizeof(Entry));
+  return PhysicalAddress{twinvm::load<Entry>(entry)}.page_start() == table();
+}
+
 void ProbeSpace::map() {
   using namespace x86::paging;
   if (!window_.borrowed_entry || entry_) return;
-  const ProbePage table = use_ == Use::finding ? ProbePage::table : ProbePage::twin_table;
   // A kernel may neither run nor touch what is mapped for user code.
-  const Entry entry = replica_.memory().probe_address(table).value | kPresent | kWritable |
-                      kAccessed | (user_ ? kUser : 0);
+  const Entry entry = table().value | kPresent | kWritable | kAccessed | (user_ ? kUser : 0);
   entry_.emplace(replica_.memory(), *window_.borrowed_entry, bytes_of(entry));
 }
 

@@ -54,10 +54,14 @@ class ProbeSpace {
   void map();
   void unmap() { entry_.reset(); }
 
+  /// Whether the borrowed entry leads to the probe, whoever put it there.
+  bool is_mapped() const;
+
   /// Unmaps, and makes the processors forget the mapping.
   void close();
 
  private:
+  PhysicalAddress table() const;
   VirtualAddress address(GuestMemory::ProbePage page) const;
 
   Replica& replica_;

@@ -53,26 +53,41 @@ void Seeker::seek(const RamCheck& check_ram, const std::function<void()>& keep_g
   // Traps that teach nothing mean a difference that the probe cannot see. Every run of a string
   // instruction is such a trap, though.
   unsigned fruitless_left = site_.inside_string ? 20'000 : 200;
-  clear_counters(space_);
-  probe_ = make_probe(decoder_, space_, site_, target_.terms);
-  for (;;) {
-    space_.load(probe_.code);
-    run_to_trap(0, keep_going);
-    ++traps_;
-    const bool candidate = !site_.inside_string || advance_string(keep_going);
-    jump_.reset();
-    space_.unmap();
-    vcpu_.edit_regs().rip = site_.address.value;
-
-    const auto terms = candidate ? find_differences(check_ram) : general_terms(true);
+  for (arm();; pass_site()) {
+    const auto terms = run_to_site(keep_going) ? find_differences(check_ram) : general_terms(true);
     if (!terms) return space_.close();
     if (!learn(*terms) && --fruitless_left == 0) {
       give_up("keeps passing it in another state");
     }
-    probe_ = make_probe(decoder_, space_, site_, target_.terms);
-    vcpu_.edit_regs().rip = probe_.resume.value;
-    space_.map();
   }
+}
+
+void Seeker::approach() {
+  for (arm(); !run_to_site([] {});) pass_site();
+  space_.close();
+}
+
+void Seeker::arm() {
+  clear_counters(space_);
+  probe_ = make_probe(decoder_, space_, site_, target_.terms);
+}
+
+/// Leaves the replica at the site with no trace of the probe. False if that cannot be the target.
+bool Seeker::run_to_site(const std::function<void()>& keep_going) {
+  space_.load(probe_.code);
+  run_to_trap(0, keep_going);
+  ++traps_;
+  const bool candidate = !site_.inside_string || advance_string(keep_going);
+  jump_.reset();
+  space_.unmap();
+  vcpu_.edit_regs().rip = site_.address.value;
+  return candidate;
+}
+
+void Seeker::pass_site() {
+  probe_ = make_probe(decoder_, space_, site_, target_.terms);
+  vcpu_.edit_regs().rip = probe_.resume.value;
+  space_.map();
 }
 
 void Seeker::run_to_trap(unsigned trap, const std::function<void()>& keep_going) {

@@ -29,9 +29,16 @@ class Seeker {
   /// `keep_going` is called now and then, and may throw to give up.
   void seek(const RamCheck& check_ram, const std::function<void()>& keep_going);
 
+  /// Stops at the first point that the target's terms admit, whatever else differs there. It is for
+  /// a replica that is known to have taken a fault, and proves nothing.
+  void approach();
+
   unsigned traps() const { return traps_; }
 
  private:
+  void arm();
+  bool run_to_site(const std::function<void()>& keep_going);
+  void pass_site();
   void run_to_trap(unsigned trap, const std::function<void()>& keep_going);
   [[noreturn]] void give_up(std::string_view what_happened) const;
   void plant();

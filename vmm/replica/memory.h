@@ -17,6 +17,8 @@ class GuestMemory {
   struct Bank {
     PhysicalAddress start;
     std::uint64_t size = 0;
+
+    void serialize(auto& archive) { archive(start, size); }
   };
 
   /// Banks start and end on multiples of this.

@@ -1,0 +1,127 @@
+#include "experiment/golden.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/cores.h"
+#include "base/serial.h"
+#include "experiment/contents.h"
+#include "lockstep/pair.h"
+
+namespace twinvm::experiment {
+namespace {
+
+constexpr state::Tag kBanks = state::tag("bank");
+constexpr state::Tag kPoint = state::tag("pont");
+
+/// Puts files in memory in the place of the standard descriptors while it lives.
+class PrivateStreams {
+ public:
+  explicit PrivateStreams(ByteView input) {
+    for (int fd = 0; fd < std::ssize(saved_); ++fd) {
+      saved_[fd] = Fd{::fcntl(fd, F_DUPFD_CLOEXEC, saved_.size())};
+    }
+    for (int fd = 0; fd < std::ssize(saved_); ++fd) {
+      Fd file{checked(::memfd_create("stream", 0), "memfd_create")};
+      if (fd == STDIN_FILENO) write_all(file.get(), input, "the guest's input");
+      ::lseek(file.get(), 0, SEEK_SET);
+      if (checked(::dup2(file.get(), fd), "dup2") == file.get()) file.release();
+    }
+  }
+  PrivateStreams(const PrivateStreams&) = delete;
+  PrivateStreams& operator=(const PrivateStreams&) = delete;
+
+  ~PrivateStreams() {
+    for (int fd = 0; fd < std::ssize(saved_); ++fd) ::dup2(saved_[fd].get(), fd);
+  }
+
+ private:
+  std::array<Fd, 3> saved_;
+};
+
+/// The run is made by a pair, so it is known to be free of faults.
+Bytes record_run(const Golden::GuestMaker& make_guest, ByteView input,
+                 const Golden::Settings& settings) {
+  const PrivateStreams streams{input};
+  HostWorld host{{.overlay = true}};
+  const std::unique_ptr<Guest> guest = make_guest(host);
+  const kvm::System system;
+  Bytes bytes;
+  state::Writer writer{state::sink_of(bytes), state::Content::recording};
+  replay::Recorder recorder{writer, state::origin_of(*guest, system)};
+
+  Telemetry telemetry;
+  NoDisturbance sound;
+  Replica leader{system, *guest};
+  std::array<Worker, 2> workers;
+  leader.connect(host);
+  workers[0].start([&] { leader.platform().load(); }).get();
+  Pair pair{{system, *guest, host, telemetry, sound, leader, workers[0], workers[1]},
+            {settings.interval, settings.patience, usable_cores(), &recorder}};
+  pair.form();
+  pair.run();
+  const Outcome& outcome = leader.platform().outcome().value();
+  host.finish(outcome.exit_status);
+  recorder.finish(outcome);
+  writer.finish();
+  return bytes;
+}
+
+Snapshots read_snapshots(state::Reader& reader) {
+  Snapshots snapshots;
+  deserialise(reader.expect(kBanks), snapshots.banks);
+  while (const auto chunk = reader.next()) {
+    if (chunk->tag == kPoint) deserialise(chunk->data, snapshots.points.emplace_back());
+  }
+  if (snapshots.points.empty()) reader.damaged("it has no points");
+  return snapshots;
+}
+
+}  // namespace
+
+void Golden::record(const GuestMaker& make_guest, ByteView input, const Settings& settings,
+                    const state::Sink& sink) {
+  const Bytes run = record_run(make_guest, input, settings);
+  state::Reader reader{state::source_of(run), state::Content::recording, "the golden run"};
+  replay::Recording recording{reader};
+  const kvm::System system;
+  const std::unique_ptr<Guest> guest = state::revive(recording.origin());
+  Snapshots snapshots;
+  Worker worker;
+  const auto sample = [&] {
+    snapshots =
+        take_snapshots(system, *guest, recording, worker, settings.points, settings.patience);
+  };
+  worker.start(sample).get();
+
+  state::Writer writer{sink, state::Content::golden_run};
+  state::Reader again{state::source_of(run), state::Content::recording, "the golden run"};
+  while (const auto chunk = again.next()) writer.write(chunk->tag, chunk->data);
+  writer.write(kBanks, serialise(snapshots.banks));
+  for (const Point& point : snapshots.points) writer.write(kPoint, serialise(point));
+  writer.finish();
+}
+
+Golden::Contents::Contents(const state::Source& source, std::string name)
+    : reader(source, state::Content::golden_run, std::move(name)),
+      recording(reader),
+      records(recording.read_all()),
+      timeline(timeline_of(records)),
+      snapshots(read_snapshots(reader)),
+      knowledge(records),
+      output(knowledge.files.output(recording.outcome()->exit_status)),
+      guest(state::revive(recording.origin())),
+      atlas(guest->symbols()) {
+  system.imitate(recording.origin().processor);
+}
+
+Golden::Golden(const state::Source& source, std::string name)
+    : contents_(std::make_unique<Contents>(source, std::move(name))) {}
+
+Golden::~Golden() = default;
+
+Duration Golden::duration() const { return contents_->timeline.back(); }
+std::size_t Golden::point_count() const { return contents_->snapshots.points.size() - 1; }
+const Output& Golden::output() const { return contents_->output; }
+
+}  // namespace twinvm::experiment

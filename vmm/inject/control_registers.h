@@ -1,0 +1,35 @@
+#pragma once
+
+#include <asm/processor-flags.h>
+
+#include <array>
+#include <string_view>
+
+#include "kvm/abi.h"
+
+namespace twinvm::inject {
+
+struct ControlRegisterKind {
+  std::string_view name;
+  /// The bits that can be hit. Reserved ones hold no state, and those that choose the kind of
+  /// paging cannot change alone: KVM refuses the result.
+  std::uint64_t bits;
+  /// Null for MXCSR, which is vector state.
+  __u64& (*field)(kvm_sregs&);
+};
+
+constexpr std::uint64_t kLowerHalf = (1ULL << 47) - 1;
+
+constexpr std::array<ControlRegisterKind, 7> kControlRegisters{{
+    {"cr0", X86_CR0_MP | X86_CR0_EM | X86_CR0_TS | X86_CR0_NE | X86_CR0_WP | X86_CR0_AM,
+     [](kvm_sregs& all) -> __u64& { return all.cr0; }},
+    {"cr2", ~0ULL, [](kvm_sregs& all) -> __u64& { return all.cr2; }},
+    {"cr3", 0xf'ffff'f000, [](kvm_sregs& all) -> __u64& { return all.cr3; }},
+    {"cr4", X86_CR4_DE | X86_CR4_PSE | X86_CR4_PGE | X86_CR4_OSFXSR | X86_CR4_OSXMMEXCPT,
+     [](kvm_sregs& all) -> __u64& { return all.cr4; }},
+    {"fs_base", kLowerHalf, [](kvm_sregs& all) -> __u64& { return all.fs.base; }},
+    {"gs_base", kLowerHalf, [](kvm_sregs& all) -> __u64& { return all.gs.base; }},
+    {"mxcsr", 0xffff, nullptr},
+}};
+
+}  // namespace twinvm::inject
