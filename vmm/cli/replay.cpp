@@ -9,6 +9,7 @@
 #include "cli/debugging.h"
 #include "cli/run.h"
 #include "control/report.h"
+#include "gdb/replayed.h"
 
 namespace twinvm::cli {
 namespace {
@@ -62,13 +63,20 @@ Outcome play(const ReplayOptions& options, Replay::Progress& progress) {
   const std::unique_ptr<Guest> guest = state::revive(recording.origin());
   Replica replica{system, *guest};
   kvm::Alarm alarm;
-  replay::NoFaults no_faults;
-  Runner runner{replica, Role::leader, alarm, no_faults};
-  Replay replay{recording, runner, host_patience(), print_again};
+  NoDisturbance no_faults;
+  const auto inferior =
+      gdb::inspect(replica, std::bind_front(gdb::find_file_contents, std::ref(recording)));
+  gdb::Trapper trapper{replica, *inferior, alarm, no_faults};
+  Runner plain{replica, Role::leader, alarm, no_faults};
+  const bool debugged = !options.run.gdb.empty();
+  Replay replay{recording, debugged ? trapper : plain, host_patience(), print_again};
   const Finally note_progress{[&] { progress = replay.progress(); }};
 
-  if (!options.run.gdb.empty()) fail("--gdb is not implemented");
+  if (debugged) {
+    if (const auto killed = debug_replay(options.run.gdb, replay, trapper)) return *killed;
+  }
   Outcome outcome = replay.finish(options.verification());
+  if (source.reader.next()) source.reader.damaged("there is more after the guest's end");
   if (options.verification() != Replay::Verification::none) {
     say(fmt::format(
         "verified: replays from the start and from {} checkpoints lead to digest {:016x}",

@@ -37,6 +37,15 @@ void install(const Snapshot& first, Replica& replica, Ledger& ledger) {
   }
 }
 
+const Target* target_of(const Record& record) {
+  const auto* checkpoint = std::get_if<Record::Checkpoint>(&record.body);
+  return checkpoint != nullptr ? checkpoint->target.get() : nullptr;
+}
+
+bool runs_guest(const Record& record) {
+  return std::holds_alternative<Record::Exit>(record.body) || target_of(record) != nullptr;
+}
+
 Player::Player(Runner& runner, Ledger& ledger, Recording& recording, unsigned patience)
     : runner_(runner),
       replica_(runner.replica()),
@@ -51,7 +60,7 @@ bool Player::step() {
   if (record == nullptr) return false;
   if (in_stretch() && !replica_.turn()) throw Divergence{"the guest has nothing to run"};
   if (std::holds_alternative<Record::Checkpoint>(record->body)) {
-    if (const Target* point = target()) seek(*point, record->leader_time);
+    if (const Target* point = target()) seek(*point);
     close_checkpoint();
     return true;
   }
@@ -83,18 +92,18 @@ Reply Player::call(Request request) {
 }
 
 void Player::play_exit(const Record& record) {
-  const kvm::Exit exit = Budget{record.leader_time, patience_}.run_to_exit(runner_);
+  const kvm::Exit exit = budget().run_to_exit(runner_);
   expect_exit(record, fingerprint(replica_.vcpu(), exit));
   ++position_;
   handle(replica_, std::get<Record::Exit>(record.body), exit);
 }
 
-void Player::seek(Target target, Duration leader_time) {
+void Player::seek(Target target) {
   const auto check_ram = [&] {
     return std::vector<WrongPage>(ledger_.digest() == target.digest ? 0 : 1);
   };
   try {
-    Seeker{runner_, decoder_, target, {leader_time, patience_}}.seek(check_ram, [] {});
+    Seeker{runner_, decoder_, target, budget()}.seek(check_ram, [] {});
   } catch (...) {
     // The replica may go on, and must not remember the probe's pages.
     if (const auto entry = target.site.window.borrowed_entry) {
@@ -120,19 +129,6 @@ Snapshot Player::take_snapshot() {
   Snapshot snapshot{replica_.save(), ledger_.stage(pool_)};
   ledger_.close_epoch(snapshot.pages);
   return snapshot;
-}
-
-bool Player::in_stretch() {
-  const Record* record = next();
-  return target() != nullptr ||
-         (record != nullptr && std::holds_alternative<Record::Exit>(record->body));
-}
-
-const Target* Player::target() {
-  const Record* record = next();
-  if (record == nullptr) return nullptr;
-  const auto* checkpoint = std::get_if<Record::Checkpoint>(&record->body);
-  return checkpoint != nullptr ? checkpoint->target.get() : nullptr;
 }
 
 bool Player::arrive() {

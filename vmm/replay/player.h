@@ -2,13 +2,17 @@
 
 #include <functional>
 
+#include "rendezvous/budget.h"
 #include "replay/recording.h"
-#include "replica/runner.h"
 
 namespace twinvm::replay {
 
 /// Makes a replica that has never run a copy of a first checkpoint, and opens its ledger.
 void install(const Snapshot& first, Replica& replica, Ledger& ledger);
+
+/// The point that a step runs to, unless that is an exit.
+const Target* target_of(const Record& record);
+bool runs_guest(const Record& record);
 
 /// Takes one replica through a recording. It answers every request from there, so nothing reaches
 /// the host. Use it on the thread whose alarm the runner has.
@@ -37,13 +41,13 @@ class Player : private World {
 
   // ---- For a caller that runs parts of a stretch itself
 
-  /// Whether the next step runs the guest.
-  bool in_stretch();
+  // These are about the next step.
 
-  /// The point that the next step runs to, unless that is an exit.
-  const Target* target();
+  bool in_stretch() { return next() != nullptr && runs_guest(*next()); }
+  const Target* target() { return next() != nullptr ? target_of(*next()) : nullptr; }
+  Budget budget() { return {next()->leader_time, patience_}; }
 
-  /// Ends the step and returns true if the replica stands at that point.
+  /// Ends the step and returns true if the replica stands at its target.
   bool arrive();
 
   /// Takes a checkpoint that is not in the recording. The replica must be settled.
@@ -54,7 +58,7 @@ class Player : private World {
   const Record* next() { return recording_.at(position_); }
   void read_ahead();
   void play_exit(const Record& record);
-  void seek(Target target, Duration leader_time);
+  void seek(Target target);
   void close_checkpoint();
 
   Runner& runner_;

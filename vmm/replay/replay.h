@@ -5,15 +5,6 @@
 
 namespace twinvm::replay {
 
-/// Hardware that never fails.
-class NoFaults final : public Disturbance {
- public:
-  void begin(Replica& /*leader*/) override {}
-  void expose(std::function<ByteSpan(PageNumber)> /*image*/) override {}
-  Instant next_strike(Role /*role*/) override { return kNever; }
-  void strike(Role /*role*/, Replica& /*replica*/, unsigned /*cpu*/) override {}
-};
-
 /// A recording on its way through a new replica, with its output and its progress.
 class Replay {
  public:
@@ -42,6 +33,7 @@ class Replay {
   /// Starts to keep checkpoints. Call it before the first step.
   Timeline& keep_timeline(std::size_t most_snapshots);
 
+  Recording& recording() { return recording_; }
   Player& player() { return player_; }
   const Progress& progress() const { return progress_; }
 

@@ -53,8 +53,12 @@ void Timeline::thin_out() {
 }
 
 void Timeline::rewind(std::uint64_t position) {
-  while (!entries_.empty() && entries_.back().position > position) entries_.pop_back();
+  forget_from(position + 1);
   restore_newest();
+}
+
+void Timeline::forget_from(std::uint64_t position) {
+  while (!entries_.empty() && entries_.back().position >= position) entries_.pop_back();
 }
 
 void Timeline::restore_newest() {

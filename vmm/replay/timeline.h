@@ -20,6 +20,9 @@ class Timeline {
   /// Goes back to the newest snapshot that is not after `position`, and forgets the later ones.
   void rewind(std::uint64_t position);
 
+  /// Forgets the snapshots from `position` on. A `rewind` must follow.
+  void forget_from(std::uint64_t position);
+
  private:
   struct Entry {
     std::uint64_t position = 0;
