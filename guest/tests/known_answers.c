@@ -18,7 +18,7 @@ volatile uint64_t never_read[kWords];
 volatile uint64_t quarter_live[kWords];  // Its first quarter is read, after `compute`.
 
 // A name and an output that would do harm if a report took them for anything but text.
-volatile uint64_t hostile __asm__("\"=1+1,<script>alert('x')</script>\"");
+volatile uint64_t hostile __asm__("\"=1+1;<script>alert('x',1)</script>\"");
 static const char kHostileOutput[] = "@SUM(1);<img src=x>\"'); DROP TABLE experiments;--\xff\x1b";
 
 __attribute__((noipa)) void compute(uint64_t rounds) {

@@ -56,11 +56,12 @@ TEST_F(CampaignUsage, MistakesAreNamedAndLeaveNoDatabase) {
 }
 
 TEST_F(CampaignUsage, NamesAndOutputStayText) {
-  const std::string name = "=1+1,<script>alert('x')</script>";
+  const std::string name = "=1+1;<script>alert('x',1)</script>";
   const std::string output = R"(@SUM(1);<img src=x>"'); DROP TABLE experiments;--\xff\x1b\n)";
-  scratch_.write("plan.toml", "target = [\"symbol:" + name + "\"]");
-  ASSERT_TRUE(succeeds(on_known_answers(
-      "--file plan.toml --db db --mode performance --function compute --experiments 4")));
+
+  ASSERT_TRUE(
+      succeeds(on_known_answers("--db db --mode performance --function compute --experiments 4",
+                                {"--target", "symbol:" + name})));
   EXPECT_EQ(sql("db", "SELECT DISTINCT symbol, output FROM experiments"),
             name + "|" + output + "\n");
 

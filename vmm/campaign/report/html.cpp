@@ -84,6 +84,11 @@ Markup keyed(Verdict verdict) {
 
 Markup code(std::string_view text) { return Markup{"<code>{}</code>", text}; }
 
+/// A source file's folders would crowd out the figures, so they show only under the pointer.
+Markup source_line(std::string_view path) {
+  return Markup{R"(<code title="{}">{}</code>)", path, path.substr(path.rfind('/') + 1)};
+}
+
 Markup outcomes_panel(const Variant& variant) {
   const Tally& tally = variant.tally;
   Markup rows;
@@ -126,7 +131,7 @@ Panel breakdown_panel(std::string_view by) {
     Markup rows;
     for (const Group& group : std::span{groups}.first(std::min(groups.size(), kGroupsShown))) {
       const Tally& tally = group.tally;
-      rows += table_row(code(group.name),
+      rows += table_row(by == "line" ? source_line(group.name) : code(group.name),
                         {fmt::format("{} of {}", tally.unmasked(), tally.total()),
                          share_text(tally.share(tally.unmasked()))},
                         outcome_bar(tally));

@@ -30,8 +30,9 @@ std::string symbol_or_whereabouts(const Atlas::Label& label) {
 Breakdown rank(std::string_view by, const std::map<std::string, Tally>& tallies) {
   Breakdown breakdown{by};
   for (const auto& [name, tally] : tallies) breakdown.groups.push_back({name, tally});
-  std::ranges::stable_sort(breakdown.groups, std::greater{},
-                           [](const Group& group) { return group.tally.unmasked(); });
+  std::ranges::stable_sort(breakdown.groups, std::greater{}, [](const Group& group) {
+    return std::pair{group.tally.unmasked(), group.tally.total()};
+  });
   return breakdown;
 }
 
