@@ -187,7 +187,7 @@ std::int64_t Store::add_golden(const GoldenRun& golden, const state::Source& byt
                      space.bits, space.seconds);
   }
   Bytes piece(kPieceSize);
-  for (int index = 0; const std::size_t size = bytes(piece); ++index) {
+  for (std::size_t index = 0, size = bytes(piece); size > 0; ++index, size = bytes(piece)) {
     database_.change("INSERT INTO golden_pieces VALUES (?, ?, ?)", id, index,
                      ByteView{piece}.first(size));
   }

@@ -45,7 +45,8 @@ TEST_F(CampaignStore, GivesBackAGoldenRunOfSeveralPieces) {
   const Store store = create("db", golden);
   const state::Source source = store.golden_bytes(1);
   std::string read;
-  for (Bytes buffer(kMiB - 1); const std::size_t count = source(buffer);) {
+  Bytes buffer(kMiB - 1);
+  for (std::size_t count = source(buffer); count > 0; count = source(buffer)) {
     read += text_of(buffer).substr(0, count);
   }
   EXPECT_TRUE(read == golden);
