@@ -62,13 +62,13 @@ TEST_F(LongCampaign, SlurmComesToTheSameResults) {
 
 using BootCampaign = CampaignTest;
 
-TEST_F(BootCampaign, RunsOnABareMetalKernel) {
-  ASSERT_TRUE(succeeds(campaign(
-      "run --db db --mode both --target ip --experiments 8 --points 10 --memory 16M --kernel",
-      {guest_program("bare_user_mode")})));
-  EXPECT_GT(failures_in(report("db"), "variants/0/"), 0);
-  EXPECT_EQ(failures_in(report("db"), "variants/1/"), 0);
-  EXPECT_GT(report("db").count("outcomes/recovered"), 0);
+TEST_F(BootCampaign, AKernelsAccumulatorIsSdcOrRecovered) {
+  ASSERT_TRUE(
+      succeeds(campaign("run --db db --mode both --target symbol:accumulator --function compute "
+                        "--experiments 4 --points 30 --memory 16M --kernel",
+                        {guest_program("bare_accumulate")})));
+  EXPECT_EQ(sql("db", "SELECT DISTINCT mode, outcome, symbol FROM experiments ORDER BY mode"),
+            "performance|sdc|accumulator\nreliable|recovered|accumulator\n");
 }
 
 using LongBootCampaign = CampaignTest;
