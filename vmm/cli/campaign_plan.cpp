@@ -38,10 +38,9 @@ Arguments split_lists(const Arguments& lists) {
 }
 
 std::vector<Mode> parse_modes(const Arguments& lists) {
-  const std::vector<Mode> both{campaign::kModes.begin(), campaign::kModes.end()};
   std::vector<Mode> modes;
   for (const std::string& name : split_lists(lists)) {
-    if (name == "both") return both;
+    if (name == "both") return {campaign::kModes.begin(), campaign::kModes.end()};
     modes.push_back(parse_mode(name));
   }
   return modes;

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "campaign/text.h"
+#include "support/product.h"
 #include "support/seed.h"
 #include "unit/campaign/fixture.h"
 
@@ -79,6 +80,20 @@ TEST_F(CampaignReport, SaysWhenItPoolsGoldenRunsOrLacksExperiments) {
   EXPECT_DOUBLE_EQ(summary.variants.at(0).strata.at(0).space(), 2000);
   EXPECT_THAT(summary.notes, testing::ElementsAre(HasSubstr("lacks 200 of its first 600"),
                                                   HasSubstr("pools 2 golden runs")));
+}
+
+// A real campaign, without the bytes of its golden run. Never make it anew: add one for each
+// format.
+TEST_F(CampaignReport, ReadsFormat1) {
+  std::filesystem::copy(test::source_path("tests/data/campaign/format-1.db"), scratch_ / "old");
+  const Store store = Store::open(scratch_ / "old");
+  const Summary summary = summarise({&store, 1});
+  EXPECT_THAT(store.definition().model.targets,
+              testing::ElementsAre("general", "symbol:quarter_live"));
+  EXPECT_EQ(summary.variants.at(0).tally.count(Verdict::sdc), 4);
+  EXPECT_NEAR(summary.variants.at(0).extrapolate_failures(Unit::bit_seconds).value, 180.8, 0.1);
+  EXPECT_EQ(summary.variants.at(1).tally.count(Verdict::recovered), 16);
+  EXPECT_THAT(as_html(summary), HasSubstr("<code>quarter_live</code>"));
 }
 
 TEST_F(CampaignReport, KeepsTextFromBecomingMarkupOrAFormula) {
