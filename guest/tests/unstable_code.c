@@ -92,4 +92,43 @@ static void generated(void) {
   SHOW(was_trapped(((uint64_t(*)(void))pages)()));
 }
 
-MAIN(SCENARIO(tables), SCENARIO(compiled), SCENARIO(generated))
+static unsigned char save_area[1024] __attribute__((aligned(64)));
+
+#define SAVE(instruction, ...)                                                     \
+  do {                                                                             \
+    memset(save_area, 0, sizeof save_area);                                        \
+    __asm__ volatile("movq %[mark], %%xmm7; " instruction                          \
+                     :                                                             \
+                     : "a"(7), "d"(0), [mark] "r"((uint64_t)__LINE__), __VA_ARGS__ \
+                     : "memory", "xmm7", "r9", "r12");                             \
+    SHOW(*(uint64_t*)&save_area[160 + 7 * 16]);                                    \
+    SHOW(*(uint32_t*)&save_area[24]);                                              \
+  } while (0)
+
+/// Each way to name the area puts XMM7 and MXCSR where they belong.
+static void xsave_operands(void) {
+  SAVE("xsave (%[at])", [at] "S"(save_area));
+  SAVE("xsave64 -64(%[at])", [at] "S"(save_area + 64));
+  SAVE("mov %[at], %%r12; mov $8, %%r9; xsave 512(%%r12,%%r9,8)", [at] "S"((uintptr_t)save_area -
+                                                                           576));
+  SAVE("xsave save_area(%%rip)", "m"(save_area));
+  SAVE("xsave64 save_area(%%rip)", "m"(save_area));
+}
+
+/// Whether zeroed registers count as in use can change whenever the host takes the processor.
+static void xsave_of_zeros(void) {
+  for (unsigned round = 0; round < 200; ++round) {
+    uint64_t spins = 200000;
+    __asm__ volatile(
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups (%[zeros]), %%xmm\\n; .endr\n"
+        "1: dec %[spins]; jnz 1b; xsave (%[area])"
+        : [spins] "+r"(spins)
+        : "a"(2), "d"(0), [area] "r"(save_area), [zeros] "r"(save_area + 900)
+        : "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9",
+          "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
+    if (save_area[512] != 2) SHOW(round);
+  }
+}
+
+MAIN(SCENARIO(xsave_operands), SCENARIO(xsave_of_zeros), SCENARIO(tables), SCENARIO(compiled),
+     SCENARIO(generated))

@@ -140,6 +140,8 @@ void Sampler::Contents::add_urn(const std::string& target) {
       urn.totals.push_back(total += wanted ? bits_at(urn.stratum, point) : 0);
     }
     const double seconds = to_seconds(golden.timeline.back());
+    if (points.size() == 1)
+      fail("the guest does next to nothing between exits: no point was found");
     if (admitted == 0) {
       fail("none of the golden run's {} points, over {:.3f} ms, is in {}", points.size() - 1,
            seconds * 1e3,

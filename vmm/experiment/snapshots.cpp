@@ -179,11 +179,15 @@ Snapshots take_snapshots(const kvm::System& system, Guest& guest, replay::Record
   // The host's first touch of each page would attract points. A long run can afford some of those.
   if (photographer.duration() < kMostSamplingTime / 4) photographer.try_pass(std::nullopt);
 
-  Duration gap = std::max(photographer.duration() / std::max(wanted, 1U), kShortestGap * patience);
+  const Duration shortest = kShortestGap * patience;
+  Duration gap = std::max(photographer.duration() / std::max(wanted, 1U), shortest);
   while (!photographer.try_pass(gap)) gap *= 4;
   const std::size_t bytes_of_a_pass = photographer.bytes();
-  while (photographer.points().size() <= wanted * 3 / 4 && Clock::now() < deadline &&
+  // Many stops find the guest on its way in or out, so one pass may not be enough.
+  while (photographer.points().size() <= wanted * 3 / 4 &&
+         (Clock::now() < deadline || (photographer.points().size() == 1 && gap > shortest)) &&
          photographer.bytes() + bytes_of_a_pass < kMostPointBytes && photographer.try_pass(gap)) {
+    gap = std::max(gap / 2, shortest);
   }
   return {std::move(photographer.points()), replica.memory().banks()};
 }

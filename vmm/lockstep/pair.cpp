@@ -118,7 +118,7 @@ void Pair::rebase(const Image& image) {
       const Damage damage = assess(side.replica, side.ledger, own, false);
       restore(side.replica, side.ledger, own, damage);
       side.replica.platform().pages_replaced(damage.pages);
-      side.replica.memory().clear_log_bits(side.replica.memory().read_log_bits());
+      side.ledger.cool();
     });
   };
   std::array jobs{reset(leader_), reset(follower_)};

@@ -6,6 +6,7 @@
 #include "process/time/clocks.h"
 #include "replica/guest_request.h"
 #include "x86/decoder.h"
+#include "x86/xsave.h"
 
 namespace twinvm::process {
 namespace {
@@ -30,11 +31,42 @@ std::optional<Signal> page_fault(Process& process, const Exception& exception, s
   return std::nullopt;
 }
 
-/// Where the processor refuses an unstable instruction, it needs no rewriting.
-bool emulate_refused(Process& process, kvm_regs& regs) {
+Bytes code_at(Process& process, const kvm_regs& regs) {
   const VirtualAddress rip{regs.rip};
   Bytes code(process.memory.accessible(rip, x86::kLongestInstruction, PROT_EXEC));
-  if (!process.memory.read(rip, code)) return false;
+  return process.memory.read(rip, code) ? code : Bytes{};
+}
+
+/// Does what XSAVE does, but says which components are in use by their values alone.
+bool save_components(Process& process, kvm::VectorState state, std::uint64_t wanted,
+                     VirtualAddress address) {
+  using kvm::VectorState;
+  constexpr std::size_t kAlignment = 64;
+  const bool wide = (wanted & VectorState::kAvx) != 0;
+  const bool sse = (wanted & VectorState::kSse) != 0;
+  VectorState area;
+  const ByteSpan bytes =
+      writable_bytes_of(area).first(wide ? sizeof area : offsetof(VectorState, ymm_high));
+  if (address.value % kAlignment != 0 || !process.memory.read(address, bytes)) return false;
+
+  state = canonical(state);
+  if ((wanted & VectorState::kX87) != 0) {
+    std::ranges::copy(bytes_of(state).first(offsetof(VectorState, mxcsr)), bytes.begin());
+    area.x87 = state.x87;
+  }
+  if (sse || wide) {
+    area.mxcsr = state.mxcsr;
+    area.mxcsr_mask = kMxcsrBits;
+  }
+  if (sse) area.xmm = state.xmm;
+  if (wide) area.ymm_high = state.ymm_high;
+  area.in_use = (area.in_use & ~wanted) | (state.in_use & wanted);
+  return process.memory.write(address, bytes);
+}
+
+/// Where the processor refuses an unstable instruction, it needs no rewriting.
+bool emulate_refused(Process& process, kvm_regs& regs) {
+  const Bytes code = code_at(process, regs);
   if (text_of(code).starts_with("\xcd\x80")) process.note_unsupported("a 32-bit system call");
   const auto instruction = x86::decode_unstable(code);
   if (!instruction || instruction->kind == x86::Unstable::write_cr4) return false;
@@ -97,6 +129,22 @@ void serve_exception(Process& process, Thread& thread, const Exception& exceptio
     signal->cause = exception;
     force(process, thread, *signal);
   }
+}
+
+bool serve_xsave(Process& process, Thread& thread, unsigned cpu, std::uint16_t port) {
+  constexpr std::uint32_t kXsaveLeaf = 0xd;
+  kvm::Vcpu& vcpu = process.cpus[cpu];
+  kvm_regs& regs = vcpu.edit_regs();
+  const auto operand = x86::decode_xsave_operand(port, code_at(process, regs), regs);
+  if (!operand) return false;
+  const std::uint64_t wanted = regs.rax & process.cpus.cpuid(kXsaveLeaf, 0).eax;
+  if (save_components(process, vcpu.vector_state(), wanted, operand->address)) {
+    regs.rip += operand->size;
+  } else {
+    regs.rip -= x86::kTrapOutSize;
+    force(process, thread, fault(SIGSEGV, SEGV_ACCERR, operand->address.value));
+  }
+  return true;
 }
 
 void emulate(Process& process, kvm_regs& regs, const x86::UnstableInstruction& instruction) {

@@ -12,4 +12,7 @@ void serve_exception(Process& process, Thread& thread, const Exception& exceptio
 /// Does what an unstable instruction would have done, the same in every replica.
 void emulate(Process& process, kvm_regs& regs, const x86::UnstableInstruction& instruction);
 
+/// Serves the trap that stands for an XSAVE. False if there is none where the processor is.
+bool serve_xsave(Process& process, Thread& thread, unsigned cpu, std::uint16_t port);
+
 }  // namespace twinvm::process

@@ -7,6 +7,7 @@
 #include "process/loader/loader.h"
 #include "process/signals/delivery.h"
 #include "process/time/clocks.h"
+#include "x86/xsave.h"
 
 namespace twinvm::process {
 namespace {
@@ -79,6 +80,9 @@ bool ProcessPlatform::serve(unsigned cpu, Thread& thread, const kvm::PortAccess&
     const auto exception = cpus.return_from_exception(cpu);
     if (exception && !thread.ended) serve_exception(process_, thread, *exception);
     return exception.has_value();
+  }
+  if (access.port == x86::kXsavePort || access.port == x86::kXsaveWithRexPort) {
+    return cpus[cpu].settle() && serve_xsave(process_, thread, cpu, access.port);
   }
   const auto kind = x86::trap_at_port(access.port);
   if (!kind || *kind == x86::Unstable::write_cr4 || !cpus[cpu].settle()) return false;

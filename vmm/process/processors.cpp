@@ -146,7 +146,8 @@ void Processors::write_task(unsigned cpu) {
   TaskState task{.ring_0_stack = task_of(cpu + 1).value,
                  .port_map_offset = offsetof(TaskState, port_map)};
   task.port_map.fill(UINT8_MAX);
-  for (unsigned port = x86::kFirstTrapPort; port <= kSystemCallPort; ++port) {
+  for (unsigned port = x86::kFirstTrapPort; port <= x86::kXsaveWithRexPort; ++port) {
+    if (port == kExceptionPort) continue;
     task.port_map.at(port / 8) &= ~(1U << port % 8);
   }
   store(edit(task_of(cpu), kPageSize), 0, task);

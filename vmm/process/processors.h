@@ -6,6 +6,9 @@
 
 namespace twinvm::process {
 
+/// The bits of MXCSR that a program may set.
+constexpr std::uint32_t kMxcsrBits = 0xffff;
+
 /// A thread's registers.
 struct Context {
   kvm_regs regs{};

@@ -173,6 +173,15 @@ IN_EACH_MODE(ProcessRewriting);
 
 TEST_P(ProcessRewriting, LeavesTablesIntact) { expect_native(scenario("unstable_code", "tables")); }
 
+TEST_P(ProcessRewriting, XsaveStoresTheRegistersWhereItIsTold) {
+  expect_native(scenario("unstable_code", "xsave_operands"));
+}
+
+TEST_P(ProcessRewriting, XsaveAlwaysSaysTheSameOfZeroedRegisters) {
+  const Outcome outcome = exec(scenario("unstable_code", "xsave_of_zeros"));
+  EXPECT_EQ(outcome.out, "done\n") << outcome;
+}
+
 TEST_P(ProcessRewriting, FollowsCallsInAStrippedProgram) {
   expect_native({.arguments = {guest_program("no_tables")}});
 }

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "process/elf/functions.h"
-#include "x86/unstable.h"
+#include "x86/decoder.h"
 
 namespace twinvm::process {
 namespace {
@@ -25,7 +25,7 @@ bool lies_inside_other_code(x86::Decoder& decoder, ByteView code, std::size_t op
     if (opcode < run_up) return false;
     std::size_t at = opcode - run_up;
     for (bool after_end = false; at <= opcode;) {
-      if (x86::decode_unstable(code.subspan(at))) return false;
+      if (trap_for(code.subspan(at))) return false;
       const auto instruction = decoder.decode(code.subspan(at), {});
       at += instruction ? instruction->size : 1;
       // What follows the end of a function may be data, with the next function close behind.
@@ -39,13 +39,12 @@ bool lies_inside_other_code(x86::Decoder& decoder, ByteView code, std::size_t op
 std::set<std::uint64_t> find_opcodes(const Reader& file, std::uint64_t offset, ByteView contents) {
   std::set<std::uint64_t> found;
   x86::Decoder decoder;
-  for (const std::size_t at : x86::find_unstable_opcodes(contents)) {
+  for (const std::size_t at : find_suspect_opcodes(contents)) {
     if (!lies_inside_other_code(decoder, contents, at)) found.insert(offset + at);
   }
   for (const std::uint64_t edge : {offset, offset + contents.size()}) {
     const std::uint64_t from = edge - std::min(edge, x86::kLongestInstruction);
-    for (const std::size_t at :
-         x86::find_unstable_opcodes(file(from, 2 * x86::kLongestInstruction))) {
+    for (const std::size_t at : find_suspect_opcodes(file(from, 2 * x86::kLongestInstruction))) {
       found.insert(from + at);
     }
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "x86/unstable.h"
+#include "x86/xsave.h"
 
 namespace twinvm::process {
 namespace {
@@ -66,8 +67,9 @@ class Prover {
 
   std::optional<Instruction> decode(VirtualAddress address) {
     // Capstone does not know all of these.
-    const auto unstable = x86::decode_unstable(from(address));
-    if (unstable) return Instruction{.address = address, .size = unstable->size};
+    if (const auto trap = trap_for(from(address))) {
+      return Instruction{.address = address, .size = static_cast<std::uint8_t>(trap->size())};
+    }
     return decoder_.decode(from(address), address);
   }
 
@@ -86,9 +88,8 @@ class Prover {
     undecided_.erase(undecided_.lower_bound(instruction.address),
                      undecided_.lower_bound(instruction.end()));
     const ByteView bytes = from(instruction.address).first(instruction.size);
-    const auto unstable = x86::decode_unstable(bytes);
-    if (unstable && unstable->kind != x86::Unstable::write_cr4) {
-      rewrites_.push_back({instruction.address.value, copy_of(bytes), x86::encode_trap(*unstable)});
+    if (auto trap = trap_for(bytes)) {
+      rewrites_.push_back({instruction.address.value, copy_of(bytes), std::move(*trap)});
     }
     if (instruction.displacement_offset != 0) {
       data_.insert(instruction.end() + load<std::int32_t>(bytes, instruction.displacement_offset));
@@ -175,8 +176,21 @@ class Prover {
 
 }  // namespace
 
+std::vector<std::size_t> find_suspect_opcodes(ByteView code) {
+  std::vector<std::size_t> offsets;
+  std::ranges::merge(x86::find_unstable_opcodes(code), x86::find_xsave_opcodes(code),
+                     std::back_inserter(offsets));
+  return offsets;
+}
+
+std::optional<Bytes> trap_for(ByteView code) {
+  const auto unstable = x86::decode_unstable(code);
+  if (!unstable || unstable->kind == x86::Unstable::write_cr4) return x86::xsave_trap(code);
+  return x86::encode_trap(*unstable);
+}
+
 Proof prove(Code code, VirtualAddress entry, const Assumptions& assumptions) {
-  const std::vector<std::size_t> opcodes = x86::find_unstable_opcodes(code.bytes);
+  const std::vector<std::size_t> opcodes = find_suspect_opcodes(code.bytes);
   if (opcodes.empty()) return {};
   return Prover{code, assumptions, opcodes}.run(entry);
 }

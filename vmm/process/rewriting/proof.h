@@ -39,4 +39,10 @@ struct Proof {
 /// Follows control flow from `entry` for as long as it stays inside `code`.
 Proof prove(Code code, VirtualAddress entry, const Assumptions& assumptions);
 
+/// The offsets of bytes that could be the opcode of an instruction that a program must not run.
+std::vector<std::size_t> find_suspect_opcodes(ByteView code);
+
+/// What replaces the instruction at the start of `code`, if it is such a one.
+std::optional<Bytes> trap_for(ByteView code);
+
 }  // namespace twinvm::process

@@ -10,7 +10,6 @@ using kvm::VectorState;
 
 constexpr std::uint64_t kRedZone = 128;
 constexpr std::uint64_t kHasExtendedState = 1, kHasStackSegment = 2, kRestoresStackSegment = 4;
-constexpr std::uint32_t kMxcsrBits = 0xffff;
 
 struct Frame {
   std::uint64_t return_address = 0;
