@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { kRounds = 5, kThreads = 3, kWork = 20000000, kBlock = 4 << 20 };
+enum { kRounds = 5, kThreads = 3, kWork = 10000000, kBlock = 4 << 20 };
 
 long total;
 volatile int spinning = 1;

@@ -25,7 +25,7 @@ bool Live::advance(const Addresses& stops, bool step) {
   }
   trapper_.aim(stops, step);
   // Timers are always due after a stop, and would turn every step into an interrupt.
-  if (!trapper_.stepping() && wants_attention()) {
+  if ((!trapper_.stepping() || host_.has_events()) && wants_attention()) {
     attend();
     return false;
   }

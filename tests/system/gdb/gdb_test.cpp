@@ -105,6 +105,9 @@ TEST_F(Debugging, KillAndSignalsEndAStoppedGuest) {
   EXPECT_EQ(outcome_.status, 128 + SIGKILL);
   EXPECT_EQ(outcome_.out, "");
 
+  debug(under_exec(debuggee()), {"signal SIGUSR1", "continue"});
+  EXPECT_EQ(outcome_.status, 128 + SIGUSR1);
+
   serve(under_exec(debuggee()));
   EXPECT_EQ(std::filesystem::status(address_).permissions(),
             std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);

@@ -11,7 +11,7 @@ using LongBootLinuxReplay = BootTest;
 TEST_F(LongBootLinuxReplay, ReachesTheSameDigestFromEveryCheckpoint) {
   const std::string recording = scratch_ / "recording";
   const Outcome booted = run(linux_image(
-      "small", {"--record", recording, "--append", "job=\"head -c 8 /dev/urandom | od -x\""}));
+      "cloud", {"--record", recording, "--append", "job=\"head -c 8 /dev/urandom | od -x\""}));
   ASSERT_EQ(booted.status, 0) << booted;
   ASSERT_THAT(program_output(booted.out), testing::HasSubstr("job ended with status 0"));
   const std::int64_t checkpoints = report().count("checkpoints");

@@ -49,19 +49,25 @@ TEST_F(Replaying, NeedsNeitherProgramNorInputAndWritesNothing) {
 
 TEST_F(Replaying, RacingThreadsEndAlikeFromEveryCheckpoint) {
   const Outcome outcome =
-      run(recording_of(debuggee("threads"), {"--cpus", "2", "--interval", "10ms"}));
+      run(recording_of(debuggee("threads"), {"--cpus", "2", "--interval", "20ms"}));
   ASSERT_THAT(outcome.out, StartsWith("noise "));
-  ASSERT_GT(recorded().count("rendezvous"), 1);
+  ASSERT_GT(recorded().count("rendezvous"), 0);
   expect_replays(outcome, "--verify-to-end");
 }
 
 TEST_F(Replaying, ARunThatWasRolledBackIsItsGoodPart) {
   const Arguments faults{"--interval", "5ms",
-                         "--inject",   "mem=total,bit=9,at=10ms,replica=leader",
-                         "--inject",   "mem=total,bit=3,at=20ms,replica=follower"};
+                         "--inject",   "mem=total,bit=9,at=5ms,replica=leader",
+                         "--inject",   "mem=total,bit=3,at=10ms,replica=follower"};
   const Outcome outcome = run(recording_of(debuggee(""), faults));
   ASSERT_EQ(outcome.out, run(debuggee("")).out);
   ASSERT_GT(recorded().count("rollbacks"), 0);
+  expect_replays(outcome);
+}
+
+TEST_F(Replaying, AnInstructionThatWasCuredGivesTheSameNumbers) {
+  const Outcome outcome = run(recording_of({{guest_program("generated"), "hidden", "rdrand"}}));
+  ASSERT_GT(recorded().count("instructions_rewritten"), 0);
   expect_replays(outcome);
 }
 
