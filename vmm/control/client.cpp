@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/passing.h"
 #include "control/socket.h"
 
 namespace twinvm::control {
@@ -16,10 +17,10 @@ Client::Client(std::string path) : path_(std::move(path)), socket_(connect_to(pa
   execute("qmp_capabilities", Json::object());
 }
 
-Json Client::execute(const std::string& command, const Json& arguments) {
+Json Client::execute(const std::string& command, const Json& arguments, const Fd& enclosed) {
   const std::string request = to_text({{"execute", command}, {"arguments", arguments}}) + "\r\n";
   // If the guest has gone, its last events are still to be read, and then that is noticed.
-  ::send(socket_.get(), request.data(), request.size(), MSG_NOSIGNAL);
+  send_with(socket_.get(), bytes_of_text(request), enclosed, 0);
   for (;;) {
     const Json message = receive();
     if (message.contains("return")) return message["return"];

@@ -20,7 +20,7 @@ class Client {
   explicit Client(std::string path);
 
   /// Returns the command's result, or throws an Error with the server's description.
-  Json execute(const std::string& command, const Json& arguments);
+  Json execute(const std::string& command, const Json& arguments, const Fd& enclosed = {});
 
   /// Called for each event that comes while a command is being waited for.
   std::function<void(const Json&)> on_event;

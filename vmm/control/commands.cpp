@@ -69,7 +69,6 @@ Answer checkpoint(const Subject& subject) {
 /// Saves or loads on a thread of its own, so that other clients are served meanwhile.
 Command transfer(Machine& machine, const std::function<void(const Fd&)>& move_state) {
   return {.run_with_descriptor = [&machine, move_state](const Json& /*arguments*/, Fd stream) {
-    if (!move_state) fail("this run cannot be saved or loaded");
     if (!machine.status().paused) fail("the guest must be paused first");
     // The stream is closed before the answer is given.
     const auto work = [move_state](Fd own) { move_state(Fd{std::move(own)}); };
@@ -127,8 +126,8 @@ Commands guest_commands(const Subject& subject, const Announcer& announce) {
     return done();
   });
   plain("checkpoint", [=] { return checkpoint(subject); });
-  commands["save-state"] = transfer(subject.machine, subject.save_state);
-  commands["load-state"] = transfer(subject.machine, subject.load_state);
+  if (subject.save_state) commands["save-state"] = transfer(subject.machine, subject.save_state);
+  if (subject.load_state) commands["load-state"] = transfer(subject.machine, subject.load_state);
   commands["set-mode"] = {{"mode"}, [=](const Json& arguments) {
                             return set_mode(subject.machine,
                                             parse_mode(text_argument(arguments, "mode")));

@@ -148,6 +148,10 @@ Answer Domain::reset() {
 
 Answer Domain::transfer(const std::string& command, const Fd& stream) {
   if (running_) fail("live migration is not supported: the guest must be paused");
+  // Saving ends the guest, so it must not succeed where restoring would not.
+  if (!commands_.contains("load-state")) {
+    fail("a domain with --checkpoint-dir or --record cannot be saved or restored");
+  }
   return guest().execute(command, Json::object(), stream);
 }
 

@@ -53,8 +53,10 @@ Fd open_raw(const std::filesystem::path& path, bool writable) {
   const int access = writable ? O_RDWR | (S_ISBLK(status.st_mode) ? O_EXCL : 0) : O_RDONLY;
   Fd file{::open(path.c_str(), access | O_CLOEXEC)};
   if (!file && writable && (errno == EACCES || errno == EROFS)) {
-    fail("the disk {} cannot be opened for writing ({}); add ,ro to its name to only read it",
-         path.native(), describe_errno(errno));
+    fail(
+        "the disk {} cannot be opened for writing ({}); add ,ro to its name to only read it, "
+        "or use --overlay",
+        path.native(), describe_errno(errno));
   }
   if (!file) fail_errno(fmt::format("the disk {}", path.native()));
 
@@ -95,8 +97,9 @@ DiskImage open_disk(std::string_view spec, bool overlay) {
   const bool read_only = !take_suffix(spec, ",rw") && take_suffix(spec, ",ro");
   const std::filesystem::path path = spec;
 
-  Fd file = open_raw(path, !read_only);
-  lock(file, path, !read_only && !overlay);
+  const bool written = !read_only && !overlay;
+  Fd file = open_raw(path, written);
+  lock(file, path, written);
   const auto size =
       static_cast<std::uint64_t>(checked(::lseek(file.get(), 0, SEEK_END), path.native()));
   if (size < kSectorSize) fail("the disk {} is smaller than one sector", path.native());

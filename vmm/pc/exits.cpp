@@ -135,6 +135,7 @@ void PcPlatform::obey(devices::PowerRequest request) {
     const ByteView mark = hardware_.memory.view(kResetMarkAddress, sizeof kWarmResetMark);
     if (twinvm::load<std::uint16_t>(mark) == kWarmResetMark) request = panic;
   }
+  if (request == reset && !configuration_.reboots) request = power_off;
   switch (request) {
     case none: break;
     case reset: resetting_ = true; break;
