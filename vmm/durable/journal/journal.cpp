@@ -39,6 +39,7 @@ void Journal::append(const Change& change, bool urgent) {
 void Journal::give_up(std::string_view reason) {
   given_up_ = true;
   urgent_ = false;
+  exchanged_.clear();
   say(
       fmt::format("cannot journal a change to the guest's files, so it cannot be resumed until "
                   "the next checkpoint is saved: {}",
@@ -88,9 +89,7 @@ void Journal::settle() {
 void Journal::abandon() {
   const Lock lock{mutex_};
   if (!covered_before_) return;
-  for (auto& [identity, coverage] : *covered_before_) {
-    if (!covered_[identity].is_new) covered_[identity] = std::move(coverage);
-  }
+  covered_.merge(*covered_before_);
   covered_before_.reset();
   save_ended_.notify_all();
 }
@@ -104,7 +103,10 @@ void Journal::sync_files() {
 void Journal::forget_before(Position position) {
   log_.forget_before(position);
   const Lock lock{mutex_};
-  std::erase_if(kept_, [&](const auto& entry) { return entry.second < position; });
+  const auto forgotten = [&](const auto& entry) { return entry.second < position; };
+  std::erase_if(kept_, forgotten);
+  std::erase_if(exchanged_, forgotten);
+  std::erase_if(changed_, forgotten);
 }
 
 std::uint64_t Journal::volume() const {

@@ -67,6 +67,7 @@ class Journal final : public world::Journal {
   Coverage& cover(world::File& file, bool shared);
   void note_block(world::File& file, std::uint64_t block, Coverage& coverage);
   void note_status(world::File& file, const Request& request);
+  void note_attributes(const std::string& path);
   void note_removal(const std::string& path);
   std::optional<std::string> entry_in(world::File& directory, const std::string& name);
   std::optional<std::string> name_of(const world::File& file) const;
@@ -82,6 +83,8 @@ class Journal final : public world::Journal {
   Unsynced renamed_in_;  ///< Folders. Later changes go by the new names, so those must last.
   std::map<world::Identity, std::string> linked_;
   std::map<world::Identity, Position> kept_;
+  std::map<world::Identity, Position> exchanged_;  ///< Undoing that goes by their inode numbers.
+  std::map<world::Identity, Position> changed_;
   std::string creating_;
   bool urgent_ = false;    ///< The log must be synced before the request goes on.
   bool changing_ = false;  ///< The request in hand changes something.

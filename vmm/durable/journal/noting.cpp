@@ -4,6 +4,7 @@
 #include <linux/falloc.h>
 
 #include <cstdio>
+#include <sstream>
 
 #include "base/error.h"
 #include "durable/journal/journal.h"
@@ -96,10 +97,14 @@ Journal::Coverage& Journal::cover(File& file, bool shared) {
   const auto path = name_of(file);
   // The contents of a file without a name are in the checkpoint.
   if (!path && status.st_nlink == 0) return covered_[identity];
-  if (!path) fail("{} has a name that is not known", world::path_of_descriptor(file.descriptor()));
+  if (!path) {
+    give_up(world::path_of_descriptor(file.descriptor()) + " has another name, which is not known");
+    return covered_[identity];
+  }
   if (path->starts_with("/proc/") || path->starts_with("/sys/")) return covered_[identity];
   if (S_ISBLK(status.st_mode)) return covered_[identity] = {.size = kEndOfFile};
 
+  changed_[identity] = log_.end();
   const bool known_before = covered_before_ && covered_before_->contains(identity);
   append({*path, change::Size{world::stamp_of(status), shared}}, !known_before);
   return covered_[identity] = {.size = static_cast<std::uint64_t>(status.st_size)};
@@ -108,7 +113,7 @@ Journal::Coverage& Journal::cover(File& file, bool shared) {
 void Journal::note_block(File& file, std::uint64_t block, Coverage& coverage) {
   const std::uint64_t offset = block * kBlock;
   if (offset >= coverage.size || coverage.blocks.contains(block)) return;
-  if (const auto path = name_of(file)) {
+  if (const auto path = given_up_ ? std::nullopt : name_of(file)) {
     change::Data data{offset};
     world::with_reader(file.descriptor(), [&](int reader) {
       data.bytes =
@@ -131,6 +136,7 @@ void Journal::note_status(File& file, const Request& request) {
   const auto path = name_of(file);
   const auto covered = covered_.find(file.identity());
   if (!path || (covered != covered_.end() && covered->second.is_new)) return;
+  changed_[file.identity()] = log_.end();
   append({*path, change::Status{world::current_status(file)}});
   if (request.op != Op::set_attribute && request.op != Op::remove_attribute) return;
   const Reply old = file.perform({.op = Op::get_attribute, .name = request.name});
@@ -155,6 +161,7 @@ void Journal::created(File& file, bool is_new) {
       covered_[file.identity()] = {.is_new = true};
       return;
     }
+    changed_[file.identity()] = log_.end();
     // Only those count whose files are still open, and they are among the latest.
     if (linked_.size() == kMostLinkedNames) linked_.clear();
     linked_[file.identity()] = creating_;
@@ -168,6 +175,17 @@ void Journal::before_removal(File& directory, const std::string& name) {
   });
 }
 
+/// What is made anew from a copy would lack them.
+void Journal::note_attributes(const std::string& path) {
+  const world::FilePtr file = world::open_on_host(AT_FDCWD, path, O_PATH | O_NOFOLLOW).file;
+  if (!file || S_ISLNK(file->type())) return;
+  std::istringstream names{std::string{text_of(file->perform({.op = Op::list_attributes}).data)}};
+  for (std::string name; std::getline(names, name, '\0');) {
+    append({path,
+            change::Attribute{name, file->perform({.op = Op::get_attribute, .name = name}).data}});
+  }
+}
+
 void Journal::note_removal(const std::string& path) {
   const auto status = status_at(path);
   if (!status || given_up_) return;
@@ -175,11 +193,18 @@ void Journal::note_removal(const std::string& path) {
   const auto covered = covered_.find(identity);
   const bool is_new = covered != covered_.end() && covered->second.is_new;
 
+  if (!is_new) note_attributes(path);
   change::Removed removed{*status};
-  if (S_ISLNK(status->st_mode)) {
-    removed.link_target = std::filesystem::read_symlink(path);
-  } else if (!S_ISDIR(status->st_mode) && !is_new) {
+  const bool was_exchanged = exchanged_.contains(identity);
+  if (S_ISLNK(status->st_mode)) removed.link_target = std::filesystem::read_symlink(path);
+  if (was_exchanged || !(S_ISDIR(status->st_mode) || S_ISLNK(status->st_mode) || is_new)) {
     removed.kept = log_.keep(path, *status);
+  }
+  // A copy would part ways with the file's other names, and have another inode number.
+  const bool is_linked = removed.kept == change::Removed::Kept::copy && status->st_nlink > 1;
+  if ((was_exchanged && removed.kept != change::Removed::Kept::link) ||
+      (is_linked && changed_.contains(identity))) {
+    return give_up(path + " can be kept only as a hard link, which cannot be made");
   }
   const Position position = log_.end();
   append({path, removed});
@@ -207,8 +232,7 @@ void Journal::before_rename(File& directory, const std::string& name, File& to,
     if (!exchanges) note_removal(*new_path);
     append({*path,
             change::Renamed{*new_path, exchanges ? std::optional{moved->st_ino} : std::nullopt}});
-    // An exchange is known by its inodes, so those must be kept whatever their age.
-    if (exchanges) covered_.erase(world::identity_of(*moved));
+    if (exchanges && !given_up_) exchanged_[world::identity_of(*moved)] = log_.end();
     const auto linked = linked_.find(world::identity_of(*moved));
     if (linked != linked_.end() && linked->second == *path) linked->second = *new_path;
     renamed_in_.add(directory.descriptor(), directory.identity());
