@@ -80,10 +80,10 @@ std::uint64_t Directory::publish(std::uint64_t number, Kind kind,
   const Path name = numbered_file(path_, number, extension_of(kind));
   const Finally clean_up{[&] { ::unlink(draft.c_str()); }};
   const Fd file = create_private(draft);
-  write(state::sink_of(file.get(), name));
+  DirectWriter writer{file, name};
+  write([&](ByteView bytes) { writer.write(bytes); });
+  writer.finish();
   sync_file(file, name);
-  // It would only push the guest's own files out of the host's cache.
-  ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
   settle();
   checked(::rename(draft.c_str(), name.c_str()), name.native());
   try {

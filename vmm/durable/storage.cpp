@@ -71,6 +71,35 @@ void copy_contents(const Path& from, std::uint64_t offset, const Fd& to, const P
   }
 }
 
+DirectWriter::DirectWriter(const Fd& file, Path name) : file_(file), name_(std::move(name)) {
+  ::fcntl(file_.get(), F_SETFL, O_DIRECT);
+}
+
+void DirectWriter::write(ByteView bytes) {
+  while (!bytes.empty()) {
+    const ByteSpan room = buffer_.bytes().subspan(used_);
+    const std::size_t count = std::min(room.size(), bytes.size());
+    std::ranges::copy(bytes.first(count), room.begin());
+    bytes = bytes.subspan(count);
+    used_ += count;
+    if (count == room.size()) flush();
+  }
+}
+
+void DirectWriter::flush() {
+  const ByteView bytes = buffer_.bytes().first(std::exchange(used_, 0));
+  const std::size_t done = std::max<ssize_t>(::write(file_.get(), bytes.data(), bytes.size()), 0);
+  if (done == bytes.size()) return;
+  // An ordinary write either works or gives the real reason.
+  ::fcntl(file_.get(), F_SETFL, 0);
+  write_all(file_.get(), bytes.subspan(done), name_.native());
+}
+
+void DirectWriter::finish() {
+  ::fcntl(file_.get(), F_SETFL, 0);  // The end is not a whole block.
+  flush();
+}
+
 void Unsynced::add(int fd, world::Identity identity) {
   if (files_.contains(identity) || file_systems_.contains(identity.device)) return;
   // Unlike a duplicate, this holds no lock and drops none.

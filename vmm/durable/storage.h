@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/fd.h"
+#include "base/mapping.h"
 #include "world/file.h"
 
 namespace twinvm::durable {
@@ -28,6 +29,24 @@ Path numbered_file(const Path& folder, std::uint64_t number, std::string_view ex
 
 /// Copies a file from `offset` on, to the start of `to`.
 void copy_contents(const Path& from, std::uint64_t offset, const Fd& to, const Path& name);
+
+/// Writes a new file past the host's cache, where the file system can. That takes a fraction of the
+/// processor time, and leaves the cache to the guest's files.
+class DirectWriter {
+ public:
+  DirectWriter(const Fd& file, Path name);
+
+  void write(ByteView bytes);
+  void finish();
+
+ private:
+  void flush();
+
+  const Fd& file_;
+  Path name_;
+  Mapping buffer_ = Mapping::anonymous(2 * kMiB);
+  std::size_t used_ = 0;
+};
 
 /// The guest's files and folders whose changes may not have reached the disk.
 class Unsynced {
