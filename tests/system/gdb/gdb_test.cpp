@@ -180,9 +180,10 @@ TEST_F(Debugging, ABreakpointSharesItsInstructionWithARendezvous) {
   EXPECT_EQ(outcome_.status, 7);
 }
 
-using BootDebugging = Debugging;
+// Where a kernel needs the nested host, twinvm goes there by itself and gdb stays outside.
+using LongNestedDebugging = Debugging;
 
-TEST_F(BootDebugging, ALiveKernelStopsInItsInterruptHandler) {
+TEST_F(LongNestedDebugging, ALiveKernelStopsInItsInterruptHandler) {
   EXPECT_THAT(debug(booting("timer"),
                     {"break *on_tick", "continue", "continue", "print (int)ticks", "print $cr0 & 1",
                      "set var $first = $pc", "stepi", "print $pc > $first", "detach"},
@@ -191,7 +192,7 @@ TEST_F(BootDebugging, ALiveKernelStopsInItsInterruptHandler) {
   EXPECT_THAT(outcome_.out, StartsWith("ticks 10\n"));
 }
 
-TEST_F(BootDebugging, AReplayedKernelGoesBackToThePreviousInterrupt) {
+TEST_F(LongNestedDebugging, AReplayedKernelGoesBackToThePreviousInterrupt) {
   const Outcome original = run(booting("timer", {"--record", recording()}));
   EXPECT_THAT(debug(replaying(),
                     {"break *on_tick", "ignore 1 4", "continue", "print (int)ticks", "stepi 20",
@@ -202,8 +203,6 @@ TEST_F(BootDebugging, AReplayedKernelGoesBackToThePreviousInterrupt) {
   EXPECT_EQ(outcome_.out, original.out);
   EXPECT_EQ(outcome_.status, 0);
 }
-
-using LongNestedDebugging = Debugging;
 
 TEST_F(LongNestedDebugging, GdbReachesAGuestInTheNestedHost) {
   const Command echo{.arguments = {"echo", "hello"}};

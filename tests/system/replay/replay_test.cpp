@@ -160,7 +160,15 @@ TEST_F(Replaying, ARunThatCannotStartKeepsTheOlderRecording) {
 
 using BootReplaying = RecordedTest;
 
-TEST_F(BootReplaying, InterruptsComeAtTheSameInstructions) {
+TEST_F(BootReplaying, SeveralProcessorsStartAlike) {
+  const Outcome outcome = run(booting("smp", {"--cpus", "4", "--record", recording()}));
+  ASSERT_EQ(outcome.out, "sum of ids 6\n");
+  expect_replays(outcome);
+}
+
+using LongBootReplaying = RecordedTest;
+
+TEST_F(LongBootReplaying, InterruptsComeAtTheSameInstructions) {
   const Outcome outcome = run(booting("timer", {"--record", recording()}));
   ASSERT_EQ(outcome.out, "ticks 10\nearly 0\n");
   expect_replays(outcome);
