@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include "base/reversed.h"
+
 namespace twinvm::durable {
 namespace {
 
@@ -102,10 +104,10 @@ Checkpoint peek(const Directory& directory) {
   const Directory::Entries entries = directory.list();
   std::vector<std::string> complaints;
   std::optional<Settings> settings;
-  for (auto newest = entries.rbegin(); newest != entries.rend(); ++newest) {
-    if (settings && newest->second.kind != Kind::full) continue;
+  for (const auto& [number, entry] : Reversed{entries}) {
+    if (settings && entry.kind != Kind::full) continue;
     try {
-      Checkpoint checkpoint = CheckpointFile{newest->second.path}.reader.checkpoint();
+      Checkpoint checkpoint = CheckpointFile{entry.path}.reader.checkpoint();
       settings = checkpoint.header.settings = settings.value_or(checkpoint.header.settings);
       if (checkpoint.origin) return checkpoint;
     } catch (const state::Damaged& damage) {

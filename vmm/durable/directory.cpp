@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/finally.h"
+#include "base/reversed.h"
 
 namespace twinvm::durable {
 namespace {
@@ -102,8 +103,7 @@ std::uint64_t Directory::prune() const {
   std::uint64_t oldest = 0;
   unsigned fulls = 0;
   unsigned chains = 0;
-  for (auto newest = entries.rbegin(); newest != entries.rend(); ++newest) {
-    const auto& [number, entry] = *newest;
+  for (const auto& [number, entry] : Reversed{entries}) {
     if ((entry.kind == Kind::full ? fulls++ : chains) < kKeptOfEach) {
       oldest = number;
     } else {

@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/reversed.h"
 #include "world/host_file.h"
 
 namespace twinvm::world {
@@ -110,9 +111,7 @@ Reply Stream::take_from_host(std::size_t size) {
 void Stream::continue_from(const Progress& progress) {
   taken_ = progress.taken;
   ended_ = progress.ended;
-  for (auto piece = progress.put_back.rbegin(); piece != progress.put_back.rend(); ++piece) {
-    put_back(*piece);
-  }
+  for (const Bytes& piece : Reversed{progress.put_back}) put_back(piece);
 }
 
 std::int64_t Stream::write(ByteView bytes) {

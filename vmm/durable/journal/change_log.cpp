@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "base/reversed.h"
 #include "base/serial.h"
 #include "state/stream.h"
 #include "world/descriptors.h"
@@ -207,8 +208,7 @@ void ChangeLog::cut(Position position) {
   write_head();
   sync_file(head_, folder_ / kHead);
   const auto segments = numbered_files(folder_, kSegment);
-  for (auto newest = segments.rbegin(); newest != segments.rend(); ++newest) {
-    const auto& [start, path] = *newest;
+  for (const auto& [start, path] : Reversed{segments}) {
     if (start >= position) {
       remove(path);
     } else if (start + file_size(path) > position) {

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/overloaded.h"
+#include "base/reversed.h"
 #include "world/descriptors.h"
 
 namespace twinvm::durable {
@@ -135,16 +136,16 @@ std::vector<std::string> Undo::run(const Path& folder) {
   // journal is cut on both sides of each change of a name.
   Position done = UINT64_MAX;
   bool cut_at_done = true;
-  for (auto position = positions_.rbegin(); position != positions_.rend(); ++position) {
-    const Change change = log_.read_one(*position);
+  for (const Position position : Reversed{positions_}) {
+    const Change change = log_.read_one(position);
     if (changes_a_name(change) && !cut_at_done) {
       sync_files();
       log_.cut(done);
     }
     log_.touch();
-    undo(*position, change);
+    undo(position, change);
     log_.touch();
-    done = *position;
+    done = position;
     cut_at_done = changes_a_name(change);
     if (cut_at_done) {
       sync_folder(Path{change.path}.parent_path());

@@ -5,6 +5,7 @@
 #include <sys/statfs.h>
 
 #include "base/error.h"
+#include "base/reversed.h"
 #include "world/descriptors.h"
 #include "world/host_world.h"
 #include "world/overlay/overlay.h"
@@ -181,9 +182,7 @@ world::SavedWorld HostWorld::save(world::Attachments& attachments) {
   }
   world::SavedWorld saved = world::Capture{handles_, attachments}.run(output_);
   saved.clocks = clocks_.readings();
-  for (auto newest = unconfirmed_.rbegin(); newest != unconfirmed_.rend(); ++newest) {
-    world::hide(newest->trace, saved);
-  }
+  for (const Anticipation& ahead : Reversed{unconfirmed_}) world::hide(ahead.trace, saved);
   return saved;
 }
 

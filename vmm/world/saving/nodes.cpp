@@ -11,7 +11,7 @@ static_assert(Contents::kBlockSize == kPageSize);
 
 NodePtr node_for(Tree& tree, const SavedNode& saved) {
   if (saved.origin.empty()) {
-    const NodePtr node = tree.make_unnamed(tree.root(), saved.status.st_mode).node;
+    NodePtr node = tree.make_unnamed(tree.root(), saved.status.st_mode).node;
     if (!node) fail("{}", kOverlayFull);
     tree.reserve(saved.status.st_ino);
     return node;
@@ -22,7 +22,7 @@ NodePtr node_for(Tree& tree, const SavedNode& saved) {
   return tree.file_for(status, saved.origin);
 }
 
-void restore_contents(Contents& contents, const SavedNode::Contents& saved,
+void restore_contents(Contents& contents, const SavedContents& saved,
                       const Attachments::Blocks& blocks) {
   static constexpr Contents::Block kZeros{};
   for (const std::uint64_t offset : saved.blocks) {
@@ -60,7 +60,7 @@ SavedNode NodeTable::describe(const Node& node) {
   if (node.contents) {
     const Attachments::Id id = attachments_.id_for(identity_of(node.status));
     auto& contents = saved.contents.emplace(
-        SavedNode::Contents{node.contents->size(), node.contents->original_size(), {}, id});
+        SavedContents{node.contents->size(), node.contents->original_size(), {}, id});
     for (const auto& [offset, block] : node.contents->blocks()) {
       contents.blocks.push_back(offset);
       attachments_.add(id, offset, block);

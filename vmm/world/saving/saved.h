@@ -77,24 +77,24 @@ struct SavedChannel {
   }
 };
 
+struct SavedContents {
+  std::uint64_t size = 0;
+  std::uint64_t original_size = 0;
+  std::vector<std::uint64_t> blocks;
+  Attachments::Id id = 0;
+
+  void serialize(auto& archive) { archive(size, original_size, blocks, id); }
+};
+
 /// A Node of an overlay. Nodes name each other by their index.
 struct SavedNode {
-  struct Contents {
-    std::uint64_t size = 0;
-    std::uint64_t original_size = 0;
-    std::vector<std::uint64_t> blocks;
-    Attachments::Id id = 0;
-
-    void serialize(auto& archive) { archive(size, original_size, blocks, id); }
-  };
-
   struct stat status {};
   std::string origin;
   std::optional<Stamp> stamp;  ///< Of the original, if some of it shows through.
   bool changed = false;
   std::optional<std::size_t> parent;
   std::string name;
-  std::optional<Contents> contents;
+  std::optional<SavedContents> contents;
   std::map<std::string, std::optional<std::size_t>> entries;
   std::string link_target;
   std::optional<std::map<std::string, Bytes>> attributes;
