@@ -1,6 +1,7 @@
 // Debian's libvirt, with the example domain and a real Linux.
 
 #include <gmock/gmock.h>
+#include <termios.h>
 
 #include <nlohmann/json.hpp>
 #include <regex>
@@ -74,6 +75,11 @@ class LongNestedLibvirt : public BootTest {
     Command command = libvirtd_->virsh({"console", "--force", "twin"});
     command.terminal = true;
     console_.emplace(command);
+    // virsh discards what was typed before it made its terminal raw.
+    EXPECT_TRUE(eventually([&] {
+      termios modes{};
+      return ::tcgetattr(console_->terminal(), &modes) == 0 && (modes.c_lflag & ICANON) == 0;
+    }));
   }
 
   /// Runs a line in the guest's shell, and waits for it to print `expected`.
