@@ -95,7 +95,8 @@ class LongNestedLibvirt : public BootTest {
 };
 
 TEST_F(LongNestedLibvirt, ManagesALinuxGuestFromDefineToDestroy) {
-  define({{"--mode=reliable", "--mode=performance"}});
+  define({{"--mode=reliable",
+           "--mode=performance'/><qemu:arg value='--events=" + scratch_ / "events"}});
   virsh({"start", "twin"});
   EXPECT_EQ(state(), "running (booted)");
   open_console();
@@ -112,7 +113,7 @@ TEST_F(LongNestedLibvirt, ManagesALinuxGuestFromDefineToDestroy) {
   EXPECT_EQ(state(), "running (unpaused)");
 
   monitor("set-mode", {R"("mode":"reliable")"});
-  EXPECT_EQ(monitor("query-statistics")["divergences"], 0);
+  EXPECT_EQ(monitor("query-statistics")["divergences"], 0) << scratch_.read("events");
   monitor("inject-fault", {R"("spec":"mem=jiffies,bit=40")"});
   ASSERT_TRUE(eventually([&] { return monitor("query-statistics")["rollbacks"] > 0; }));
   EXPECT_EQ(monitor("query-statistics")["faults_injected"], 1);
@@ -126,7 +127,7 @@ TEST_F(LongNestedLibvirt, ManagesALinuxGuestFromDefineToDestroy) {
   open_console();
   ASSERT_TRUE(prints("seq 501 999 >>/mnt/numbers; echo =$((kept+2))", "=44"));
   EXPECT_TRUE(eventually([&] { return monitor("query-statistics")["mode"] == "reliable"; }));
-  EXPECT_EQ(monitor("query-statistics")["divergences"], 0);
+  EXPECT_EQ(monitor("query-statistics")["divergences"], 0) << scratch_.read("events");
 
   virsh({"shutdown", "twin"});
   ASSERT_TRUE(eventually([&] { return state() == "shut off (shutdown)"; })) << state();
