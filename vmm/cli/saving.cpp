@@ -78,7 +78,11 @@ SavingOption::SavingOption(const RunOptions& options, const Guest& guest, kvm::S
     }
     system.imitate(chain.last().origin->processor);
     rewind(parts.directory, chain, parts.log, host, rewind_options(*options.resume));
-    settings.load = [&chain](Replica& replica) { chain.load(replica); };
+    settings.load = [&chain, &host](Replica& replica) {
+      chain.load(replica);
+      // That can take long enough for a kernel to think that it has stalled.
+      host.continue_clocks(chain.last().world);
+    };
   } else {
     parts.log.cut(0);
   }

@@ -48,6 +48,9 @@ class HostWorld final : public Host {
   /// The same for a guest that already has its devices and its console, and no other handle.
   void take_over(const world::SavedWorld& saved, const world::Resumption& resumption);
 
+  /// Sets the clocks back to the save once more, just before the guest first reads them.
+  void continue_clocks(const world::SavedWorld& saved);
+
   /// Gives slow readers a moment to take what they are owed. After it no request waits for them.
   void hurry_output();
 

@@ -183,6 +183,11 @@ void HostWorld::resume(const world::SavedWorld& saved, const world::Resumption& 
   }
 }
 
+void HostWorld::continue_clocks(const world::SavedWorld& saved) {
+  const Lock lock{mutex_};
+  clocks_.continue_from(saved.clocks);
+}
+
 void HostWorld::take_over(const world::SavedWorld& saved, const world::Resumption& resumption) {
   const Lock lock{mutex_};
   const world::Reopening overlay{handles_, saved, resumption};
