@@ -40,6 +40,10 @@ class Vcpu {
   std::uint64_t msr(std::uint32_t index) const;
   void set_msr(std::uint32_t index, std::uint64_t value);
 
+  /// Nothing if the offset cannot be set. RDTSC gives the host's counter plus that offset.
+  std::optional<unsigned> tsc_kilohertz() const;
+  void set_tsc_offset(std::uint64_t offset);
+
   bool interrupts_enabled() const;
 
   /// Whether an interrupt can be delivered before the next instruction. Settles.

@@ -54,6 +54,7 @@ void PcPlatform::handle(unsigned cpu, const kvm::Exit& exit) {
 
 void PcPlatform::serve(unsigned cpu, const kvm::PortAccess& access) {
   if (const auto kind = x86::trap_at_port(access.port); kind && access.write) {
+    if (*kind == Unstable::rdtsc) tsc_.lift_trap(cpu);
     return emulate(cpu, hardware_.finish_trap(cpu, *kind));
   }
 
@@ -79,7 +80,7 @@ void PcPlatform::serve(unsigned cpu, const kvm::MsrAccess& access) {
   kvm::Vcpu& vcpu = hardware_.cpus[cpu];
   if (!access.write) {
     std::uint64_t value = 0;
-    if (access.index == kvm::msr::kTimeStampCounter) value = board_.now().count();
+    if (access.index == kvm::msr::kTimeStampCounter) value = tsc_.read(board_.now());
     if (access.index == kvm::msr::kApicBase) value = vcpu.special().apic_base;
     store(access.data, 0, value);
   } else if (access.index == kvm::msr::kApicBase) {
@@ -121,7 +122,7 @@ void PcPlatform::emulate(unsigned cpu, const x86::UnstableInstruction& instructi
     case Unstable::write_cr4:
       return write_cr4(vcpu, vcpu.regs().*kvm::kRegisters.at(instruction.operand).field);
     case Unstable::rdtsc: answer_guest_request(vcpu.edit_regs(), world_); [[fallthrough]];
-    case Unstable::rdtscp: value = board_.now().count(); break;
+    case Unstable::rdtscp: value = tsc_.read(board_.now()); break;
     case Unstable::rdrand:
     case Unstable::rdseed: WorldEntropy{world_}.fill(writable_bytes_of(value)); break;
     case Unstable::rdpid: value = cpu; break;

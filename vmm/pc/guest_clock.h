@@ -8,9 +8,6 @@ namespace twinvm::pc {
 /// The guest's time: the World's monotonic clock less an origin. It never runs backwards.
 class GuestClock {
  public:
-  /// The time-stamp counter counts nanoseconds.
-  static constexpr unsigned kTscKilohertz = 1'000'000;
-
   void start(World& world);
 
   /// Asks the World, which costs a record in the log.

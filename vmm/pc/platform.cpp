@@ -25,6 +25,7 @@ PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, W
       hardware_(hardware),
       world_(world),
       board_(configuration, hardware.memory, world),
+      tsc_(configuration.plan, hardware),
       activities_(configuration.cpus, Activity::stopped),
       tripwire_(configuration.plan.after_console_write) {
   hardware.vm.divert_msrs();
@@ -114,6 +115,7 @@ void PcPlatform::hold_for_reset(unsigned cpu) {
   resetting_ = false;
   board_.reset();
   fault_hook_ = {};
+  tsc_.forget_traps();
   tripwire_ = Tripwire{configuration_.plan.after_console_write};
   install_kernel();
   hardware_.memory.drop_all_translations();
@@ -159,6 +161,14 @@ bool PcPlatform::has_pending(unsigned cpu) const {
 
 bool PcPlatform::busy(unsigned cpu) const {
   return !ending_ && activities_[cpu] == Activity::running;
+}
+
+void PcPlatform::set_repeatable(bool repeatable) {
+  if (repeatable) {
+    tsc_.go_emulated(board_.now());
+  } else {
+    tsc_.go_native(board_.now());
+  }
 }
 
 bool PcPlatform::any_busy() const {

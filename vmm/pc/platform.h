@@ -5,6 +5,7 @@
 #include "pc/board.h"
 #include "pc/exit_counts.h"
 #include "pc/fault_hook.h"
+#include "pc/time_stamp_counter.h"
 #include "pc/tripwire.h"
 #include "replica/platform.h"
 
@@ -23,6 +24,7 @@ class PcPlatform : public Platform {
   bool prepare(unsigned cpu) override;
   bool has_pending(unsigned cpu) const override;
   bool busy(unsigned cpu) const override;
+  void set_repeatable(bool repeatable) override;
   const std::optional<Outcome>& outcome() const override { return outcome_; }
   Bytes save() const override;
   void restore(ByteView state) override;
@@ -30,7 +32,7 @@ class PcPlatform : public Platform {
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
 
   void serialize(auto& archive) {
-    archive(board_, activities_, fault_hook_, tripwire_, exit_counts_, resetting_, ending_,
+    archive(board_, tsc_, activities_, fault_hook_, tripwire_, exit_counts_, resetting_, ending_,
             outcome_);
   }
 
@@ -75,6 +77,7 @@ class PcPlatform : public Platform {
   std::vector<Model> models_;
 
   Board board_;
+  TimeStampCounter tsc_;
   std::vector<Activity> activities_;
   FaultHook fault_hook_;
   Tripwire tripwire_;

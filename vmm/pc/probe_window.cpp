@@ -82,9 +82,8 @@ bool is_within(std::span<const CodeRange> functions, const GuestMemory& memory,
       load_all<VirtualAddress>(VirtualMemory{memory, vcpu.special()}.read(top, kDeepestCalls));
   places.emplace_back(vcpu.regs().rip);
   return std::ranges::any_of(functions, [&](const CodeRange& function) {
-    return std::ranges::any_of(places, [&](VirtualAddress place) {
-      return function.start <= place && place < function.end;
-    });
+    return std::ranges::any_of(places,
+                               [&](VirtualAddress place) { return function.contains(place); });
   });
 }
 

@@ -6,6 +6,7 @@
 #include "kvm/msr.h"
 #include "process/layout.h"
 #include "x86/emitter.h"
+#include "x86/xsave.h"
 
 namespace twinvm::process {
 namespace {

@@ -66,6 +66,10 @@ class Platform {
   /// Whether the processor has anything to run as things stand.
   virtual bool busy(unsigned cpu) const = 0;
 
+  /// Says, with all processors stopped, whether what follows may have to be repeated. While it need
+  /// not, the guest may be given cheaper clocks, and `save` is not called.
+  virtual void set_repeatable(bool /*repeatable*/) {}
+
   /// Set once the guest has ended.
   virtual const std::optional<Outcome>& outcome() const = 0;
 

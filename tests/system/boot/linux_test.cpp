@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <tuple>
 
+#include "kvm/tsc.h"
 #include "support/loopback.h"
 #include "support/product.h"
 #include "support/seed.h"
@@ -167,6 +168,16 @@ TEST_F(LongBootLinux, TimeInUserModeFollowsTheWallClock) {
   EXPECT_NEAR(std::stod(program_output(outcome.out)), static_cast<double>(std::time(nullptr)), 30);
   EXPECT_THAT(outcome.err, HasSubstr("#GP"));
   EXPECT_TRUE(never_diverged());
+}
+
+TEST_F(LongBootLinux, PerformanceModeGivesTheKernelTheHostsTsc) {
+  if (!kvm::usable_tsc_kilohertz()) GTEST_SKIP() << "this host cannot give a guest its TSC";
+  const Outcome outcome = run(linux_image(
+      "cloud", {"--mode", "performance", "--count-exits", "--append", job("sleep 2; date +%s")}));
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_NEAR(std::stod(program_output(outcome.out)), static_cast<double>(std::time(nullptr)), 10);
+  // Emulated, a boot takes over 12,000.
+  EXPECT_THAT(outcome.err, testing::ContainsRegex("rdtsc [0-9]{1,3},"));
 }
 
 TEST_F(LongBootLinux, AReadOnlyDiskStaysAsItIs) {

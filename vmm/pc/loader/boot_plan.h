@@ -9,12 +9,16 @@
 
 namespace twinvm::pc {
 
+/// Unless Linux is given the host's rate, the time-stamp counter counts nanoseconds.
+constexpr unsigned kDefaultTscKilohertz = 1'000'000;
+
 struct BootSettings {
   std::uint64_t memory = 0;
   unsigned cpus = 1;
   Bytes initrd;
   std::string append;  ///< The user's part of the command line.
   bool has_disk = false;
+  unsigned linux_tsc_kilohertz = kDefaultTscKilohertz;
 };
 
 /// What firmware and a boot loader would leave behind. It is the same for every reset.
@@ -30,11 +34,14 @@ struct BootPlan {
   std::optional<VirtualAddress> after_console_write;
   /// Functions that follow every entry of the page tables, and would find the probe's.
   std::vector<CodeRange> table_walkers;
+  /// Code that stays where it is for as long as the kernel runs.
+  std::optional<CodeRange> lasting_code;
+  unsigned tsc_kilohertz = kDefaultTscKilohertz;
   /// Whether a reset that Linux marks as warm is the end of a panic.
   bool warm_reset_is_panic = false;
 
   void serialize(auto& archive) {
-    archive(protocol, segments, raw(registers), seed, after_console_write, table_walkers,
+    archive(protocol, segments, raw(registers), seed, after_console_write, table_walkers, lasting_code, tsc_kilohertz,
             warm_reset_is_panic);
   }
 };

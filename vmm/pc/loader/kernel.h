@@ -23,6 +23,7 @@ struct CodeRange {
   VirtualAddress start;
   VirtualAddress end;
 
+  bool contains(VirtualAddress address) const { return start <= address && address < end; }
   void serialize(auto& archive) { archive(start, end); }
 };
 

@@ -5,7 +5,6 @@
 #include <array>
 
 #include "devices/acpi/tables.h"
-#include "pc/guest_clock.h"
 #include "pc/loader/handover.h"
 #include "pc/memory_map.h"
 
@@ -36,7 +35,7 @@ struct SeedNode {
 
 std::string linux_command_line(const BootSettings& settings) {
   return fmt::format("{} tsc_early_khz={}{}{}{}", fmt::join(kArguments, " "),
-                     GuestClock::kTscKilohertz, settings.has_disk ? " root=/dev/vda" : "",
+                     settings.linux_tsc_kilohertz, settings.has_disk ? " root=/dev/vda" : "",
                      settings.append.empty() ? "" : " ", settings.append);
 }
 
