@@ -131,7 +131,11 @@ bool LoneTrial::reach(const Draw& draw, const Record& record) {
   if (stray_ || !replica().turn()) return false;
   if (draw.reg) overlook(*draw.reg, target.terms);
   probe_ = target.site.window;
+  // A probe can make a loop many times slower, which is not the guest's doing. So the guest is
+  // charged what the golden run took at most, and the Seeker's own budget ends the search.
   const Duration before = thread_cpu_time();
+  const Duration limit = std::exchange(time_limit_, before + 24h);
+  const Duration due = unsought_;
   bool reached = true;
   try {
     Seeker{*this, decoder_, target, {unsought_, patience_}}.approach();
@@ -143,8 +147,7 @@ bool LoneTrial::reach(const Draw& draw, const Record& record) {
     }
   }
   probe_.reset();
-  // A probe in a tight loop makes it several times slower, which is not the guest's doing.
-  time_limit_ += (thread_cpu_time() - before) * 3 / 4;
+  time_limit_ = limit + std::max<Duration>(thread_cpu_time() - before - due, 0s);
   return reached;
 }
 

@@ -1,0 +1,92 @@
+// Each kind of target and fault does what docs/experiments.md says.
+
+#include <filesystem>
+
+#include "support/seed.h"
+#include "system/campaign/campaign.h"
+
+namespace twinvm::test {
+namespace {
+
+using testing::HasSubstr;
+
+class FaultModels : public CampaignTest {
+ protected:
+  static std::string line(const std::string& options) {
+    return "--db db --points 60 --mode performance --seed " + std::to_string(seed()) + " " + options;
+  }
+
+  testing::AssertionResult on_known(const std::string& options) const {
+    return succeeds(on_known_answers(line(options)));
+  }
+
+  testing::AssertionResult on_program(const std::string& options, const Arguments& program) const {
+    return succeeds(campaign("run " + line(options) + " --", program));
+  }
+
+  std::string distinct(const std::string& columns, const std::string& condition = "1") const {
+    return sql("db", "SELECT DISTINCT " + columns + " FROM experiments WHERE " + condition + " ORDER BY 1");
+  }
+};
+
+TEST_F(FaultModels, ABurstFlipsNeighboursAndReliableModeUndoesIt) {
+  ASSERT_TRUE(on_known("--function compute --target symbol:accumulator --fault burst:3 "
+                       "--experiments 10 --mode both"));
+  EXPECT_EQ(distinct("mode, outcome"), "performance|sdc\nreliable|recovered\n");
+  EXPECT_EQ(distinct("bits = (bits + 0) || ',' || (bits + 1) || ',' || (bits + 2)"), "1\n");
+}
+
+TEST_F(FaultModels, AStuckBitComesBackAfterEveryRollback) {
+  ASSERT_TRUE(on_known("--function compute --fault stuck-1 --experiments 8 --mode both --seed 1 "
+                       "--target symbol:quarter_live"));
+  const std::string harmful = distinct("id", "mode = 'performance' AND outcome = 'sdc'");
+  EXPECT_NE(harmful, "");
+  EXPECT_EQ(distinct("id", "mode = 'reliable' AND outcome = 'unrecovered'"), harmful);
+  EXPECT_EQ(distinct("id", "mode = 'reliable' AND outcome = 'sdc'"), "");
+}
+
+TEST_F(FaultModels, AWildInstructionPointerCrashesAndACounterCanHang) {
+  ASSERT_TRUE(on_known("--function compute --target ip,general --experiments 120 --seed 1"));
+  EXPECT_EQ(distinct("outcome", "place = 'rip' AND bits + 0 > 24"), "crash\n");
+  EXPECT_THAT(distinct("outcome", "target = 'general'"), HasSubstr("hang"));
+  EXPECT_THAT(distinct("rejoined", "outcome = 'masked'"), HasSubstr("0"));
+}
+
+TEST_F(FaultModels, NoRegisterOfAnyKindGetsPastThePair) {
+  ASSERT_TRUE(on_known("--target control,flags,vector,ip --fault multi:2 --experiments 60 --mode reliable"));
+  EXPECT_EQ(distinct("outcome"), "masked\nrecovered\n");
+}
+
+TEST_F(FaultModels, RegionsSectionsAndWindowsBoundTheFaults) {
+  ASSERT_TRUE(on_known("--target region:stack,section:.bss --window 500us.. --experiments 40"));
+  EXPECT_EQ(distinct("region", "target = 'region:stack'"), "stack\n");
+  EXPECT_EQ(distinct("section", "target = 'section:.bss'"), ".bss\n");
+  EXPECT_EQ(distinct("at_ns >= 500000"), "1\n");
+}
+
+TEST_F(FaultModels, BadInputFromADeviceReachesBothModes) {
+  scratch_.write("input", std::string(100'000, 'x'));
+  ASSERT_TRUE(on_program("--target read-error,read-corrupt --experiments 10 --mode both",
+                         {"busybox", "md5sum", "input"}));
+  EXPECT_EQ(distinct("outcome", "target = 'read-error' AND output NOT NULL"), "crash\n");
+  EXPECT_THAT(distinct("mode, outcome", "target = 'read-corrupt'"),
+              testing::AllOf(HasSubstr("performance|sdc"), HasSubstr("reliable|sdc")));
+}
+
+TEST_F(FaultModels, ARunThatRejoinsEndsEarlyAndNoFileIsTouched) {
+  ASSERT_TRUE(on_program("--target general --experiments 60 --interval 2ms",
+                         {"sqlite3", "made.db",
+                          "CREATE TABLE t AS SELECT value, value * value FROM generate_series(1, 30000);"
+                          "SELECT count(*) FROM t"}));
+  EXPECT_EQ(distinct("outcome", "rejoined"), "masked\n");
+  EXPECT_FALSE(std::filesystem::exists(scratch_ / "made.db"));
+}
+
+TEST_F(FaultModels, ANullFaultIsMaskedAmongRacingThreads) {
+  ASSERT_TRUE(on_program("--fault null --experiments 10 --mode both",
+                         {guest_program("thread_calls"), "racing"}));
+  EXPECT_EQ(distinct("outcome, rejoined"), "masked|0\n");
+}
+
+}  // namespace
+}  // namespace twinvm::test
