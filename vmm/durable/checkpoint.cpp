@@ -13,7 +13,8 @@ constexpr state::Tag kWorld = state::tag("wrld");
 void write_checkpoint(state::Sink sink, const Checkpoint& checkpoint,
                       std::span<const StoredPage> attachments,
                       std::span<const state::PageView> pages) {
-  state::Writer writer{std::move(sink), state::Content::checkpoint};
+  // Saving competes with the guest for a core.
+  state::Writer writer{std::move(sink), state::Content::checkpoint, state::Effort::quick};
   writer.write(kHeader, serialise(checkpoint.header));
   if (checkpoint.header.parent == 0) state::write_origin(writer, *checkpoint.origin);
   state::write_state(writer, checkpoint.replica);

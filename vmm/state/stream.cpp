@@ -14,8 +14,6 @@ namespace {
 constexpr std::array<char, 8> kMagic{'T', 'w', 'i', 'n', 'V', 'M', '\r', '\n'};
 constexpr Tag kEnd = tag("end.");
 constexpr std::uint64_t kLargestChunk = 2 * kGiB;
-/// Saving competes with the guest for a core, so speed counts for more than size.
-constexpr int kCompressionLevel = 1;
 
 struct StreamHeader {
   std::array<char, 8> magic = kMagic;
@@ -47,12 +45,12 @@ std::string_view name_of(Content content) {
   return "file of an unknown kind";
 }
 
-Bytes compress(ByteView data) {
+Bytes compress(ByteView data, Effort effort) {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context{ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx};
   Bytes packed(ZSTD_compressBound(data.size()));
   const std::size_t size = ZSTD_compressCCtx(context.get(), packed.data(), packed.size(),
-                                             data.data(), data.size(), kCompressionLevel);
+                                             data.data(), data.size(), static_cast<int>(effort));
   if (ZSTD_isError(size) != 0) fail("cannot compress: {}", ZSTD_getErrorName(size));
   packed.resize(size);
   return packed;
@@ -89,7 +87,7 @@ Source source_of(ByteView bytes) {
   };
 }
 
-Writer::Writer(Sink sink, Content content) : sink_(std::move(sink)) {
+Writer::Writer(Sink sink, Content content, Effort effort) : sink_(std::move(sink)), effort_(effort) {
   StreamHeader header{.content = content};
   chain_ = header.sum = seal(header, 0);
   sink_(bytes_of(header));
@@ -97,7 +95,7 @@ Writer::Writer(Sink sink, Content content) : sink_(std::move(sink)) {
 
 void Writer::write(Tag tag, ByteView data) {
   if (data.size() > kLargestChunk) fail("cannot store {} MiB in one piece", data.size() / kMiB);
-  const Bytes packed = compress(data);
+  const Bytes packed = compress(data, effort_);
   ChunkHeader header{tag, static_cast<std::uint32_t>(packed.size()), data.size(), checksum(data),
                      checksum(packed)};
   chain_ = header.sum = seal(header, chain_);

@@ -40,9 +40,12 @@ Sink sink_of(Bytes& bytes);
 Source source_of(int fd, std::string name);
 Source source_of(ByteView bytes);
 
+/// zstd's levels. On data that hardly compresses, the quick one takes a sixth of the time.
+enum class Effort { usual = 1, quick = -5 };
+
 class Writer {
  public:
-  Writer(Sink sink, Content content);
+  Writer(Sink sink, Content content, Effort effort = Effort::usual);
 
   void write(Tag tag, ByteView data);
 
@@ -51,6 +54,7 @@ class Writer {
 
  private:
   Sink sink_;
+  Effort effort_;
   Checksum chain_ = 0;
 };
 
