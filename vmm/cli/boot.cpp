@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/raw_terminal.h"
 #include "devices/pci_bus.h"
+#include "kvm/tsc.h"
 #include "nested/host.h"
 #include "nested/image.h"
 #include "net/backend.h"
@@ -81,11 +82,14 @@ Parts gather_parts(const BootOptions& options) {
   }
   pc::Kernel kernel =
       pc::load_kernel(options.kernel, nested::image_folder().parent_path() / "kernels");
-  parts.configuration.plan = pc::plan_boot(kernel, {.memory = memory,
-                                                    .cpus = cpus,
-                                                    .initrd = read_initrd(options.initrd, memory),
-                                                    .append = options.append,
-                                                    .has_disk = !options.disks.empty()});
+  parts.configuration.plan = pc::plan_boot(
+      kernel,
+      {.memory = memory,
+       .cpus = cpus,
+       .initrd = read_initrd(options.initrd, memory),
+       .append = options.append,
+       .has_disk = !options.disks.empty(),
+       .linux_tsc_kilohertz = kvm::usable_tsc_kilohertz().value_or(pc::kDefaultTscKilohertz)});
   parts.symbols = std::move(kernel.symbols);
   return parts;
 }

@@ -64,6 +64,8 @@ void Machine::form_pair() {
 }
 
 void Machine::run_solo() {
+  leader_.connect(host_);
+  leader_.platform().set_repeatable(false);
   Solo solo{leader_, host_, workers_, disturbance_,
             [this] { change([this] { engine_stopped_ = true; }); }};
   if (retired_) {
@@ -86,6 +88,7 @@ void Machine::run_solo() {
   if (pair) pair->copy_ahead([&] { return solo.hold(); });
   const Instant stopping = Clock::now();
   solo.stop();
+  leader_.platform().set_repeatable(true);
   if (!pair || leader_.platform().outcome()) return;
   pair->form();
   set_pair(std::move(pair));
