@@ -13,7 +13,8 @@ using testing::HasSubstr;
 class FaultModels : public CampaignTest {
  protected:
   static std::string line(const std::string& options) {
-    return "--db db --points 60 --mode performance --seed " + std::to_string(seed()) + " " + options;
+    return "--db db --points 60 --mode performance --seed " + std::to_string(seed()) + " " +
+           options;
   }
 
   testing::AssertionResult on_known(const std::string& options) const {
@@ -25,20 +26,23 @@ class FaultModels : public CampaignTest {
   }
 
   std::string distinct(const std::string& columns, const std::string& condition = "1") const {
-    return sql("db", "SELECT DISTINCT " + columns + " FROM experiments WHERE " + condition + " ORDER BY 1");
+    return sql("db", "SELECT DISTINCT " + columns + " FROM experiments WHERE " + condition +
+                         " ORDER BY 1");
   }
 };
 
 TEST_F(FaultModels, ABurstFlipsNeighboursAndReliableModeUndoesIt) {
-  ASSERT_TRUE(on_known("--function compute --target symbol:accumulator --fault burst:3 "
-                       "--experiments 10 --mode both"));
+  ASSERT_TRUE(
+      on_known("--function compute --target symbol:accumulator --fault burst:3 "
+               "--experiments 10 --mode both"));
   EXPECT_EQ(distinct("mode, outcome"), "performance|sdc\nreliable|recovered\n");
-  EXPECT_EQ(distinct("bits = (bits + 0) || ',' || (bits + 1) || ',' || (bits + 2)"), "1\n");
+  EXPECT_EQ(distinct("bits = (bits + 0) || ' ' || (bits + 1) || ' ' || (bits + 2)"), "1\n");
 }
 
 TEST_F(FaultModels, AStuckBitComesBackAfterEveryRollback) {
-  ASSERT_TRUE(on_known("--function compute --fault stuck-1 --experiments 8 --mode both --seed 1 "
-                       "--target symbol:quarter_live"));
+  ASSERT_TRUE(
+      on_known("--function compute --fault stuck-1 --experiments 8 --mode both --seed 1 "
+               "--target symbol:quarter_live"));
   const std::string harmful = distinct("id", "mode = 'performance' AND outcome = 'sdc'");
   EXPECT_NE(harmful, "");
   EXPECT_EQ(distinct("id", "mode = 'reliable' AND outcome = 'unrecovered'"), harmful);
@@ -53,7 +57,8 @@ TEST_F(FaultModels, AWildInstructionPointerCrashesAndACounterCanHang) {
 }
 
 TEST_F(FaultModels, NoRegisterOfAnyKindGetsPastThePair) {
-  ASSERT_TRUE(on_known("--target control,flags,vector,ip --fault multi:2 --experiments 60 --mode reliable"));
+  ASSERT_TRUE(on_known(
+      "--target control,flags,vector,ip --fault multi:2 --experiments 60 --mode reliable"));
   EXPECT_EQ(distinct("outcome"), "masked\nrecovered\n");
 }
 
@@ -74,10 +79,11 @@ TEST_F(FaultModels, BadInputFromADeviceReachesBothModes) {
 }
 
 TEST_F(FaultModels, ARunThatRejoinsEndsEarlyAndNoFileIsTouched) {
-  ASSERT_TRUE(on_program("--target general --experiments 60 --interval 2ms",
-                         {"sqlite3", "made.db",
-                          "CREATE TABLE t AS SELECT value, value * value FROM generate_series(1, 30000);"
-                          "SELECT count(*) FROM t"}));
+  ASSERT_TRUE(
+      on_program("--target general --experiments 60 --interval 2ms",
+                 {"sqlite3", "made.db",
+                  "CREATE TABLE t AS SELECT value, value * value FROM generate_series(1, 30000);"
+                  "SELECT count(*) FROM t"}));
   EXPECT_EQ(distinct("outcome", "rejoined"), "masked\n");
   EXPECT_FALSE(std::filesystem::exists(scratch_ / "made.db"));
 }
