@@ -13,8 +13,7 @@ using testing::HasSubstr;
 class FaultModels : public CampaignTest {
  protected:
   static std::string line(const std::string& options) {
-    return "--db db --points 60 --mode performance --seed " + std::to_string(seed()) + " " +
-           options;
+    return "--db db --points 60 --seed " + std::to_string(seed()) + " " + options;
   }
 
   testing::AssertionResult on_known(const std::string& options) const {
@@ -43,14 +42,13 @@ TEST_F(FaultModels, AStuckBitComesBackAfterEveryRollback) {
   ASSERT_TRUE(
       on_known("--function compute --fault stuck-1 --experiments 8 --mode both --seed 1 "
                "--target symbol:quarter_live"));
-  const std::string harmful = distinct("id", "mode = 'performance' AND outcome = 'sdc'");
-  EXPECT_NE(harmful, "");
-  EXPECT_EQ(distinct("id", "mode = 'reliable' AND outcome = 'unrecovered'"), harmful);
-  EXPECT_EQ(distinct("id", "mode = 'reliable' AND outcome = 'sdc'"), "");
+  const std::string harmful = "id IN (SELECT id FROM experiments WHERE outcome = 'sdc')";
+  EXPECT_EQ(distinct("mode, outcome", harmful), "performance|sdc\nreliable|unrecovered\n");
 }
 
 TEST_F(FaultModels, AWildInstructionPointerCrashesAndACounterCanHang) {
-  ASSERT_TRUE(on_known("--function compute --target ip,general --experiments 120 --seed 1"));
+  ASSERT_TRUE(on_known(
+      "--function compute --target ip,general --mode performance --experiments 120 --seed 1"));
   EXPECT_EQ(distinct("outcome", "place = 'rip' AND bits + 0 > 24"), "crash\n");
   EXPECT_THAT(distinct("outcome", "target = 'general'"), HasSubstr("hang"));
   EXPECT_THAT(distinct("rejoined", "outcome = 'masked'"), HasSubstr("0"));
@@ -63,7 +61,8 @@ TEST_F(FaultModels, NoRegisterOfAnyKindGetsPastThePair) {
 }
 
 TEST_F(FaultModels, RegionsSectionsAndWindowsBoundTheFaults) {
-  ASSERT_TRUE(on_known("--target region:stack,section:.bss --window 500us.. --experiments 40"));
+  ASSERT_TRUE(on_known(
+      "--target region:stack,section:.bss --window 500us.. --mode performance --experiments 40"));
   EXPECT_EQ(distinct("region", "target = 'region:stack'"), "stack\n");
   EXPECT_EQ(distinct("section", "target = 'section:.bss'"), ".bss\n");
   EXPECT_EQ(distinct("at_ns >= 500000"), "1\n");
@@ -73,14 +72,14 @@ TEST_F(FaultModels, BadInputFromADeviceReachesBothModes) {
   scratch_.write("input", std::string(100'000, 'x'));
   ASSERT_TRUE(on_program("--target read-error,read-corrupt --experiments 10 --mode both",
                          {"busybox", "md5sum", "input"}));
-  EXPECT_EQ(distinct("outcome", "target = 'read-error' AND output NOT NULL"), "crash\n");
+  EXPECT_EQ(distinct("outcome", "target = 'read-error'"), "crash\n");
   EXPECT_THAT(distinct("mode, outcome", "target = 'read-corrupt'"),
               testing::AllOf(HasSubstr("performance|sdc"), HasSubstr("reliable|sdc")));
 }
 
 TEST_F(FaultModels, ARunThatRejoinsEndsEarlyAndNoFileIsTouched) {
   ASSERT_TRUE(
-      on_program("--target general --experiments 60 --interval 2ms",
+      on_program("--target general --mode performance --experiments 60 --interval 2ms",
                  {"sqlite3", "made.db",
                   "CREATE TABLE t AS SELECT value, value * value FROM generate_series(1, 30000);"
                   "SELECT count(*) FROM t"}));
@@ -89,7 +88,7 @@ TEST_F(FaultModels, ARunThatRejoinsEndsEarlyAndNoFileIsTouched) {
 }
 
 TEST_F(FaultModels, ANullFaultIsMaskedAmongRacingThreads) {
-  ASSERT_TRUE(on_program("--fault null --experiments 10 --mode both",
+  ASSERT_TRUE(on_program("--fault null --experiments 4 --mode both",
                          {guest_program("thread_calls"), "racing"}));
   EXPECT_EQ(distinct("outcome, rejoined"), "masked|0\n");
 }

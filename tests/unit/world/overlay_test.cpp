@@ -176,16 +176,22 @@ TEST(Overlay, RefusesWhatItCannotKeepInMemory) {
   const Scratch scratch;
   ASSERT_EQ(::mkfifo((scratch / "fifo").c_str(), DEFFILEMODE), 0);
   const std::string path = scratch.write("input", "precious");
+  const Fd inherited{::open(path.c_str(), O_RDONLY)};
   HostWorld world{{.overlay = true}};
   EXPECT_EQ(world.call(opening(scratch / "fifo", O_RDWR)).result, -EROFS);
   EXPECT_GE(world.call(opening("/dev/null", O_WRONLY)).result, 0);
 
-  const Handle input = world.adopt(open_file(path, O_RDONLY));
+  const auto descriptors = load_all<InheritedDescriptor>(world.call({.op = Op::inheritance}).data);
+  const Handle input =
+      std::ranges::find(descriptors, inherited.get(), &InheritedDescriptor::number)->handle;
   for (const Op op : {Op::truncate, Op::change_mode, Op::lock_file, Op::control}) {
     EXPECT_EQ(world.call({.op = op, .handle = input}).result, -EROFS) << static_cast<int>(op);
   }
   EXPECT_EQ(world.call({.op = Op::open, .handle = input, .args = {O_WRONLY}}).result, -EROFS);
   world.call({.op = Op::open, .handle = input, .args = {O_RDONLY | O_TRUNC}});
+
+  const Handle disk = world.adopt(open_file(path, O_RDONLY));
+  EXPECT_EQ(world.call({.op = Op::write_at, .handle = disk, .data = {'P'}}).result, 1);
   EXPECT_EQ(scratch.read("input"), "precious");
 }
 
