@@ -32,6 +32,10 @@ endif()
 # Tests spend their time in TwinVM, and optimising them would double the build.
 foreach(target test_support unit_tests system_tests)
   twinvm_compile_by_folder(${target})
+  target_compile_options(${target} PRIVATE -O0)
 endforeach()
-target_compile_options(unit_tests PRIVATE -O0)
-target_compile_options(system_tests PRIVATE -O0)
+
+list(TRANSFORM TWINVM_STANDARD_HEADERS REPLACE ".+" "<\\0>" OUTPUT_VARIABLE headers)
+target_precompile_headers(test_support PRIVATE ${headers} <gmock/gmock.h>)
+target_precompile_headers(unit_tests REUSE_FROM test_support)
+target_precompile_headers(system_tests REUSE_FROM test_support)

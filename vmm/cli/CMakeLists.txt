@@ -6,3 +6,5 @@ set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS TWINVM_VERSION="${PROJECT_VERSION}")
 set_target_properties(twinvm PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 twinvm_compile_by_folder(twinvm)
+twinvm_optimise_lightly(twinvm)
+target_precompile_headers(twinvm REUSE_FROM standard_headers)

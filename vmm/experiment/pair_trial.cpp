@@ -70,10 +70,6 @@ void PairTrial::confirm(const Request& request) {
   wrong_output_ = true;
 }
 
-Reply PairTrial::call(Request /*request*/) {
-  throw Divergence{"the leader made a request after the last of its script"};
-}
-
 void PairTrial::observe(const Event& event) {
   if (event.kind == Event::Kind::divergence && !result_->detection) {
     result_->verdict = Verdict::recovered;

@@ -2,6 +2,7 @@
 
 #include "experiment/strike.h"
 #include "lockstep/pair.h"
+#include "world/inert_host.h"
 
 namespace twinvm::experiment {
 
@@ -9,7 +10,7 @@ namespace twinvm::experiment {
 /// that a leader makes by the clock come from the recording instead.
 ///
 /// It is the pair's Host, and so checks for itself all that the pair lets out.
-class PairTrial final : private Host {
+class PairTrial final : private InertHost {
  public:
   PairTrial(const Golden::Contents& golden, Replica& leader, std::span<Worker, 2> workers,
             Strike& strike, const Lab::Settings& settings);
@@ -23,17 +24,6 @@ class PairTrial final : private Host {
   void observe(const Event& event);
 
   void confirm(const Request& request) override;
-
-  // The leader never leaves the script, so nothing else is asked.
-  Reply call(Request request) override;
-  std::optional<Reply> anticipate(const Request& request) override { return call(request); }
-  void retract() override {}
-  bool wait(const Wakeup& /*wakeup*/, Instant /*limit*/) override { return false; }
-  void interrupt_wait() override {}
-  void post(OutsideEvent /*event*/) override {}
-  bool has_events() const override { return false; }
-  void listen(std::function<void()> /*listener*/) override {}
-  void finish(int /*exit_status*/) override {}
 
   const Golden::Contents& golden_;
   Replica& leader_;

@@ -1,1 +1,2 @@
 twinvm_module(gdb twinvm_replay)
+twinvm_optimise_lightly(twinvm_gdb)

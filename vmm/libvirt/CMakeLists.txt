@@ -1,1 +1,2 @@
 twinvm_module(libvirt twinvm_control twinvm_nested twinvm_pc)
+twinvm_optimise_lightly(twinvm_libvirt)

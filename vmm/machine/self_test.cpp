@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "kvm/long_mode.h"
 #include "lockstep/pair.h"
+#include "world/inert_host.h"
 #include "x86/paging.h"
 
 extern "C" const std::uint8_t twinvm_self_test_start[];
@@ -87,7 +88,7 @@ class Bench final : public Platform {
 };
 
 /// The guest, the fault, and a host that is never asked anything.
-class Rig final : public Guest, public Disturbance, public Host {
+class Rig final : public Guest, public NoDisturbance, public InertHost {
  public:
   Shape shape() const override { return {.memory_limit = Bench::kRam}; }
   std::unique_ptr<Platform> make_platform(Hardware& hardware, World& /*world*/) override {
@@ -105,19 +106,6 @@ class Rig final : public Guest, public Disturbance, public Host {
     replica.hardware().cpus[cpu].edit_regs().rbx ^= 1;
     struck_ = true;
   }
-  void begin(Replica& /*leader*/) override {}
-  void expose(std::function<ByteSpan(PageNumber)> /*image*/) override {}
-
-  Reply call(Request /*request*/) override { return {-ENOSYS}; }
-  std::optional<Reply> anticipate(const Request& /*request*/) override { return std::nullopt; }
-  bool wait(const Wakeup& /*wakeup*/, Instant /*limit*/) override { return false; }
-  bool has_events() const override { return false; }
-  void confirm(const Request& /*request*/) override {}
-  void retract() override {}
-  void interrupt_wait() override {}
-  void post(OutsideEvent /*event*/) override {}
-  void listen(std::function<void()> /*listener*/) override {}
-  void finish(int /*exit_status*/) override {}
 
  private:
   bool struck_ = false;

@@ -87,7 +87,8 @@ Source source_of(ByteView bytes) {
   };
 }
 
-Writer::Writer(Sink sink, Content content, Effort effort) : sink_(std::move(sink)), effort_(effort) {
+Writer::Writer(Sink sink, Content content, Effort effort)
+    : sink_(std::move(sink)), effort_(effort) {
   StreamHeader header{.content = content};
   chain_ = header.sum = seal(header, 0);
   sink_(bytes_of(header));

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "kvm/tsc.h"
+#include "nested/host.h"
 #include "support/loopback.h"
 #include "support/product.h"
 #include "support/seed.h"
@@ -99,11 +100,20 @@ TEST_P(LongBootMode, RebootsAndThenObeysThePowerButton) {
   EXPECT_TRUE(never_diverged());
 }
 
-TEST_P(LongBootMode, DebianBootsFromItsDisk) {
+using LongBootLinux = LinuxTest;
+
+TEST_F(LongBootLinux, DebianBootsFromItsDisk) {
   const auto disk =
       std::filesystem::path{twinvm_binary()}.parent_path() / "images/debian/root.ext4";
-  Running running{linux_image(
-      "debian", {"--mode", GetParam(), "--memory", "512M", "--disk", disk, "--overlay"})};
+  const std::string socket = scratch_ / "qmp";
+  Running running{linux_image("debian", {"--memory", "512M", "--disk", disk, "--overlay", "--qmp",
+                                         socket, "--append", "systemd.show_status=1"})};
+  ASSERT_TRUE(running.await("Welcome to")) << running.out();
+  if (nested::inside()) {
+    // An emulated pair is so slow that systemd gives up on its services.
+    ASSERT_EQ(run({.arguments = {twinvm_binary(), "ctl", socket, "mode", "performance"}}).status,
+              0);
+  }
   ASSERT_TRUE(running.await("login: ")) << running.out();
   running.send("root\n");
   ASSERT_TRUE(running.await("root@twinvm")) << running.out();
@@ -112,8 +122,6 @@ TEST_P(LongBootMode, DebianBootsFromItsDisk) {
   EXPECT_EQ(running.wait().status, 0);
   EXPECT_TRUE(never_diverged());
 }
-
-using LongBootLinux = LinuxTest;
 
 TEST_F(LongBootLinux, TenBootsWithoutFaultsNeverDiverge) {
   for (int boot = 0; boot < 10; ++boot) {

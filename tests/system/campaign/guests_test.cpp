@@ -25,10 +25,10 @@ TEST_F(LongCampaign, ReliableModeLetsNoFaultThroughInRealPrograms) {
 
   std::int64_t recovered = 0;
   for (const Arguments& program : programs) {
-    const std::string run =
+    const std::string start =
         "run --input numbers --seed " + std::to_string(seed()) + " --db " + program[0];
-    ASSERT_TRUE(succeeds(campaign(run + " --mode reliable --experiments 3400 --", program)));
-    ASSERT_TRUE(succeeds(campaign(run + " --mode performance --experiments 1000 --", program)));
+    ASSERT_TRUE(succeeds(campaign(start + " --mode reliable --experiments 3400 --", program)));
+    ASSERT_TRUE(succeeds(campaign(start + " --mode performance --experiments 1000 --", program)));
     const Report found = report(program[0]);
     EXPECT_GT(found.count("variants/0/outcomes/sdc"), 0) << program[0];
     EXPECT_GT(found.count("variants/0/outcomes/crash"), 0) << program[0];
@@ -37,6 +37,7 @@ TEST_F(LongCampaign, ReliableModeLetsNoFaultThroughInRealPrograms) {
         << sql(program[0],
                "SELECT * FROM experiments WHERE mode = 'reliable' AND outcome NOT IN ('masked', "
                "'recovered')");
+    std::cout << run(campaign("report --db " + program[0])).out;
     recovered += found.count("variants/1/outcomes/recovered");
   }
   EXPECT_GE(recovered, 500);

@@ -75,7 +75,7 @@ void soak(const char* rate, std::int64_t divergences, std::size_t programs) {
 
 TEST(EngineSoak, Briefly) { soak(nested::inside() ? "5" : "40", nested::inside() ? 3 : 10, 2); }
 
-TEST(Soak, EveryProgramAtTwentyFaultsASecond) { soak("20", 20, SIZE_MAX); }
+TEST(LongSoak, EveryProgramAtTwentyFaultsASecond) { soak("20", 20, SIZE_MAX); }
 
 TEST(LongSoak, TwoThousandDivergences) { soak("60", 2000, SIZE_MAX); }
 

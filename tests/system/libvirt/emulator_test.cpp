@@ -172,7 +172,7 @@ TEST_F(Emulator, EndsWithTheCauseIfItCannotStart) {
   }
 }
 
-TEST_F(BootEmulator, OutlivesItsGuestAndStartsItAgainInTheSameMode) {
+TEST_F(LongBootEmulator, OutlivesItsGuestAndStartsItAgainInTheSameMode) {
   start("echo", {"--qmp", scratch_ / "second"});
   execute("cont");
   EXPECT_EQ(printed("\n"), "ready\n");
@@ -215,7 +215,7 @@ TEST_F(LongBootEmulator, DoesNotSaveWhatItCouldNotRestore) {
               ThrowsMessage<Error>(HasSubstr("--record cannot be saved")));
 }
 
-TEST_F(BootEmulator, SavesAndRestores) { save_and_restore({}); }
+TEST_F(LongBootEmulator, SavesAndRestores) { save_and_restore({}); }
 
 TEST_F(LongNestedEmulator, SavesAndRestoresThroughDescriptorsFromOutside) {
   save_and_restore({"-accel", "tcg"});

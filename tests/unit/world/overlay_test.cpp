@@ -2,6 +2,7 @@
 #include <sys/file.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <random>
 #include <set>
 

@@ -141,7 +141,8 @@ BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
       hand_over_to_linux(handover, kernel.setup_header, plan);
       plan.after_console_write = kernel.symbols.find("mutex_unlock");
       plan.tsc_kilohertz = settings.linux_tsc_kilohertz;
-      if (const auto start = kernel.symbols.find("_stext"), end = kernel.symbols.find("_etext"); start && end) {
+      if (const auto start = kernel.symbols.find("_stext"), end = kernel.symbols.find("_etext");
+          start && end) {
         plan.lasting_code = {*start, *end};
       }
       plan.warm_reset_is_panic = settings.append.find("reboot=") == std::string::npos;

@@ -41,8 +41,8 @@ struct BootPlan {
   bool warm_reset_is_panic = false;
 
   void serialize(auto& archive) {
-    archive(protocol, segments, raw(registers), seed, after_console_write, table_walkers, lasting_code, tsc_kilohertz,
-            warm_reset_is_panic);
+    archive(protocol, segments, raw(registers), seed, after_console_write, table_walkers,
+            lasting_code, tsc_kilohertz, warm_reset_is_panic);
   }
 };
 
