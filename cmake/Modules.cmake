@@ -24,7 +24,7 @@ target_precompile_headers(standard_headers PRIVATE ${headers})
 
 # For code that no guest waits for, where full optimisation would only slow the build.
 function(twinvm_optimise_lightly target)
-  if(NOT CMAKE_BUILD_TYPE)
+  if(NOT CMAKE_BUILD_TYPE AND NOT TWINVM_SANITIZE)
     target_compile_options(${target} PRIVATE -O1)
   endif()
 endfunction()

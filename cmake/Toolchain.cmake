@@ -13,9 +13,10 @@ if(TWINVM_WERROR)
   add_compile_options(-Werror)
 endif()
 
+# Optimising instrumented code would take several times as long as the tests gain by it.
 if(TWINVM_SANITIZE)
   add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CXX>:-O1;-fsanitize=${TWINVM_SANITIZE};-fno-sanitize-recover=all>")
+    "$<$<COMPILE_LANGUAGE:CXX>:-O0;-fsanitize=${TWINVM_SANITIZE};-fno-sanitize-recover=all>")
   add_link_options("$<$<LINK_LANGUAGE:CXX>:-fsanitize=${TWINVM_SANITIZE}>")
 endif()
 

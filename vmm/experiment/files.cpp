@@ -84,7 +84,7 @@ std::shared_ptr<Files::File> Files::file_named(const std::string& name) {
 }
 
 std::string Files::name_of(Handle handle, const std::string& path) {
-  const std::string start = handle == Handle::none ? "." : (*this)[handle].file->first_name;
+  std::string start = handle == Handle::none ? "." : (*this)[handle].file->first_name;
   if (path.empty()) return start;
   // The "./" keeps a file from taking the name of a stream.
   const std::string name = (std::filesystem::path{start} / path).lexically_normal();

@@ -84,10 +84,11 @@ TEST_F(ResumedJob, SaysWhereAPipeGoesOn) {
 
 TEST_F(ResumedJob, ReadsOnInAFileOnStandardInput) {
   work_.write("lines", numbered_lines("", 1, 300));
-  Running first{twinvm({"exec", "--checkpoint-dir", saves(), "--", "/usr/bin/python3", "-uSc",
-                        "import os, time\n"
-                        "while c := os.read(0, 4): os.write(1, c); time.sleep(.002)"},
-                       "<lines")};
+  const std::string script =
+      "import os, time\n"
+      "while c := os.read(0, 4): os.write(1, c); time.sleep(.002)";
+  Running first{twinvm(
+      {"exec", "--checkpoint-dir", saves(), "--", "/usr/bin/python3", "-uSc", script}, "<lines")};
   ASSERT_TRUE(first.await("20\n"));
   first.signal(SIGTERM);
   const std::string before = first.wait().out;
