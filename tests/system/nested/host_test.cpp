@@ -43,6 +43,8 @@ class NestedHost : public testing::Test {
   Scratch scratch_;
 };
 
+using LongNestedHost = NestedHost;
+
 TEST_F(NestedHost, KeepsStreamsBinaryCleanAndApart) {
   const std::string input = random_bytes(2 * kMiB, seed());
   const Outcome outcome =
@@ -50,7 +52,7 @@ TEST_F(NestedHost, KeepsStreamsBinaryCleanAndApart) {
   EXPECT_TRUE(same_outcome({7, input, input}, outcome));
 }
 
-TEST_F(NestedHost, PassesOnWhatAProcessInherits) {
+TEST_F(LongNestedHost, PassesOnWhatAProcessInherits) {
   const std::string show =
       R"(sh -c 'pwd; id; umask; ulimit -n; uname -n; env | grep -v ^_= | sort; grep SigIgn /proc/self/status; printf "[%s]" "$@"' - '' 'a b' '$x')";
   const Outcome outcome = run(script(fmt::format("umask 027; ulimit -Sn 321; trap '' HUP; export "
@@ -61,7 +63,7 @@ TEST_F(NestedHost, PassesOnWhatAProcessInherits) {
   EXPECT_EQ(scratch_.read("there"), scratch_.read("here"));
 }
 
-TEST_F(NestedHost, ChangesFilesAsOnTheHost) {
+TEST_F(LongNestedHost, ChangesFilesAsOnTheHost) {
   const std::string changes =
       "umask 0; mkdir -p d/e; echo one >d/f; echo two >>d/f; ln d/f g; ln -s d/f s; mv g d/e/h;"
       "chmod 604 d/f; truncate -s 6 s; touch -d @86400 d/f; mkfifo p; rmdir d 2>&1;"
@@ -74,7 +76,7 @@ TEST_F(NestedHost, ChangesFilesAsOnTheHost) {
   EXPECT_EQ(scratch_.read("d/e/h"), "one\ntw");
 }
 
-TEST_F(NestedHost, SeesTheHostsChangesAtOnceAndSharesDevShm) {
+TEST_F(LongNestedHost, SeesTheHostsChangesAtOnceAndSharesDevShm) {
   const std::string shared = "/dev/shm/" + scratch_.path().filename().native();
   scratch_.write("f", "old\n");
   Running guest{
@@ -165,7 +167,7 @@ TEST_F(NestedHost, QemuDiesWithItsParent) {
   EXPECT_EQ(::read(witness.reader.get(), &byte, 1), 0);
 }
 
-TEST_F(NestedHost, GivesATerminalItsTwin) {
+TEST_F(LongNestedHost, GivesATerminalItsTwin) {
   Running guest{in_nested_host(
       {.arguments = {"sh", "-c",
                      "trap 'stty size' WINCH; test -t 0 -a -t 1 && echo tty; read x; echo got $x;"
@@ -224,7 +226,7 @@ TEST_F(NestedHost, ThatCannotStartStillLeavesAReport) {
   EXPECT_EQ(Report{scratch_ / "report"}.count("exit_status"), 125);
 }
 
-TEST_F(NestedHost, DoctorFindsThatItRunsKernels) {
+TEST_F(LongNestedHost, DoctorFindsThatItRunsKernels) {
   const Outcome outcome = run({.arguments = {twinvm_binary(), "doctor"}});
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_NE(outcome.out.find("Nested host  yes\n"), std::string::npos) << outcome;
