@@ -12,6 +12,8 @@ namespace {
 /// Emulation on a busy host is that slow.
 constexpr Duration kLinuxTimeout = 20min;
 
+}  // namespace
+
 std::filesystem::path image_folder(std::string_view name) {
   const auto images = std::filesystem::path{twinvm_binary()}.parent_path() / "images";
   if (!std::filesystem::exists(images / name / "initrd")) {
@@ -22,8 +24,6 @@ std::filesystem::path image_folder(std::string_view name) {
   }
   return images / name;
 }
-
-}  // namespace
 
 Command BootTest::boot(Arguments arguments, const Arguments& options) const {
   arguments.insert(arguments.begin(), {twinvm_binary(), "boot", "--report", scratch_ / "report",

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,9 @@
 #include "support/scratch.h"
 
 namespace twinvm::test {
+
+/// Where an image that make-images knows is. It is made if it is missing.
+std::filesystem::path image_folder(std::string_view name);
 
 /// Runs `twinvm boot` with a report and an event file in a scratch folder.
 class BootTest : public testing::Test {

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "support/seed.h"
+#include "system/boot/boot.h"
 #include "system/campaign/campaign.h"
 
 namespace twinvm::test {
@@ -75,13 +76,10 @@ TEST_F(BootCampaign, AKernelsAccumulatorIsSdcOrRecovered) {
 using LongBootCampaign = CampaignTest;
 
 TEST_F(LongBootCampaign, RunsOnLinux) {
-  const auto images = std::filesystem::path{twinvm_binary()}.parent_path() / "images";
-  ASSERT_TRUE(
-      succeeds({.arguments = {source_path("tests/system/boot/make-images"), images, "cloud"},
-                .timeout = 20min}));
+  const auto image = image_folder("cloud");
   ASSERT_TRUE(
       succeeds(campaign("run --db db --experiments 100 --points 100 --memory 128M",
-                        {"--kernel", images / "cloud/vmlinuz", "--initrd", images / "cloud/initrd",
+                        {"--kernel", image / "vmlinuz", "--initrd", image / "initrd",
                          "--append", "job=\"seq 1000 | sha256sum\""})));
   EXPECT_EQ(report("db").count("experiments"), 100);
   EXPECT_EQ(failures_in(report("db"), ""), 0) << report("db");
