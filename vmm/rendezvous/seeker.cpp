@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <map>
 
+#include "base/finally.h"
 #include "kvm/registers.h"
 #include "replica/virtual_memory.h"
 #include "x86/paging.h"
@@ -53,9 +54,18 @@ void Seeker::seek(const RamCheck& check_ram, const std::function<void()>& keep_g
   // Traps that teach nothing mean a difference that the probe cannot see. Every run of a string
   // instruction is such a trap, though.
   unsigned fruitless_left = site_.inside_string ? 20'000 : 200;
+  // What a faulty replica learns may be of no use to a sound one, or worse: a term for a vector
+  // register faults in a kernel that has those turned off.
+  std::optional<std::vector<Term>> proven = target_.terms;
+  const Finally forget{[&] {
+    if (proven) target_.terms = std::move(*proven);
+  }};
   for (arm();; pass_site()) {
     const auto terms = run_to_site(keep_going) ? find_differences(check_ram) : general_terms(true);
-    if (!terms) return space_.close();
+    if (!terms) {
+      proven.reset();
+      return space_.close();
+    }
     if (!learn(*terms) && --fruitless_left == 0) {
       give_up("keeps passing it in another state");
     }

@@ -73,14 +73,23 @@ TEST_F(BootCampaign, AKernelsAccumulatorIsSdcOrRecovered) {
             "performance|sdc|accumulator\nreliable|recovered|accumulator\n");
 }
 
+TEST_F(BootCampaign, AFlipInVectorRegistersThatAreTurnedOffIsRecovered) {
+  ASSERT_TRUE(
+      succeeds(campaign("run --db db --target vector --function compute --experiments 2 "
+                        "--points 10 --memory 16M --kernel",
+                        {guest_program("bare_accumulate")})));
+  EXPECT_EQ(sql("db", "SELECT DISTINCT outcome FROM experiments"), "recovered\n");
+}
+
 using LongBootCampaign = CampaignTest;
 
+// A flip that lingers means running the rest of the boot, and those in general registers seldom do.
 TEST_F(LongBootCampaign, RunsOnLinux) {
   const auto image = image_folder("cloud");
   ASSERT_TRUE(
-      succeeds(campaign("run --db db --experiments 100 --points 100 --memory 128M",
-                        {"--kernel", image / "vmlinuz", "--initrd", image / "initrd",
-                         "--append", "job=\"seq 1000 | sha256sum\""})));
+      succeeds(campaign("run --db db --target general --experiments 100 --points 100 --memory 128M",
+                        {"--kernel", image / "vmlinuz", "--initrd", image / "initrd", "--append",
+                         "job=\"seq 1000 | sha256sum\""})));
   EXPECT_EQ(report("db").count("experiments"), 100);
   EXPECT_EQ(failures_in(report("db"), ""), 0) << report("db");
   EXPECT_GT(report("db").count("outcomes/recovered"), 0);
