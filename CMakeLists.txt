@@ -4,6 +4,7 @@ project(TwinVM VERSION 0.1.0 LANGUAGES C CXX ASM)
 option(TWINVM_WERROR "Treat compiler warnings as errors" OFF)
 option(TWINVM_UNITY "Compile each folder as one file" ON)
 set(TWINVM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(TWINVM_SANITIZE_EXCEPT "" CACHE STRING "Checks of theirs to leave out, such as enum")
 
 include(cmake/Toolchain.cmake)
 include(cmake/Libraries.cmake)
@@ -11,6 +12,7 @@ include(cmake/Modules.cmake)
 
 add_subdirectory(devices)
 add_subdirectory(vmm)
+include(cmake/Package.cmake)
 
 find_package(GTest)
 if(GTest_FOUND)

@@ -17,6 +17,9 @@ endif()
 if(TWINVM_SANITIZE)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-O0;-fsanitize=${TWINVM_SANITIZE};-fno-sanitize-recover=all>")
+  if(TWINVM_SANITIZE_EXCEPT)
+    add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=${TWINVM_SANITIZE_EXCEPT}>")
+  endif()
   add_link_options("$<$<LINK_LANGUAGE:CXX>:-fsanitize=${TWINVM_SANITIZE}>")
 endif()
 

@@ -30,6 +30,8 @@ constexpr unsigned kErrorVector = 0x370;
 constexpr unsigned kInitialCount = 0x380;
 constexpr unsigned kCurrentCount = 0x390;
 constexpr unsigned kDivider = 0x3e0;
+/// AMD's vector for deferred errors.
+constexpr unsigned kDeferredErrorVector = 0x520;
 
 // In kSpurious.
 constexpr std::uint32_t kEnabled = 1 << 8;

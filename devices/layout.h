@@ -37,6 +37,7 @@ constexpr std::uint16_t kPanicPort = 0x505;
 constexpr PortRange kPmEventPorts{0x600, 4};
 constexpr PortRange kPmControlPorts{0x604, 2};
 constexpr PortRange kPmTimerPorts{0x608, 4};
+constexpr PortRange kWatchdogPorts{0x610, 4};
 constexpr PortRange kPciPorts{0xcf8, 8};
 constexpr std::uint16_t kResetPort = 0xcf9;
 

@@ -62,6 +62,7 @@ std::uint32_t LocalApic::read(unsigned offset, GuestTime now) {
     case kInitialCount: return timer_.initial_count();
     case kCurrentCount: return timer_.current_count(now);
     case kDivider: return timer_.divide_configuration();
+    case kDeferredErrorVector: return kMasked;  // Those errors are found by polling.
     default: break;
   }
   const auto row = [&](unsigned first, const auto& words) {

@@ -16,6 +16,12 @@ add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE test_support rapidcheck GTest::gtest_main)
 gtest_discover_tests(unit_tests PROPERTIES LABELS unit DISCOVERY_MODE PRE_TEST)
 
+# With any compiler but clang, this can be compiled and checked, but not linked.
+add_executable(fuzzer EXCLUDE_FROM_ALL
+  fuzz/main.cpp unit/fuzz/targets.cpp unit/devices/driver.cpp unit/pc/fake_kernel.cpp)
+target_link_libraries(fuzzer PRIVATE test_support)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+
 # System tests need KVM or the twinvm binary. scripts/test says which suites run where and when.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS system/*.cpp)
 if(sources)

@@ -57,8 +57,8 @@ struct Facs {
   Unused<31> reserved{};
 };
 
-/// A generic address that names one byte-wide port.
-struct BytePort {
+/// A generic address that names a port, by default one that is a byte wide.
+struct GenericPort {
   std::uint8_t space = 1;
   std::uint8_t bits = 8;
   std::uint8_t first_bit = 0;
@@ -101,7 +101,7 @@ struct Fadt {
   std::uint16_t boot_flags = 0;
   Unused<1> reserved{};
   std::uint32_t flags = 0;
-  BytePort reset_register;
+  GenericPort reset_register;
   std::uint8_t reset_value = 0;
   Unused<147> wide_addresses{};
 };
@@ -138,6 +138,48 @@ struct MadtOverride {
   std::uint8_t irq = 0;
   std::uint32_t pin = 0;
   std::uint16_t flags = 0;
+};
+
+/// Microsoft's watchdog action table, between its header and its entries.
+struct Wdat {
+  static constexpr std::uint8_t kEnabled = 1 << 0, kStopsInSleep = 1 << 7;
+
+  std::uint32_t header_length = sizeof(Wdat);
+  std::uint16_t pci_segment = 0xff;  ///< These four say that it is no PCI device.
+  std::uint8_t pci_bus = 0xff;
+  std::uint8_t pci_device = 0xff;
+  std::uint8_t pci_function = 0xff;
+  Unused<3> reserved{};
+  std::uint32_t tick_milliseconds = 0;
+  std::uint32_t most_ticks = 0xffff;
+  std::uint32_t fewest_ticks = 1;
+  std::uint8_t flags = kEnabled | kStopsInSleep;
+  Unused<3> more_reserved{};
+  std::uint32_t entries = 0;
+};
+
+struct WdatEntry {
+  enum class Action : std::uint8_t {
+    feed = 1,
+    set_countdown = 6,
+    is_running = 8,
+    run = 9,
+    is_stopped = 10,
+    stop = 11
+  };
+  enum class Instruction : std::uint8_t {
+    read_value,
+    read_countdown,
+    write_value,
+    write_countdown
+  };
+
+  Action action{};
+  Instruction instruction{};
+  Unused<2> reserved{};
+  GenericPort port;
+  std::uint32_t value = 0;
+  std::uint32_t mask = 0;
 };
 
 #pragma pack(pop)

@@ -7,6 +7,7 @@
 #include "devices/layout.h"
 #include "devices/power.h"
 #include "devices/rtc.h"
+#include "devices/watchdog.h"
 
 namespace twinvm::devices::acpi {
 namespace {
@@ -67,6 +68,25 @@ Bytes madt(unsigned cpus) {
   return table(text("APIC"), 4, body);
 }
 
+Bytes wdat() {
+  using enum WdatEntry::Action;
+  using enum WdatEntry::Instruction;
+  constexpr GenericPort kRun{.port = Watchdog::kRunPort};
+  constexpr GenericPort kTicks{.bits = 16, .access_size = 2, .port = Watchdog::kTicksPort};
+  constexpr std::array<WdatEntry, 6> kEntries{{
+      {feed, write_value, {}, {.port = Watchdog::kFeedPort}, 1, 1},
+      {set_countdown, write_countdown, {}, kTicks, 0, 0xffff},
+      {is_running, read_value, {}, kRun, 1, 1},
+      {run, write_value, {}, kRun, 1, 1},
+      {is_stopped, read_value, {}, kRun, 0, 1},
+      {stop, write_value, {}, kRun, 0, 1},
+  }};
+  Bytes body = copy_of(
+      bytes_of(Wdat{.tick_milliseconds = Watchdog::kTick / 1ms, .entries = kEntries.size()}));
+  append(body, bytes_of(kEntries));
+  return table(text("WDAT"), 1, body);
+}
+
 Rsdp rsdp(std::uint64_t xsdt) {
   Rsdp root{.xsdt = xsdt};
   root.first_checksum = checksum_of(bytes_of(root).first(offsetof(Rsdp, length)));
@@ -76,7 +96,7 @@ Rsdp rsdp(std::uint64_t xsdt) {
 
 }  // namespace
 
-Bytes build_tables(unsigned cpus, PhysicalAddress address) {
+Bytes build_tables(unsigned cpus, PhysicalAddress address, bool watchdog) {
   Bytes image(sizeof(Rsdp));
   const auto place = [&](ByteView bytes) {
     const std::size_t offset = round_up(image.size(), kAlignment);
@@ -86,8 +106,9 @@ Bytes build_tables(unsigned cpus, PhysicalAddress address) {
   };
   const std::uint64_t facs = place(bytes_of(Facs{}));
   const std::uint64_t dsdt = place(table(text("DSDT"), 2, describe_devices()));
-  const std::array listed{place(fadt(facs, dsdt)), place(madt(cpus))};
-  const std::uint64_t xsdt = place(table(text("XSDT"), 1, bytes_of(listed)));
+  std::vector listed{place(fadt(facs, dsdt)), place(madt(cpus))};
+  if (watchdog) listed.push_back(place(wdat()));
+  const std::uint64_t xsdt = place(table(text("XSDT"), 1, copy_all(listed)));
   store(image, 0, rsdp(xsdt));
   return image;
 }

@@ -9,6 +9,11 @@ void Buffers::append(PhysicalAddress address, std::uint32_t size) {
   size_ += size;
 }
 
+bool Buffers::covers(PhysicalAddress address, std::size_t size) const {
+  return std::ranges::any_of(
+      pieces_, [&](const Piece& piece) { return fits(address - piece.address, size, piece.size); });
+}
+
 /// Calls `visit(address, done, count)` for each stretch of RAM, after `done` bytes of the range.
 void Buffers::for_each_part(std::uint64_t offset, std::size_t size, auto visit) const {
   std::size_t done = 0;

@@ -13,6 +13,9 @@ class Buffers {
   void append(PhysicalAddress address, std::uint32_t size);
   std::uint64_t size() const { return size_; }
 
+  /// Whether one piece holds all of this range.
+  bool covers(PhysicalAddress address, std::size_t size) const;
+
   // Both stop at the end of the buffers.
   void read(const GuestRam& ram, std::uint64_t offset, ByteSpan data) const;
   void write(GuestRam& ram, std::uint64_t offset, ByteView data) const;

@@ -39,11 +39,10 @@ void order_accesses() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 bool has(const vring_desc& descriptor, unsigned flag) { return (descriptor.flags & flag) != 0; }
 
 /// Returns whether the descriptor can belong to the chain.
-bool extend(Chain& chain, const GuestRam& ram, const vring_desc& descriptor) {
+bool extend(Chain& chain, const vring_desc& descriptor) {
   const bool writable = has(descriptor, VRING_DESC_F_WRITE);
   if (descriptor.len == 0) return true;
   if (!writable && chain.writable.size() != 0) return false;
-  if (!ram.contains(PhysicalAddress{descriptor.addr}, descriptor.len)) return false;
   (writable ? chain.writable : chain.readable)
       .append(PhysicalAddress{descriptor.addr}, descriptor.len);
   return chain.readable.size() + chain.writable.size() <= std::numeric_limits<std::uint32_t>::max();
@@ -104,9 +103,20 @@ void Queue::set_broken() {
   front_.reset();
 }
 
-bool Queue::layout_is_sound(const GuestRam& ram) const {
+void Queue::write_astray(GuestRam& ram, PhysicalAddress address, ByteView data) {
+  if (!front_ || !front_->writable.covers(address, data.size())) return faults_.add({1, address});
+  std::ranges::copy(data, ram.edit(address, data.size()).begin());
+}
+
+bool Queue::may_reach(const GuestRam& ram, PhysicalAddress address, std::uint64_t size) {
+  if (size == 0 || ram.contains(address, size)) return true;
+  faults_.add({1, address});
+  return false;
+}
+
+bool Queue::layout_is_sound(const GuestRam& ram) {
   const auto sound = [&](PhysicalAddress address, std::size_t size, std::size_t alignment) {
-    return address.value % alignment == 0 && ram.contains(address, size);
+    return address.value % alignment == 0 && may_reach(ram, address, size);
   };
   const std::uint16_t size = layout_.size;
   return std::has_single_bit(size) && size <= kLargestSize &&
@@ -129,7 +139,7 @@ std::uint16_t Queue::count_available(GuestRam& ram) const {
   return count();
 }
 
-std::optional<Chain> Queue::walk(const GuestRam& ram, std::uint16_t head) const {
+std::optional<Chain> Queue::walk(const GuestRam& ram, std::uint16_t head) {
   Chain chain{.head = head};
   PhysicalAddress table = layout_.descriptors;
   std::size_t entries = layout_.size;
@@ -141,7 +151,7 @@ std::optional<Chain> Queue::walk(const GuestRam& ram, std::uint16_t head) const 
     if (has(descriptor, VRING_DESC_F_INDIRECT)) {
       table = PhysicalAddress{descriptor.addr};
       if (!std::exchange(may_branch, false) || has(descriptor, VRING_DESC_F_NEXT) ||
-          descriptor.len % sizeof(vring_desc) != 0 || !ram.contains(table, descriptor.len)) {
+          descriptor.len % sizeof(vring_desc) != 0 || !may_reach(ram, table, descriptor.len)) {
         break;
       }
       entries = descriptor.len / sizeof(vring_desc);
@@ -149,7 +159,8 @@ std::optional<Chain> Queue::walk(const GuestRam& ram, std::uint16_t head) const 
       index = 0;
       continue;
     }
-    if (!extend(chain, ram, descriptor)) break;
+    if (!may_reach(ram, PhysicalAddress{descriptor.addr}, descriptor.len)) break;
+    if (!extend(chain, descriptor)) break;
     if (!has(descriptor, VRING_DESC_F_NEXT)) return chain;
     index = descriptor.next;
   }

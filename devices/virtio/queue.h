@@ -2,10 +2,23 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "devices/virtio/chain.h"
 
 namespace twinvm::devices::virtio {
+
+/// Accesses outside RAM or a request's buffers, which were blocked.
+struct DmaFaults {
+  std::uint64_t count = 0;
+  PhysicalAddress last;
+
+  void add(const DmaFaults& more) {
+    count += more.count;
+    if (more.count != 0) last = more.last;
+  }
+  void serialize(auto& archive) { archive(count, last); }
+};
 
 /// The device's side of a split virtqueue. Requests are served in order. At the first thing that
 /// is malformed the queue is broken, and touches RAM no more.
@@ -41,6 +54,13 @@ class Queue {
   /// Whether the driver wants an interrupt for what was finished since the last call.
   bool take_interrupt(const GuestRam& ram);
 
+  /// Writes where a faulty device wants to, if that is within the buffers of the request in hand.
+  void write_astray(GuestRam& ram, PhysicalAddress address, ByteView data);
+
+  /// The accesses that were blocked since the last call. Call it after each use of the queue, as
+  /// they are no part of its state.
+  DmaFaults take_faults() { return std::exchange(faults_, {}); }
+
   /// For a request that makes no sense to the device.
   void set_broken();
   bool broken() const { return broken_; }
@@ -51,9 +71,10 @@ class Queue {
   }
 
  private:
-  bool layout_is_sound(const GuestRam& ram) const;
+  bool may_reach(const GuestRam& ram, PhysicalAddress address, std::uint64_t size);
+  bool layout_is_sound(const GuestRam& ram);
   std::uint16_t count_available(GuestRam& ram) const;
-  std::optional<Chain> walk(const GuestRam& ram, std::uint16_t head) const;
+  std::optional<Chain> walk(const GuestRam& ram, std::uint16_t head);
 
   Layout layout_;
   std::optional<Chain> front_;
@@ -64,6 +85,7 @@ class Queue {
   bool event_index_ = false;
   bool notified_ = false;
   bool broken_ = false;
+  DmaFaults faults_;
 };
 
 }  // namespace twinvm::devices::virtio

@@ -59,6 +59,16 @@ class Transport {
     announce(index, ram);
   }
 
+  // See Queue.
+  void write_astray(GuestRam& ram, PhysicalAddress address, ByteView data) {
+    driver_.queues.front().write_astray(ram, address, data);
+  }
+  DmaFaults take_faults() {
+    DmaFaults faults;
+    for (Queue& queue : driver_.queues) faults.add(queue.take_faults());
+    return faults;
+  }
+
   void serialize(auto& archive) {
     archive(function_, msix_, configuration_, offered_, msix_capability_, window_capability_,
             driver_);

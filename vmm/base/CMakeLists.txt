@@ -1,1 +1,1 @@
-twinvm_module(base fmt::fmt cereal::cereal PkgConfig::xxhash Threads::Threads)
+twinvm_module(base fmt::fmt cereal::cereal PkgConfig::seccomp PkgConfig::xxhash Threads::Threads)

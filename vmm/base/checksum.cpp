@@ -20,4 +20,13 @@ Checksum page_checksum(ByteView page) {
   return checksum(page) ^ zeros;
 }
 
+bool correct_one_bit(ByteSpan page, Checksum sum) {
+  for (std::size_t bit = 0; bit < page.size() * 8; ++bit) {
+    page[bit / 8] ^= 1U << bit % 8;
+    if (page_checksum(page) == sum) return true;
+    page[bit / 8] ^= 1U << bit % 8;
+  }
+  return false;
+}
+
 }  // namespace twinvm

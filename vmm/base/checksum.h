@@ -14,4 +14,8 @@ Checksum checksum(ByteView bytes, Checksum seed = 0);
 /// The checksum of one page, offset so that a page of zeros has the checksum 0.
 Checksum page_checksum(ByteView page);
 
+/// Flips the one bit that gives a page this checksum, if there is such a bit. It takes some
+/// milliseconds, and has one chance in 2^49 of a wrong answer.
+bool correct_one_bit(ByteSpan page, Checksum sum);
+
 }  // namespace twinvm

@@ -39,4 +39,11 @@ std::vector<unsigned> usable_cores() {
   return cores;
 }
 
+void give_up_core(unsigned core) {
+  cpu_set_t allowed;
+  checked(::sched_getaffinity(::getpid(), sizeof allowed, &allowed), "sched_getaffinity");
+  CPU_CLR(core, &allowed);
+  checked(::sched_setaffinity(::getpid(), sizeof allowed, &allowed), "sched_setaffinity");
+}
+
 }  // namespace twinvm

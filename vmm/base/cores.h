@@ -9,4 +9,7 @@ namespace twinvm {
 /// ones.
 std::vector<unsigned> usable_cores();
 
+/// Takes a core out of those. Threads that are running keep the cores that they have.
+void give_up_core(unsigned core);
+
 }  // namespace twinvm

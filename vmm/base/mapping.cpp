@@ -32,6 +32,13 @@ Mapping Mapping::anonymous(std::size_t size) {
 
 Mapping Mapping::shared(int fd, std::size_t size) { return Mapping{map(size, MAP_SHARED, fd)}; }
 
+std::optional<Mapping> Mapping::take_backing(ByteSpan pages) {
+  void* moved = ::mremap(pages.data(), pages.size(), pages.size(),
+                         MREMAP_MAYMOVE | MREMAP_DONTUNMAP, nullptr);
+  if (moved == MAP_FAILED) return std::nullopt;
+  return Mapping{{static_cast<std::uint8_t*>(moved), pages.size()}};
+}
+
 Mapping::~Mapping() { unmap(bytes_); }
 
 }  // namespace twinvm

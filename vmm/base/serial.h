@@ -20,22 +20,60 @@
 #include <cereal/types/variant.hpp>
 #include <cereal/types/vector.hpp>
 #include <sstream>
+#include <utility>
 
 #include "base/bytes.h"
+#include "base/error.h"
 
 namespace twinvm {
 
-template <class T>
-Bytes serialise(const T& value) {
+/// Reads from bytes that may hold anything.
+class BoundedArchive final : public cereal::BinaryInputArchive {
+ public:
+  explicit BoundedArchive(std::istringstream& stream)
+      : cereal::BinaryInputArchive(stream), buffer_(*stream.rdbuf()) {}
+
+  std::streamsize left() const { return std::max<std::streamsize>(buffer_.in_avail(), 0); }
+
+ private:
+  std::streambuf& buffer_;
+};
+
+}  // namespace twinvm
+
+namespace cereal {
+
+/// cereal makes room for a container before it reads the elements. Each takes a byte at least.
+inline void serialize(BinaryInputArchive& archive, SizeTag<size_type&>& tag) {
+  archive(tag.size);
+  const auto* bounded = dynamic_cast<const twinvm::BoundedArchive*>(&archive);
+  if (bounded != nullptr && std::cmp_greater(tag.size, bounded->left())) {
+    throw Exception{"a list is longer than all the data"};
+  }
+}
+
+}  // namespace cereal
+
+namespace twinvm {
+
+template <class... T>
+Bytes serialise(const T&... values) {
   std::ostringstream stream;
-  cereal::BinaryOutputArchive{stream}(value);
+  cereal::BinaryOutputArchive{stream}(values...);
   return copy_of(bytes_of_text(stream.view()));
 }
 
-template <class T>
-void deserialise(ByteView bytes, T& value) {
+/// The `optional` values need not be there, and are then left as they are.
+template <class T, class... Optional>
+void deserialise(ByteView bytes, T& value, Optional&... optional) {
   std::istringstream stream{std::string{text_of(bytes)}};
-  cereal::BinaryInputArchive{stream}(value);
+  BoundedArchive archive{stream};
+  try {
+    archive(value);
+    ((archive.left() != 0 ? void(archive(optional)) : void()), ...);
+  } catch (const cereal::Exception& error) {
+    fail("stored state is malformed: {}", error.what());
+  }
 }
 
 }  // namespace twinvm

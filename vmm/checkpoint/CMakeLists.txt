@@ -1,1 +1,1 @@
-twinvm_module(checkpoint twinvm_replica)
+twinvm_module(checkpoint twinvm_replica twinvm_ras)

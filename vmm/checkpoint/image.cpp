@@ -54,13 +54,13 @@ bool Image::repair(PageNumber number, std::span<const ByteView> copies) const {
     std::ranges::copy(copy, bytes.begin());
     return true;
   }
-  // Some milliseconds, and with 64-bit checksums one chance in 2^49 of a wrong answer.
-  for (std::size_t bit = 0; bit < bytes.size() * 8; ++bit) {
-    bytes[bit / 8] ^= 1U << bit % 8;
-    if (intact(number)) return true;
-    bytes[bit / 8] ^= 1U << bit % 8;
-  }
-  return false;
+  return correct_one_bit(bytes, page(number).sum);
+}
+
+void Image::retire(PageNumber number) {
+  PagePool::Buffer& buffer = pages_.at(number).buffer;
+  PagePool::Buffer fresh = buffer.get_deleter().pool->copy(*buffer);
+  retired_.push_back(std::exchange(buffer, std::move(fresh)));
 }
 
 }  // namespace twinvm

@@ -49,10 +49,14 @@ class Image {
   /// the single bit that is wrong. False if neither works.
   bool repair(PageNumber number, std::span<const ByteView> copies) const;
 
+  /// Moves a stored page to another buffer. The old one is never used again.
+  void retire(PageNumber number);
+
  private:
   void exchange(StoredPage& page);
 
   std::vector<StoredPage> pages_;
+  std::vector<PagePool::Buffer> retired_;
   std::size_t stored_ = 0;
   std::deque<Generation> generations_;
 };

@@ -28,6 +28,9 @@ class Ledger {
   /// The pages that may differ from their sums, faults aside.
   PageSet touched();
 
+  /// Whether the page had its log bit when `touched` last looked.
+  bool was_logged(PageNumber page) const { return logged_.contains(page); }
+
   /// Copies the pages that do differ.
   std::vector<StoredPage> stage(PagePool& pool);
 

@@ -35,4 +35,10 @@ void restore(Replica& replica, Ledger& ledger, const Image& image, const Damage&
   replica.restore(image.newest().state);
 }
 
+void return_to(const Image& image, Replica& replica, Ledger& ledger, bool scrub) {
+  const Damage damage = assess(replica, ledger, image, scrub);
+  restore(replica, ledger, image, damage);
+  replica.platform().pages_replaced(damage.pages);
+}
+
 }  // namespace twinvm

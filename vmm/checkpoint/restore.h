@@ -21,4 +21,7 @@ Damage assess(Replica& replica, Ledger& ledger, const Image& image, bool scrub);
 /// The platform has yet to be told of the pages.
 void restore(Replica& replica, Ledger& ledger, const Image& image, const Damage& damage);
 
+/// Both of those, and it tells the platform. For an image that is known to be sound.
+void return_to(const Image& image, Replica& replica, Ledger& ledger, bool scrub = false);
+
 }  // namespace twinvm

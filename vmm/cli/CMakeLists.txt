@@ -8,3 +8,8 @@ set_target_properties(twinvm PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 twinvm_compile_by_folder(twinvm)
 twinvm_optimise_lightly(twinvm)
 target_precompile_headers(twinvm REUSE_FROM standard_headers)
+
+# The program writes its own manual page, so that the options there are never out of date.
+if(NOT TWINVM_SANITIZE)
+  add_custom_command(TARGET twinvm POST_BUILD COMMAND twinvm manual >${PROJECT_BINARY_DIR}/twinvm.1)
+endif()

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/raw_terminal.h"
+#include "cli/sentry.h"
 #include "devices/pci_bus.h"
 #include "kvm/tsc.h"
 #include "nested/host.h"
@@ -76,9 +77,13 @@ Parts gather_parts(const BootOptions& options) {
                .reboots = !options.no_reboot,
                .busy_tick = nested::inside() ? kNestedTick : 0s,
                .count_exits = options.count_exits,
-               .shadow_paging = pc::host_may_shadow_page_tables()}};
+               .shadow_paging = pc::host_may_shadow_page_tables(),
+               .monitoring = {.watchdog = options.watchdog}}};
   for (const std::string& disk : options.disks) {
     parts.disks.push_back(pc::open_disk(disk, options.run.uses_overlay()));
+    if (parts.disks.back().mirror && !options.run.checkpoint_dir.empty()) {
+      fail("a mirrored disk cannot be used with --checkpoint-dir, which rewinds only one file");
+    }
   }
   pc::Kernel kernel =
       pc::load_kernel(options.kernel, nested::image_folder().parent_path() / "kernels");
@@ -89,6 +94,7 @@ Parts gather_parts(const BootOptions& options) {
        .initrd = read_initrd(options.initrd, memory),
        .append = options.append,
        .has_disk = !options.disks.empty(),
+       .has_watchdog = options.watchdog != pc::WatchdogAction::none,
        .linux_tsc_kilohertz = kvm::usable_tsc_kilohertz().value_or(pc::kDefaultTscKilohertz)});
   parts.symbols = std::move(kernel.symbols);
   return parts;
@@ -97,7 +103,8 @@ Parts gather_parts(const BootOptions& options) {
 std::unique_ptr<Guest> assemble(Parts parts, Fd frames, HostWorld& host) {
   for (pc::DiskImage& disk : parts.disks) {
     parts.configuration.disks.push_back(
-        {host.adopt(std::move(disk.file)), disk.size, disk.read_only, disk.serial});
+        {host.adopt_disk(std::move(disk.file), std::move(disk.mirror)), disk.size, disk.read_only,
+         disk.serial});
   }
   if (frames) parts.configuration.network = host.adopt(std::move(frames));
   return std::make_unique<pc::PcGuest>(std::move(parts.configuration), std::move(parts.symbols));
@@ -105,7 +112,12 @@ std::unique_ptr<Guest> assemble(Parts parts, Fd frames, HostWorld& host) {
 
 }  // namespace
 
-void add_network_options(Command& command, RunOptions& options) {
+void add_device_options(Command& command, RunOptions& options) {
+  options.unconfined = false;
+  command.flag("--no-seccomp", "Do not limit the monitor's system calls", options.unconfined);
+  command.option(
+      "--disk-timeout", "TIME", "After which a disk request is made anew (default 30s)",
+      [&options](const std::string& text) { options.disk_timeout = parse_interval(text); });
   command.option("--net", "KIND", "A network card: user, user,restrict or tap=NAME",
                  options.network);
   command.option("--forward", "[ADDRESS:]PORT:GUEST_PORT",
@@ -170,10 +182,13 @@ void add_boot(Command twinvm) {
                  options->kernel);
   command.option("--initrd", "FILE", "An initial RAM disk, or a Multiboot module", options->initrd);
   command.option("--append", "TEXT", "Arguments for the kernel", options->append);
-  command.option("--disk", "FILE[,ro][,serial=TEXT]", "A raw disk image; repeatable",
+  command.option("--disk", "FILE[,ro][,serial=TEXT][,mirror=FILE]", "A raw disk image; repeatable",
                  options->disks);
-  add_network_options(command, options->run);
+  add_device_options(command, options->run);
   command.option("--mac", "ADDRESS", "The network card's address", options->mac);
+  command.option(
+      "--watchdog", "ACTION", "Add a watchdog: report, rollback, reset or dump",
+      [options](const std::string& text) { options->watchdog = parse_watchdog_action(text); });
   command.flag("--no-reboot", "End the run when the guest reboots", options->no_reboot);
   add_run_options(command, options->run);
   command.flag("--count-exits", "At the end, say how often the guest exited and why",

@@ -2,6 +2,7 @@
 
 #include "cli/run.h"
 #include "net/backend.h"
+#include "pc/configuration.h"
 
 namespace twinvm::cli {
 
@@ -12,6 +13,7 @@ struct BootOptions {
   std::string append;
   Arguments disks;
   std::string mac;
+  pc::WatchdogAction watchdog = pc::WatchdogAction::none;
   bool no_reboot = false;
   bool count_exits = false;
 };
@@ -23,7 +25,7 @@ GuestMaker prepare_pc(const BootOptions& options, Fd frames = {});
 
 // What a resumed guest needs too.
 
-void add_network_options(Command& command, RunOptions& options);
+void add_device_options(Command& command, RunOptions& options);
 
 /// The card's end of the network, if there is to be one. In the nested host it was made outside.
 Fd open_network(const RunOptions& options, std::optional<net::Backend>& owner);

@@ -18,6 +18,20 @@ std::pair<CLI::App*, std::string> chosen_command(CLI::App& root) {
   return chosen;
 }
 
+Outline outline_of(const CLI::App& app) {
+  Outline outline{app.get_name(), app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (option == app.get_help_ptr()) continue;
+    const bool flag = option->get_items_expected_min() == 0;
+    outline.options.push_back(
+        {option->get_name(), flag ? "" : option->get_type_name(), option->get_description()});
+  }
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (!command->get_group().empty()) outline.commands.push_back(outline_of(*command));
+  }
+  return outline;
+}
+
 }  // namespace
 
 Command Command::subcommand(const std::string& name, const std::string& help) {
@@ -72,6 +86,8 @@ CommandLine::CommandLine()
 }
 
 CommandLine::~CommandLine() = default;
+
+Outline CommandLine::outline() const { return outline_of(*app_); }
 
 // CLI11 would read options in a guest's arguments, and split one such as "[a,b]".
 void CommandLine::take_rest(Arguments& arguments) {

@@ -50,6 +50,20 @@ class Command {
   CommandLine* line_;
 };
 
+/// What a command offers, for the manual page and for completion.
+struct Outline {
+  struct Option {
+    std::string name;   ///< Without dashes, it is an operand.
+    std::string value;  ///< Empty for a flag.
+    std::string help;
+  };
+
+  std::string name;
+  std::string help;
+  std::vector<Option> options;
+  std::vector<Outline> commands;
+};
+
 class CommandLine {
  public:
   CommandLine();
@@ -58,6 +72,8 @@ class CommandLine {
   ~CommandLine();
 
   Command root() { return {*app_, *this}; }
+
+  Outline outline() const;
 
   /// Runs the chosen command. Throws an Error for wrong usage.
   int run(Arguments arguments);

@@ -18,7 +18,9 @@ struct Verb {
   const char* parameter = nullptr;
 };
 
-constexpr std::array<Verb, 10> kVerbs{{{"status", "query-statistics"},
+constexpr std::array<Verb, 12> kVerbs{{{"status", "query-statistics"},
+                                       {"health", "query-health"},
+                                       {"metrics", "query-metrics"},
                                        {"watch"},
                                        {"pause", "stop"},
                                        {"resume", "cont"},
@@ -30,8 +32,8 @@ constexpr std::array<Verb, 10> kVerbs{{{"status", "query-statistics"},
                                        {"quit", "quit"}}};
 
 constexpr const char* kUsage =
-    "SOCKET status | watch | pause | resume | mode MODE | inject SPEC | checkpoint | powerdown | "
-    "reset | quit";
+    "SOCKET status | health | metrics | watch | pause | resume | mode MODE | inject SPEC | "
+    "checkpoint | powerdown | reset | quit";
 
 void print_fields(const Json& object, const std::string& prefix = "") {
   for (const auto& field : object.items()) {
@@ -44,6 +46,22 @@ void print_fields(const Json& object, const std::string& prefix = "") {
     } else if (!value.is_null() && value != "") {
       fmt::print("{:<24}{}\n", name, value.is_string() ? value.get<std::string>() : value.dump());
     }
+  }
+}
+
+void print_health(Json health) {
+  const Json parts = health["parts"];
+  health.erase("parts");
+  health.erase("queue");
+  print_fields(health);
+  constexpr std::string_view kRow = "{:<8}{:<24}{:>10}{:>13}{:>7}{:>10.1f}  {}\n";
+  if (parts.empty()) return;
+  fmt::print("\n{:<32}{:>10}{:>13}{:>7}{:>10}\n", "", "corrected", "recoverable", "fatal",
+             "an hour");
+  for (const Json& part : parts) {
+    fmt::print(kRow, part.value("part", ""), part.value("name", ""), part.value("corrected", 0ULL),
+               part.value("recoverable", 0ULL), part.value("fatal", 0ULL),
+               part.value("per_hour", 0.0), part.value("state", ""));
   }
 }
 
@@ -60,7 +78,11 @@ int ctl(const Arguments& words) {
   Json arguments = Json::object();
   if (verb->parameter != nullptr) arguments[verb->parameter] = words[2];
   const Json result = client.execute(verb->command, arguments);
-  if (terminal) {
+  if (result.is_string()) {
+    fmt::print("{}", result.get<std::string>());
+  } else if (terminal && verb->name == "health") {
+    print_health(result);
+  } else if (terminal) {
     print_fields(result);
   } else {
     fmt::print("{}\n", control::to_text(result));
@@ -69,6 +91,12 @@ int ctl(const Arguments& words) {
 }
 
 }  // namespace
+
+Arguments ctl_verbs() {
+  Arguments names;
+  for (const Verb& verb : kVerbs) names.emplace_back(verb.name);
+  return names;
+}
 
 void add_ctl(Command twinvm) {
   const auto words = std::make_shared<Arguments>();

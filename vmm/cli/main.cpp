@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
     cli::add_ctl(line.root());
     cli::add_doctor(line.root());
     cli::add_nested(line.root());
+    cli::add_manual(line);
     return line.run(arguments);
   } catch (const Error& error) {
     say(error.what());

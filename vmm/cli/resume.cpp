@@ -61,7 +61,7 @@ void adopt_devices(const world::SavedWorld& saved, Fd frames, HostWorld& host) {
     if (channel.kind != world::SavedChannel::Kind::device) continue;
     if (!S_ISREG(channel.mode) && !S_ISBLK(channel.mode)) continue;
     const bool written = !saved.overlay && (channel.flags & O_ACCMODE) != O_RDONLY;
-    host.adopt(pc::open_disk(channel.path + (written ? ",rw" : ",ro"), saved.overlay).file);
+    host.adopt_disk(pc::open_disk(channel.path + (written ? ",rw" : ",ro"), saved.overlay).file);
   }
   if (frames) host.adopt(std::move(frames));
 }
@@ -101,7 +101,7 @@ void add_resume(Command twinvm) {
   const auto options = std::make_shared<ResumeOptions>();
   Command command = twinvm.subcommand("resume", "Go on from the last durable checkpoint");
   add_run_options(command, options->run);
-  add_network_options(command, options->run);
+  add_device_options(command, options->run);
   command.option("--accept-changed", "FILE",
                  "Go on although someone else has changed this file; repeatable",
                  options->resume.accepted);

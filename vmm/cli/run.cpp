@@ -3,9 +3,12 @@
 #include <csignal>
 #include <random>
 
+#include "base/confinement.h"
 #include "cli/debugging.h"
+#include "cli/post_mortem.h"
 #include "cli/recording.h"
 #include "cli/saving.h"
+#include "cli/sentry.h"
 #include "cli/signals.h"
 #include "control/run_files.h"
 #include "control/server.h"
@@ -56,14 +59,18 @@ twinvm_mode answer_mode_request(Machine& machine, std::int64_t wanted, bool allo
 }
 
 Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, HostWorld& host,
-                    Telemetry& telemetry, control::RunFacts& facts) {
+                    ras::Health& health, control::RunFacts& facts) {
+  Telemetry& telemetry = health.telemetry();
+  ras::Disks disks{health, options.disk_timeout};
+  host.make_disk = std::bind_front(&ras::Disks::add, &disks);
   const std::unique_ptr<Guest> guest = make_guest(host);
-  inject::Injector injector{*guest,
+  inject::Injector injector{{*guest, host, disks},
                             telemetry,
                             {.specs = options.faults,
                              .rate = options.fault_rate,
                              .seed = facts.seed,
                              .paired = options.machine.mode == Mode::reliable,
+                             .replicas = options.machine.replicas,
                              .overlay = options.uses_overlay()}};
   kvm::System system;
   Machine::Settings settings = options.machine;
@@ -71,7 +78,9 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   SavingOption saving{options, *guest, system, host, telemetry, settings};
   RecordingOption recording{options, *guest, system, settings};
   add_debugger(options, *guest, host, settings);
-  Machine machine{system, *guest, host, telemetry, injector, settings};
+  Machine machine{system, *guest, host, health, injector, settings};
+  Sentry sentry{*guest, machine, host, health, disks, options.record.empty()};
+  host.on_alert = std::bind_front(&Sentry::on_alert, &sentry);
   const SignalRelay relay{[&](int number) {
     if (number != SIGTERM || !saving.suspend(machine)) deliver_signal(machine, host, number);
   }};
@@ -82,7 +91,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   std::optional<control::ListeningSocket> socket;
   std::optional<control::Server> server;
   if (Fd listener = open_control_socket(options, socket)) {
-    control::Subject subject{machine, injector, host, telemetry, facts, guest->booted()};
+    control::Subject subject{machine, injector, host, health, facts, guest->booted()};
     if (saving) subject.save_durably = [&] { return saving.request(); };
     if (guest->booted()) {
       subject.save_state = [&](const Fd& to) { save_state(to, machine, *guest, system, host); };
@@ -94,6 +103,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
     server.emplace(std::move(listener), subject);
   }
 
+  if (guest->booted() && !options.unconfined) confine();
   Outcome outcome = outcome_of([&] {
     Outcome own = saving.run(machine);
     recording.finish(own);
@@ -106,6 +116,10 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
     }
     return own;
   });
+  if (const auto evidence = health.evidence()) {
+    outcome.message +=
+        leave_core(options.core, machine.wreck(), *guest, outcome.message, *evidence);
+  }
   facts.mode = machine.status().mode;
   if (server) server->announce_end(outcome, machine.status().told_to_end);
   return outcome;
@@ -123,12 +137,13 @@ int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
   // First of all, so that it sees the descriptors that TwinVM was started with and no others.
   HostWorld host{{.overlay = options.uses_overlay()}};
   Telemetry telemetry;
+  ras::Health health{telemetry, options.policy};
   control::RunFiles files{telemetry, options.report, options.events};
   control::RunFacts facts{.mode = options.machine.mode,
                           .host = std::string{nested::host_name()},
                           .seed = options.seed.value_or(std::random_device{}())};
   const Outcome outcome =
-      outcome_of([&] { return run_machine(options, make_guest, host, telemetry, facts); });
+      outcome_of([&] { return run_machine(options, make_guest, host, health, facts); });
 
   if (!outcome.message.empty()) say(outcome.message);
   facts.exit_status = outcome.exit_status;
@@ -138,8 +153,9 @@ int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
 }
 
 int run_nested(const RunOptions& options, nested::Job job) {
-  // Two replicas and a checkpoint, and room for the logs and for that host's own kernel.
-  job.memory = std::max(job.memory, 3 * options.memory.value_or(0) + kGiB);
+  // The replicas and a checkpoint, and room for the logs and for that host's own kernel.
+  job.memory =
+      std::max(job.memory, (options.machine.replicas + 1) * options.memory.value_or(0) + kGiB);
   try {
     std::optional<control::ListeningSocket> socket;
     if (Fd listener = open_control_socket(options, socket)) {

@@ -3,6 +3,8 @@
 #include <charconv>
 
 #include "base/units.h"
+#include "inject/fault.h"
+#include "lockstep/pace.h"
 
 namespace twinvm::cli {
 namespace {
@@ -23,7 +25,30 @@ Duration parse_period(const std::string& text) {
   return period;
 }
 
+unsigned parse_replicas(const std::string& text) {
+  if (text != "2" && text != "3") fail("'{}' is not a number of replicas; it can be 2 or 3", text);
+  return parse_number(text);
+}
+
+std::uint64_t parse_scrub_rate(const std::string& text) {
+  const std::uint64_t rate = parse_size(text);
+  if (rate > 64 * kGiB) fail("{} is out of range; it can be 0 to 64G", text);
+  return rate;
+}
+
+unsigned parse_threshold(const std::string& text) {
+  constexpr unsigned kHighest = 1'000'000;
+  const std::uint64_t errors = parse_number(text);
+  if (errors > kHighest) fail("{} is out of range; it can be 0 to {}", text, kHighest);
+  return errors;
+}
+
 }  // namespace
+
+bool RunOptions::uses_overlay() const {
+  const bool struck = fault_rate > 0 || std::ranges::any_of(faults, inject::can_corrupt);
+  return overlay || (machine.mode == Mode::performance && struck);
+}
 
 Duration parse_interval(const std::string& text) {
   const Duration interval = parse_duration(text);
@@ -62,11 +87,19 @@ void add_run_options(Command& command, RunOptions& options) {
                    options.machine.mode = parse_mode(text);
                    options.mode_given = true;
                  });
-  command.option("--interval", "TIME", "Between checkpoints (default 100ms)",
+  command.option("--interval", "TIME", "Between checkpoints (default 100ms), or auto",
                  [&options](const std::string& text) {
-                   options.machine.interval = parse_interval(text);
+                   options.machine.interval = text == "auto" ? kAutoInterval : parse_interval(text);
                    options.interval_given = true;
                  });
+  parsed("--replicas", "N", "2 (the default), or 3 to outvote a bad one", options.machine.replicas,
+         parse_replicas);
+  parsed("--scrub-rate", "SIZE", "Of idle memory to check a second (default 16M), or 0",
+         options.machine.scrub_rate, parse_scrub_rate);
+  command.flag("--mirror", "Keep a copy of RAM to repair from in performance mode",
+               options.machine.mirror);
+  parsed("--core-threshold", "N", "Errors at which a host core is drained (default 10), or 0",
+         options.policy.core_threshold, parse_threshold);
   parsed("--memory", "SIZE", "The guest's RAM, such as 512M or 2G", options.memory, parse_memory);
   parsed("--cpus", "N", "The guest's processors", options.cpus, parse_cpus);
   parsed("--host", "HOST", "Where KVM comes from: auto (the default), native or nested",
@@ -78,8 +111,9 @@ void add_run_options(Command& command, RunOptions& options) {
          parse_number);
   command.flag("--overlay", "Keep changes to files and disks in memory", options.overlay);
   command.option("--report", "FILE", "Write a JSON summary, however the run ends", options.report);
-  command.option("--events", "FILE", "Write a JSON line for each fault, divergence and rollback",
+  command.option("--events", "FILE", "Write a JSON line for each fault, error and rollback",
                  options.events);
+  command.option("--core", "FILE", "Where a fatal error leaves the guest, or none", options.core);
   command.option("--qmp", "SOCKET", "Take commands on this Unix socket; see twinvm ctl",
                  options.qmp);
   command.option("--checkpoint-dir", "DIR", "Save checkpoints here, for twinvm resume",

@@ -11,6 +11,7 @@ namespace twinvm::cli {
 /// The options of every command that runs a guest.
 struct RunOptions {
   Machine::Settings machine;
+  ras::Policy policy;
   std::optional<std::uint64_t> memory;
   std::optional<unsigned> cpus;
   nested::HostOption host = nested::HostOption::kAuto;
@@ -24,8 +25,11 @@ struct RunOptions {
   bool allow_switch = false;
   std::string record;
   std::string gdb;
-  std::string network;  ///< These two are for a booted guest.
+  std::string core;
+  std::string network;  ///< These four are for a booted guest.
   Arguments forwards;
+  Duration disk_timeout = 30s;
+  bool unconfined = true;  ///< The process may have more to do after the run.
 
   std::string checkpoint_dir;
   std::optional<Duration> save_every;
@@ -42,9 +46,7 @@ struct RunOptions {
   bool interval_given = false;
 
   /// Whether changes to files and disks stay in memory, as asked for or as faults require.
-  bool uses_overlay() const {
-    return overlay || (machine.mode == Mode::performance && (fault_rate > 0 || !faults.empty()));
-  }
+  bool uses_overlay() const;
 };
 
 nested::HostOption parse_host(const std::string& text);

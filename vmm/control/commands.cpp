@@ -3,6 +3,8 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "control/health_report.h"
+
 namespace twinvm::control {
 namespace {
 
@@ -80,10 +82,19 @@ Json statistics(const Subject& subject) {
   const Machine::Status status = subject.machine.status();
   RunFacts facts = subject.facts;
   facts.mode = status.mode;
-  Json all = report(facts, subject.telemetry);
+  Json all = report(facts, subject.health.telemetry());
   all.update(run_state(status));
   all.erase("singlestep");
   return all;
+}
+
+/// QEMU's event, with QEMU's names for the actions.
+void announce_watchdog(const Json& error, const Announcer& announce) {
+  if (error["part"] != "guest" || error["detector"] != "watchdog") return;
+  const Json& action = error["action"];
+  announce("WATCHDOG", {{"action", action == "reset"     ? "reset"
+                                   : action == "stopped" ? "poweroff"
+                                                         : "none"}});
 }
 
 }  // namespace
@@ -107,6 +118,9 @@ Commands guest_commands(const Subject& subject, const Announcer& announce) {
   };
   plain("query-status", [=] { return at_once(run_state(subject.machine.status())); });
   plain("query-statistics", [=] { return at_once(statistics(subject)); });
+  plain("query-health", [=] { return at_once(health_report(subject.health)); });
+  plain("query-metrics",
+        [=] { return at_once(metrics(subject.health, subject.machine.status().mode)); });
   plain("stop", [=] { return set_paused(subject.machine, true); });
   plain("cont", [=] { return set_paused(subject.machine, false); });
   plain("quit", [=] {
@@ -152,6 +166,10 @@ void announce_event(const Event& event, const Announcer& announce) {
     case Event::Kind::mode_switch: return announce("MODE_CHANGED", data);
     case Event::Kind::save: return announce("CHECKPOINT_SAVED", data);
     case Event::Kind::save_failed: return announce("CHECKPOINT_FAILED", data);
+    case Event::Kind::error:
+      announce("HARDWARE_ERROR", data);
+      return announce_watchdog(data, announce);
+    case Event::Kind::removal: return announce("PART_REMOVED", data);
     case Event::Kind::switch_requested: return;
   }
 }

@@ -32,7 +32,7 @@ struct Subject {
   Machine& machine;
   inject::Injector& injector;
   Host& host;
-  Telemetry& telemetry;
+  ras::Health& health;
   RunFacts facts;
   bool booted = false;  ///< It has a power button and a reset line.
 

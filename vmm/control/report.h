@@ -23,6 +23,9 @@ struct RunFacts {
 /// The object of --report and of `ctl status`.
 Json report(const RunFacts& facts, const Telemetry& telemetry);
 
+/// Its part about errors.
+Json health_counts(const Statistics& statistics);
+
 /// A line of --events.
 Json to_json(const Event& event);
 

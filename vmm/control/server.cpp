@@ -10,7 +10,7 @@ Server::Server(Fd socket, const Subject& subject)
     : doorbell_(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")),
       booted_(subject.booted),
       commands_(guest_commands(subject, std::bind_front(&Server::announce, this))),
-      subscription_(subject.telemetry, [this](const Event& event) {
+      subscription_(subject.health.telemetry(), [this](const Event& event) {
         announce_event(event, std::bind_front(&Server::announce, this));
       }) {
   switchboard_.add(std::move(socket));

@@ -59,7 +59,7 @@ void Series::capture(const Still& still, bool last) {
   if (draft.kind != Kind::full) header.parent = draft.kind == Kind::diff ? since_.full : previous_;
   header.digest = tracker_.digest();
   header.last = last;
-  header.settings.reliable = still.image != nullptr;
+  header.settings.reliable = still.reliable;
   draft.journal_volume = parts_.journal.volume();
   header.journal = parts_.journal.mark();
   draft_ = std::move(draft);

@@ -23,7 +23,7 @@ void require_same_machine(const state::Origin& origin, const Guest& guest) {
 }  // namespace
 
 void send_guest(const Fd& to, const Still& still, state::Origin origin, HostWorld& host) {
-  Checkpoint checkpoint{{.last = true, .settings = {.reliable = still.image != nullptr}},
+  Checkpoint checkpoint{{.last = true, .settings = {.reliable = still.reliable}},
                         std::make_shared<state::Origin>(std::move(origin)),
                         state_of(still)};
   GuestMemory& memory = still.replica.memory();

@@ -51,12 +51,13 @@ Bytes record_run(const Golden::GuestMaker& make_guest, ByteView input,
   replay::Recorder recorder{writer, state::origin_of(*guest, system)};
 
   Telemetry telemetry;
+  ras::Health health{telemetry};
   NoDisturbance sound;
   Replica leader{system, *guest};
   std::array<Worker, 2> workers;
   leader.connect(host);
   workers[0].start([&] { leader.platform().load(); }).get();
-  Pair pair{{system, *guest, host, telemetry, sound, leader, workers[0], workers[1]},
+  Pair pair{{system, *guest, host, health, sound, leader, workers[0], workers[1]},
             {settings.interval, settings.patience, usable_cores(), &recorder}};
   pair.form();
   pair.run();

@@ -57,9 +57,7 @@ LoneTrial::LoneTrial(const Golden::Contents& golden, Replica& replica, kvm::Alar
 }
 
 void LoneTrial::run_experiment(const Draw& draw, const Image& image, Result& result) {
-  const Damage damage = assess(replica(), ledger_, image, false);
-  restore(replica(), ledger_, image, damage);
-  replica().platform().pages_replaced(damage.pages);
+  return_to(image, replica(), ledger_);
   replica().connect(stage_.emplace(golden_, draw));
   probe_.reset();
   stray_.reset();

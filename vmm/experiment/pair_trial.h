@@ -30,6 +30,8 @@ class PairTrial final : private InertHost {
   Strike& strike_;
   Telemetry telemetry_;
   Telemetry::Subscription subscription_{telemetry_, [this](const Event& event) { observe(event); }};
+  /// One experiment must not change the machine for the next.
+  ras::Health health_{telemetry_, {.core_threshold = 0, .page_threshold = 0}};
   Pair pair_;
 
   Result* result_ = nullptr;

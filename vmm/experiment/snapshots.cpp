@@ -31,7 +31,7 @@ class Photographer final : private Runner {
         player_(*this, ledger_, recording, kSamplingPatience * patience),
         rewinder_(recording.first(), replica, ledger_, player_, 0),
         cursor_(recording.first()) {
-    replay::install(recording.first(), replica, ledger_);
+    install(recording.first(), replica, ledger_);
     points_.push_back({.state = recording.first().state});
   }
 
@@ -149,7 +149,7 @@ class Photographer final : private Runner {
   Guest& guest_;
   const std::vector<Duration> timeline_;
   Ledger ledger_;
-  replay::Player player_;
+  Player player_;
   replay::Timeline rewinder_;
   PagePool pool_;
   Cursor cursor_;

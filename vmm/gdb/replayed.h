@@ -51,7 +51,7 @@ class Replayed final : public Motion {
   void close_in(std::optional<VirtualAddress> end);
 
   replay::Recording& recording_;
-  replay::Player& player_;
+  Player& player_;
   replay::Timeline& timeline_;
   Moment now_;
 };

@@ -50,7 +50,7 @@ void Replayed::rewind_towards(const Moment& goal) {
   now_ = {player_.position()};
   place_ = {};
   // The guest came to a checkpoint's target in the stretch before it.
-  if (now_.position != 0 && replay::target_of(*recording_.at(now_.position - 1)) != nullptr) {
+  if (now_.position != 0 && target_of(*recording_.at(now_.position - 1)) != nullptr) {
     place_ = {inferior_.running(), trapper_.rip()};
   }
 }
@@ -82,7 +82,7 @@ Addresses Replayed::find_previous(const Moment& goal, const Order& order) {
   if (goal.path.empty()) {
     do {
       if (start.position == 0) return {};
-    } while (!replay::runs_guest(*recording_.at(--start.position)));
+    } while (!runs_guest(*recording_.at(--start.position)));
   } else {
     end = start.path.back();
     start.path.pop_back();

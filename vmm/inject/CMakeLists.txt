@@ -1,1 +1,1 @@
-twinvm_module(inject twinvm_replica twinvm_telemetry)
+twinvm_module(inject twinvm_replica twinvm_ras)

@@ -87,10 +87,19 @@ Memory parse_address(std::string_view text, Memory::Space space) {
 }
 
 Copy parse_copy(std::string_view text) {
-  for (const Copy copy : {Copy::leader, Copy::follower, Copy::image}) {
+  for (const Copy copy : {Copy::leader, Copy::follower, Copy::image, Copy::witness}) {
     if (text == name_of(copy)) return copy;
   }
-  fail("'{}' is not a replica; try leader, follower or image", text);
+  fail("'{}' is not a replica; try leader, follower, witness or image", text);
+}
+
+constexpr std::array kTroubles{"corrected", "optional", "required", "fatal", "stall",
+                               "hang",      "io",       "corrupt",  "dma"};
+
+Trouble parse_trouble(std::string_view text) {
+  const auto* found = std::ranges::find(kTroubles, text);
+  if (found != kTroubles.end()) return static_cast<Trouble>(found - kTroubles.begin());
+  fail("'{}' is not an error; the errors are {}", text, fmt::join(kTroubles, ", "));
 }
 
 unsigned parse_below(std::string_view key, std::string_view text, std::uint64_t limit) {
@@ -103,7 +112,8 @@ unsigned parse_below(std::string_view key, std::string_view text, std::uint64_t 
 class Parts {
  public:
   explicit Parts(std::string_view spec) {
-    constexpr std::array kKeys{"reg", "mem", "phys", "pte", "bit", "bits", "at", "replica", "cpu"};
+    constexpr std::array kKeys{"reg", "mem",  "phys",  "pte",    "bit",   "bits",  "at",  "replica",
+                               "cpu", "core", "error", "device", "every", "times", "step"};
     for (std::size_t start = 0; start <= spec.size();) {
       const std::string_view part = spec.substr(start, spec.find(',', start) - start);
       start += part.size() + 1;
@@ -111,8 +121,7 @@ class Parts {
       if (equals == std::string_view::npos) fail("'{}' is not KEY=VALUE", part);
       const std::string_view key = trim(part.substr(0, equals));
       if (std::ranges::count(kKeys, key) == 0) {
-        fail("'{}' is not a key; the keys are reg, mem, phys, pte, bit, bits, at, replica and cpu",
-             key);
+        fail("'{}' is not a key; the keys are {}", key, fmt::join(kKeys, ", "));
       }
       if (!values_.emplace(key, trim(part.substr(equals + 1))).second) {
         fail("{} is given twice", key);
@@ -123,6 +132,12 @@ class Parts {
   std::optional<std::string_view> operator[](std::string_view key) const {
     const auto found = values_.find(key);
     return found == values_.end() ? std::nullopt : std::optional{found->second};
+  }
+
+  void refuse(std::initializer_list<std::string_view> keys, std::string_view with) const {
+    for (const std::string_view key : keys) {
+      if (values_.contains(key)) fail("{} does not go with {}", key, with);
+    }
   }
 
  private:
@@ -140,32 +155,82 @@ Place parse_place(const Parts& parts) {
   return places[0];
 }
 
-Fault parse_parts(const Parts& parts, Random& random) {
-  constexpr unsigned kMostCpus = 256;
-  Fault fault{.place = parse_place(parts)};
+void parse_timing(const Parts& parts, Fault& fault) {
+  constexpr Duration kShortestPeriod = 10us;
+  if (const auto text = parts["at"]) {
+    fault.at_recovery = *text == "recovery";
+    if (!fault.at_recovery) fault.at = parse_duration(*text);
+  }
+  if (const auto text = parts["every"]) {
+    fault.every = parse_duration(*text);
+    if (fault.every < kShortestPeriod) fail("every={} is too often; the least is 10us", *text);
+    fault.times = UINT64_MAX;
+  }
+  if (const auto text = parts["times"]) fault.times = parse_below("times", *text, UINT32_MAX);
+  if (fault.times == 0) fail("times=0 does nothing");
+  if (const auto text = parts["step"]) fault.step = parse_number(*text);
+  if (parts["step"] && !parts["mem"] && !parts["phys"]) fail("step takes mem or phys");
+}
+
+void parse_victim(const Parts& parts, Fault& fault) {
+  constexpr unsigned kMostCpus = 256, kMostCores = 1024;
+  if (const auto text = parts["replica"]) fault.copy = parse_copy(*text);
+  if (const auto text = parts["cpu"]) fault.cpu = parse_below("cpu", *text, kMostCpus);
+  if (const auto text = parts["core"]) {
+    parts.refuse({"replica"}, "core");
+    fault.core = parse_below("core", *text, kMostCores);
+  }
+}
+
+void parse_error(const Parts& parts, Fault& fault) {
+  const Trouble trouble = fault.trouble.emplace(parse_trouble(parts["error"].value()));
+  const std::string with = fmt::format("error={}", name_of(trouble));
+  parts.refuse({"reg", "pte", "bit", "bits"}, with);
+  if (fault.copy == Copy::image) fail("replica=image does not go with {}", with);
+  if (is_memory_error(trouble)) {
+    if (!parts["mem"] && !parts["phys"]) fail("{} takes mem or phys", with);
+    fault.place = parse_place(parts);
+  } else {
+    parts.refuse({"mem", "phys", "cpu"}, with);
+  }
+  if (!is_of_device(trouble)) return parts.refuse({"device"}, with);
+  parts.refuse({"replica", "core"}, with);
+  if (!parts["device"]) fail("{} takes a device, such as device=disk0", with);
+  fault.device = parts["device"].value();
+}
+
+void parse_flip(const Parts& parts, Fault& fault, Random& random) {
+  if (parts["device"]) fail("a device takes an error: hang, io, corrupt or dma");
+  if (fault.core && !parts["reg"] && !parts["mem"] && !parts["phys"] && !parts["pte"]) {
+    parts.refuse({"bit", "bits"}, "a core alone");
+    fault.any_register = true;
+    return;
+  }
+  fault.place = parse_place(parts);
   const std::uint64_t bits = bits_in(fault.place);
   fault.bit =
       parts["bit"] ? parse_below("bit", *parts["bit"], bits) : draw_bit(fault.place, random);
   if (const auto text = parts["bits"])
     fault.width = parse_below("bits", *text, bits - fault.bit + 1);
-  if (const auto text = parts["replica"]) fault.copy = parse_copy(*text);
-  if (const auto text = parts["cpu"]) fault.cpu = parse_below("cpu", *text, kMostCpus);
-  if (const auto text = parts["at"]) {
-    fault.at_recovery = *text == "recovery";
-    if (!fault.at_recovery) fault.at = parse_duration(*text);
-  }
 
   if (fault.width == 0) fail("bits=0 flips nothing");
   if (fault.copy == Copy::image && !std::holds_alternative<Memory>(fault.place)) {
     fail("replica=image takes mem, phys or pte");
   }
-  if (std::holds_alternative<Memory>(fault.place)) return fault;
+  if (std::holds_alternative<Memory>(fault.place)) return;
   const std::vector<unsigned> present = bits_of_register(fault.place);
   for (unsigned bit = fault.bit; bit < fault.bit + fault.width; ++bit) {
     if (std::ranges::count(present, bit) != 0) continue;
     fail("bit {} of {} is not {}; those are {}", bit, name_of(fault.place),
          is_flags(fault.place) ? "a status flag" : "one that can be hit", fmt::join(present, ", "));
   }
+}
+
+Fault parse_parts(const Parts& parts, Random& random) {
+  Fault fault;
+  parse_timing(parts, fault);
+  parse_victim(parts, fault);
+  parts["error"] ? parse_error(parts, fault) : parse_flip(parts, fault, random);
   return fault;
 }
 
@@ -189,6 +254,21 @@ Fault parse_fault(std::string_view spec, Random& random) {
   } catch (const Error& error) {
     fail("fault '{}': {}", spec, error.what());
   }
+}
+
+bool can_corrupt(std::string_view spec) {
+  try {
+    Random any;  // NOLINT(cert-msc32-c,cert-msc51-cpp): no bit matters here.
+    const std::optional<Trouble> trouble = parse_fault(spec, any).trouble;
+    return !trouble || trouble == Trouble::corrupt;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+void draw_register(Fault& fault, Random& random) {
+  fault.place = Register{static_cast<unsigned>(random() % kvm::kGeneralRegisters)};
+  fault.bit = draw_bit(fault.place, random);
 }
 
 Fault draw_fault(Random& random) {
@@ -223,8 +303,12 @@ std::string name_of(const Place& place) {
 }
 
 std::string_view name_of(Copy copy) {
-  constexpr std::array kNames{"leader", "follower", "image"};
+  constexpr std::array kNames{"leader", "follower", "image", "witness"};
   return kNames.at(static_cast<std::size_t>(copy));
+}
+
+std::string_view name_of(Trouble trouble) {
+  return kTroubles.at(static_cast<std::size_t>(trouble));
 }
 
 }  // namespace twinvm::inject

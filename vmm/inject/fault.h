@@ -46,9 +46,28 @@ using Place = std::variant<Register, VectorRegister, ControlRegister, Memory>;
 std::vector<unsigned> bits_of_register(const Place& place);
 
 /// Which copy of the guest is hit.
-enum class Copy { leader, follower, image };
+enum class Copy { leader, follower, image, witness };
 
-/// A flip of `width` adjacent bits, from `bit` up.
+/// What goes wrong, if it is not a silent flip.
+enum class Trouble {
+  // The host reports a memory error.
+  corrected,
+  optional,
+  required,
+  fatal,
+  // A replica's core gets nowhere.
+  stall,
+  // A disk's back end, and any device.
+  hang,
+  io,
+  corrupt,
+  dma,
+};
+
+constexpr bool is_memory_error(Trouble trouble) { return trouble < Trouble::stall; }
+constexpr bool is_of_device(Trouble trouble) { return trouble > Trouble::stall; }
+
+/// A flip of `width` adjacent bits, from `bit` up, or some other trouble.
 struct Fault {
   Place place;
   unsigned bit = 0;
@@ -58,6 +77,14 @@ struct Fault {
   std::optional<unsigned> cpu;  ///< The one that is running, if unset.
   Duration at{};                ///< Of guest running time.
   bool at_recovery = false;     ///< Instead: within the next recovery.
+
+  std::optional<Trouble> trouble;
+  std::string device;
+  std::optional<unsigned> core;  ///< Instead of `copy`: whichever replica is on this host core.
+  bool any_register = false;     ///< Instead of `place`: another general register each time.
+  Duration every{};              ///< Between repeats.
+  std::uint64_t times = 1;       ///< In all. For a disk, the requests in a row.
+  std::uint64_t step = 0;        ///< By which each repeat moves on in memory.
 };
 
 using Random = std::mt19937_64;
@@ -66,10 +93,17 @@ using Random = std::mt19937_64;
 /// Throws an Error that names the part that is wrong.
 Fault parse_fault(std::string_view spec, Random& random);
 
+/// Whether a spec can make an unprotected guest write something wrong. So can one that is invalid.
+bool can_corrupt(std::string_view spec);
+
+/// A flip in one of the general registers.
+void draw_register(Fault& fault, Random& random);
+
 /// A flip in a register or, as likely, in touched memory.
 Fault draw_fault(Random& random);
 
 std::string name_of(const Place& place);
 std::string_view name_of(Copy copy);
+std::string_view name_of(Trouble trouble);
 
 }  // namespace twinvm::inject

@@ -58,28 +58,6 @@ std::optional<PhysicalAddress> pick_touched(const GuestMemory& memory, std::uint
   return address_of(pages[pick / kPageSize % pages.size()]) + pick % kPageSize;
 }
 
-/// The byte that is `skip` bytes into a place.
-std::optional<PhysicalAddress> resolve(const Memory& place, unsigned skip, const Victim& victim) {
-  const GuestMemory& memory = victim.replica.memory();
-  if (place.space == Memory::Space::touched) return pick_touched(memory, place.offset + skip);
-  if (place.space == Memory::Space::physical_address) {
-    const PhysicalAddress address{place.offset + skip};
-    return memory.contains(address, 1) ? std::optional{address} : std::nullopt;
-  }
-  const auto base = place.symbol.empty()
-                        ? VirtualAddress{}
-                        : victim.guest.locate(victim.replica.platform(), place.symbol);
-  if (!base) return std::nullopt;
-  const VirtualMemory mapped{memory, victim.replica.hardware().cpus[victim.cpu].special()};
-  const VirtualAddress address = *base + place.offset;
-  if (place.space == Memory::Space::virtual_address) return mapped.translate(address + skip);
-  if (!mapped.translate(address)) return std::nullopt;
-  for (unsigned level = 0;; ++level) {
-    if (const auto entry = mapped.entry_address(address, level)) return *entry + skip;
-    if (level == 2) return std::nullopt;
-  }
-}
-
 std::optional<PhysicalAddress> flip_memory(const Fault& fault, const Victim& victim) {
   std::optional<PhysicalAddress> first;
   std::vector<ByteSpan> bytes;
@@ -104,6 +82,27 @@ std::optional<PhysicalAddress> flip_memory(const Fault& fault, const Victim& vic
 }
 
 }  // namespace
+
+std::optional<PhysicalAddress> resolve(const Memory& place, unsigned skip, const Victim& victim) {
+  const GuestMemory& memory = victim.replica.memory();
+  if (place.space == Memory::Space::touched) return pick_touched(memory, place.offset + skip);
+  if (place.space == Memory::Space::physical_address) {
+    const PhysicalAddress address{place.offset + skip};
+    return memory.contains(address, 1) ? std::optional{address} : std::nullopt;
+  }
+  const auto base = place.symbol.empty()
+                        ? VirtualAddress{}
+                        : victim.guest.locate(victim.replica.platform(), place.symbol);
+  if (!base) return std::nullopt;
+  const VirtualMemory mapped{memory, victim.replica.hardware().cpus[victim.cpu].special()};
+  const VirtualAddress address = *base + place.offset;
+  if (place.space == Memory::Space::virtual_address) return mapped.translate(address + skip);
+  if (!mapped.translate(address)) return std::nullopt;
+  for (unsigned level = 0;; ++level) {
+    if (const auto entry = mapped.entry_address(address, level)) return *entry + skip;
+    if (level == 2) return std::nullopt;
+  }
+}
 
 std::optional<Landing> flip(const Fault& fault, const Victim& victim) {
   Landing landing{VirtualAddress{victim.replica.hardware().cpus[victim.cpu].regs().rip}};

@@ -23,6 +23,9 @@ struct Landing {
   std::optional<PhysicalAddress> memory;  ///< The first byte that changed.
 };
 
+/// Where in RAM the byte is that lies `skip` bytes into a place, if it is anywhere at the moment.
+std::optional<PhysicalAddress> resolve(const Memory& place, unsigned skip, const Victim& victim);
+
 /// Flips the bits and sets no log bit, as a real fault sets none. Returns nothing, and changes
 /// nothing, if the place does not exist at the moment.
 std::optional<Landing> flip(const Fault& fault, const Victim& victim);

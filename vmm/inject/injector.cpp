@@ -1,33 +1,48 @@
 #include "inject/injector.h"
 
+#include <sched.h>
+
 #include <cmath>
 
+#include "base/cores.h"
 #include "base/error.h"
 
 namespace twinvm::inject {
 namespace {
 
-constexpr std::array kRainCopies{Copy::leader, Copy::follower};
+constexpr std::array kRainCopies{Copy::leader, Copy::follower, Copy::witness};
+
+Copy copy_of(Role role) { return kRainCopies.at(static_cast<std::size_t>(role)); }
 
 Event describe(const Fault& fault, const Landing& landing) {
-  Event event{Event::Kind::fault,
-              {{"replica", std::string{name_of(fault.copy)}},
-               {"place", name_of(fault.place)},
-               {"bit", std::int64_t{fault.bit}},
-               {"bits", std::int64_t{fault.width}},
-               {"rip", fmt::format("{:#x}", landing.instruction.value)}}};
+  Event event{Event::Kind::fault, {{"rip", fmt::format("{:#x}", landing.instruction.value)}}};
+  if (fault.device.empty()) {
+    event.fields["replica"] = std::string{name_of(fault.copy)};
+  } else {
+    event.fields["device"] = fault.device;
+  }
+  if (fault.trouble) {
+    event.fields["error"] = std::string{name_of(*fault.trouble)};
+  } else {
+    event.fields["bit"] = std::int64_t{fault.bit};
+    event.fields["bits"] = std::int64_t{fault.width};
+  }
+  if (!fault.trouble || landing.memory) event.fields["place"] = name_of(fault.place);
+  if (fault.core) event.fields["core"] = std::int64_t{*fault.core};
   if (landing.memory) event.fields["physical"] = fmt::format("{:#x}", landing.memory->value);
   return event;
 }
 
 }  // namespace
 
-Injector::Injector(Guest& guest, Telemetry& telemetry, const Plan& plan)
-    : guest_(guest),
+Injector::Injector(const Surroundings& surroundings, Telemetry& telemetry, const Plan& plan)
+    : surroundings_(surroundings),
+      guest_(surroundings.guest),
       telemetry_(telemetry),
       rate_(plan.rate),
       overlay_(plan.overlay),
       random_(plan.seed),
+      rain_(plan.replicas),
       paired_(plan.paired),
       protected_(plan.paired),
       subscription_(telemetry, [this](const Event& event) { observe(event); }) {
@@ -42,16 +57,32 @@ Injector::Injector(Guest& guest, Telemetry& telemetry, const Plan& plan)
 
 Injector::Pending Injector::accept(std::string_view spec) {
   const Fault fault = parse_fault(spec, random_);
-  if (!exposed()) {
-    fail("fault '{}': the guest is not protected, and was not started with --overlay", spec);
+  Pending pending{std::string{spec}, fault, can_corrupt(spec)};
+  try {
+    check(pending);
+  } catch (const Error& error) {
+    fail("fault '{}': {}", spec, error.what());
   }
-  if (!paired_ && (fault.copy != Copy::leader || fault.at_recovery)) {
-    fail("fault '{}': performance mode has no follower, image or recovery", spec);
+  return pending;
+}
+
+void Injector::check(const Pending& pending) const {
+  const Fault& fault = pending.fault;
+  if (pending.corrupts && !exposed()) {
+    fail("the guest is not protected, and was not started with --overlay");
   }
+  if (!paired_ &&
+      (fault.copy != Copy::leader || fault.at_recovery || fault.trouble == Trouble::stall)) {
+    fail("performance mode has no follower, image or recovery");
+  }
+  if (fault.copy == Copy::witness && rain_.size() < 3) fail("a witness needs --replicas 3");
   if (const unsigned cpus = guest_.shape().cpus; fault.cpu >= cpus) {
-    fail("fault '{}': the guest's CPUs are 0 to {}", spec, cpus - 1);
+    fail("the guest's CPUs are 0 to {}", cpus - 1);
   }
-  return {std::string{spec}, fault};
+  if (fault.core && std::ranges::count(usable_cores(), *fault.core) == 0) {
+    fail("the host cores in use are {}", fmt::join(usable_cores(), ", "));
+  }
+  if (fault.trouble && is_of_device(*fault.trouble)) check_device(fault, surroundings_);
 }
 
 std::future<void> Injector::add(std::string_view spec) {
@@ -64,7 +95,9 @@ std::future<void> Injector::add(std::string_view spec) {
 std::vector<std::string> Injector::unspent() const {
   const std::scoped_lock lock{mutex_};
   std::vector<std::string> specs;
-  for (const Pending& pending : pending_) specs.push_back(pending.spec);
+  for (const Pending& pending : pending_) {
+    if (!pending.has_landed) specs.push_back(pending.spec);
+  }
   return specs;
 }
 
@@ -102,71 +135,119 @@ void Injector::advance(Rain& rain) const {
 
 bool Injector::hits(Role role, Copy copy) const {
   // The follower's thread is the one that owns the image.
-  return !paired_ || (role == Role::leader) == (copy == Copy::leader);
+  return !paired_ || copy == copy_of(role) || (copy == Copy::image && role == Role::follower);
+}
+
+/// Whether a fault is for the calling thread to make, when its time has come.
+bool Injector::awaits(const Pending& pending, Role role) const {
+  const Fault& fault = pending.fault;
+  if (fault.at_recovery || (pending.corrupts && !exposed())) return false;
+  if (fault.core) return std::cmp_equal(*fault.core, ::sched_getcpu());
+  if (!paired_) return fault.copy == Copy::leader && fault.trouble != Trouble::stall;
+  return hits(role, fault.copy);
 }
 
 Instant Injector::next_strike(Role role) {
   const std::scoped_lock lock{mutex_};
-  if (origin_ == kNever || !exposed()) return kNever;
+  if (origin_ == kNever) return kNever;
   Duration next = Duration::max();
   for (const Pending& pending : pending_) {
-    const Fault& fault = pending.fault;
-    const bool exists = paired_ || fault.copy == Copy::leader;
-    if (exists && !fault.at_recovery && hits(role, fault.copy)) next = std::min(next, fault.at);
+    if (awaits(pending, role)) next = std::min(next, pending.fault.at);
   }
-  for (std::size_t i = 0; i < rain_.size(); ++i) {
-    if (hits(role, kRainCopies[i])) next = std::min(next, rain_[i].next);
+  for (std::size_t i = 0; i < rain_.size() && exposed(); ++i) {
+    if (hits(role, kRainCopies.at(i))) next = std::min(next, rain_[i].next);
   }
   if (next == Duration::max()) return kNever;
   return stopped_ ? Clock::now() + (next - running_time()) : origin_ + next;
 }
 
+std::optional<Landing> Injector::land(Fault& fault, Role role, Replica& replica, unsigned cpu) {
+  // Only the calling thread's processor is stopped when there are several threads.
+  const Victim victim{guest_, replica, fault.cpu.value_or(cpu), image_};
+  if (!paired_ && victim.cpu != cpu) return std::nullopt;
+  if (fault.core) fault.copy = copy_of(role);
+  if (fault.any_register) draw_register(fault, random_);
+  if (!fault.trouble) return flip(fault, victim);
+  if (is_memory_error(*fault.trouble)) return poison(fault, victim);
+  if (fault.trouble == Trouble::stall) stalled_ = static_cast<int>(role);
+  return Landing{VirtualAddress{replica.hardware().cpus[victim.cpu].regs().rip}};
+}
+
+/// Returns how many of its repeats are over with this landing.
+std::uint64_t Injector::Pending::advance(Duration now) {
+  // A device's repeats come in batches, so that the guest still gets to run.
+  constexpr Duration kLeastBetweenBatches = 10ms;
+  const bool batched = !fault.device.empty();
+  std::uint64_t count = 1;
+  if (fault.every == 0s && batched) count = fault.times;
+  if (fault.every > 0s && batched && has_landed) count = (now - paid_until) / fault.every;
+  count = std::min(count, fault.times);
+  paid_until = has_landed ? paid_until + fault.every * static_cast<std::int64_t>(count) : now;
+  fault.times -= count;
+  fault.at = now + (batched ? std::max(fault.every, kLeastBetweenBatches) : fault.every);
+  if (auto* memory = std::get_if<Memory>(&fault.place)) memory->offset += fault.step;
+  return count;
+}
+
 void Injector::strike(Role role, Replica& replica, unsigned cpu) {
   constexpr Duration kRetry = 1ms;
   std::vector<Event> events;
-  std::list<Pending> spent;
+  std::vector<std::promise<void>> landings;
+  std::vector<std::pair<Fault, std::uint64_t>> upsets;
+  std::uint64_t faults = 0;
   std::unique_lock lock{mutex_};
-  if (!exposed()) return;
   const Duration now = running_time();
-  const auto land = [&](const Fault& fault) {
-    // Only the calling thread's processor is stopped when there are several threads.
-    const unsigned target = fault.cpu.value_or(cpu);
-    if (!paired_ && target != cpu) return false;
-    const auto landing = flip(fault, {guest_, replica, target, image_});
-    if (landing) events.push_back(describe(fault, *landing));
-    return landing.has_value();
-  };
 
-  for (auto next = pending_.begin(); next != pending_.end();) {
-    const auto pending = next++;
-    Fault& fault = pending->fault;
-    const bool exists = paired_ || fault.copy == Copy::leader;
-    if (!exists || fault.at_recovery || fault.at > now || !hits(role, fault.copy)) continue;
-    if (land(fault)) {
-      spent.splice(spent.end(), pending_, pending);
-    } else {
+  for (Pending& pending : pending_) {
+    Fault& fault = pending.fault;
+    if (fault.at > now || !awaits(pending, role)) continue;
+    const auto landing = land(fault, role, replica, cpu);
+    if (!landing) {
       fault.at = now + kRetry;
+      continue;
     }
+    // A storm is one event.
+    if (fault.device.empty() || !pending.has_landed) events.push_back(describe(fault, *landing));
+    if (landing->memory && fault.step == 0) {
+      pending.page = ras::Part::page(name_of(fault.copy), page_of(*landing->memory)).name;
+    }
+    const std::uint64_t count = pending.advance(now);
+    faults += count;
+    if (!fault.device.empty()) upsets.emplace_back(fault, count);
+    if (!std::exchange(pending.has_landed, true)) landings.push_back(std::move(pending.landed));
   }
-  for (std::size_t i = 0; i < rain_.size(); ++i) {
-    for (; hits(role, kRainCopies[i]) && rain_[i].next <= now; advance(rain_[i])) {
+  pending_.remove_if([](const Pending& pending) { return pending.fault.times == 0; });
+
+  for (std::size_t i = 0; i < rain_.size() && exposed(); ++i) {
+    for (; hits(role, kRainCopies.at(i)) && rain_[i].next <= now; advance(rain_[i])) {
       Fault fault = draw_fault(rain_[i].random);
-      fault.copy = paired_ ? kRainCopies[i] : Copy::leader;
-      land(fault);
+      fault.copy = paired_ ? kRainCopies.at(i) : Copy::leader;
+      const auto landing = land(fault, role, replica, cpu);
+      if (landing) events.push_back(describe(fault, *landing));
+      faults += landing ? 1 : 0;
     }
   }
   lock.unlock();
 
-  telemetry_.count([&](Statistics& statistics) { statistics.faults_injected += events.size(); });
+  telemetry_.count([&](Statistics& statistics) { statistics.faults_injected += faults; });
   for (Event& event : events) telemetry_.emit(std::move(event));
-  for (Pending& pending : spent) pending.landed.set_value();
+  for (const auto& [fault, count] : upsets) upset_device(fault, count, surroundings_);
+  for (std::promise<void>& landing : landings) landing.set_value();
 }
 
 void Injector::observe(const Event& event) {
   const std::scoped_lock lock{mutex_};
   const auto is_reliable = [&] { return event.fields.at("mode") == Event::Value{"reliable"}; };
   switch (event.kind) {
+    case Event::Kind::removal:
+      // The bad cell stays behind in the old backing.
+      pending_.remove_if([&](const Pending& pending) {
+        return !pending.page.empty() && event.fields.at("name") == Event::Value{pending.page};
+      });
+      break;
     case Event::Kind::divergence:
+      stalled_ = kNobody;
+      if (event.fields.contains("outvoted")) break;  // No rollback follows.
       for (Pending& pending : pending_) {
         if (std::exchange(pending.fault.at_recovery, false)) pending.fault.at = {};
       }

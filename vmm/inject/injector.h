@@ -1,11 +1,11 @@
 #pragma once
 
-#include <array>
+#include <atomic>
 #include <future>
 #include <list>
 #include <mutex>
 
-#include "inject/flip.h"
+#include "inject/trouble.h"
 #include "replica/runner.h"
 #include "telemetry/telemetry.h"
 
@@ -15,7 +15,8 @@ struct Plan {
   std::vector<std::string> specs;
   double rate = 0;  ///< Random flips a second, over all replicas.
   std::uint64_t seed = 0;
-  bool paired = true;    ///< Whether the guest starts in reliable mode.
+  bool paired = true;  ///< Whether the guest starts in reliable mode.
+  unsigned replicas = 2;
   bool overlay = false;  ///< Whether a guest with no protection may be hit.
 };
 
@@ -27,7 +28,7 @@ struct Plan {
 class Injector final : public Disturbance {
  public:
   /// Throws an Error if a spec is wrong.
-  Injector(Guest& guest, Telemetry& telemetry, const Plan& plan);
+  Injector(const Surroundings& surroundings, Telemetry& telemetry, const Plan& plan);
 
   /// Adds a fault to a running guest, with `at` counted from now. The future is ready once the
   /// fault has landed. Throws an Error if it is wrong or not allowed.
@@ -40,28 +41,41 @@ class Injector final : public Disturbance {
   void expose(ImagePages image) override;
   Instant next_strike(Role role) override;
   void strike(Role role, Replica& replica, unsigned cpu) override;
+  bool stalled(Role role) const override { return stalled_ == static_cast<int>(role); }
 
  private:
   struct Pending {
     std::string spec;
     Fault fault;
+    bool corrupts = true;
     std::promise<void> landed;
+    bool has_landed = false;
+    std::string page;       ///< As a ras::Part names it, if every repeat hits that one.
+    Duration paid_until{};  ///< The repeats up to then have been made.
+
+    std::uint64_t advance(Duration now);
   };
 
-  /// Poisson arrivals for one replica. A lone replica takes those of both.
+  /// Poisson arrivals for one replica. A lone replica takes those of all.
   struct Rain {
     Random random;
     Duration next = Duration::max();
   };
 
   Pending accept(std::string_view spec);
+  void check(const Pending& pending) const;
   void check_symbol(const Pending& pending, Replica& replica) const;
   void observe(const Event& event);
   void advance(Rain& rain) const;
   Duration running_time() const;
   bool exposed() const { return protected_ || overlay_; }
   bool hits(Role role, Copy copy) const;
+  bool awaits(const Pending& pending, Role role) const;
+  std::optional<Landing> land(Fault& fault, Role role, Replica& replica, unsigned cpu);
 
+  static constexpr int kNobody = -1;
+
+  const Surroundings surroundings_;
   Guest& guest_;
   Telemetry& telemetry_;
   const double rate_;
@@ -70,7 +84,8 @@ class Injector final : public Disturbance {
   mutable std::mutex mutex_;
   Random random_;
   std::list<Pending> pending_;
-  std::array<Rain, 2> rain_;
+  std::vector<Rain> rain_;
+  std::atomic<int> stalled_ = kNobody;  ///< A Role.
   ImagePages image_;
   bool paired_;
   bool protected_;

@@ -54,6 +54,11 @@ void Alarm::set(Instant when) {
 
 void Alarm::kick() const { ::pthread_kill(thread_, kKickSignal); }
 
+bool Alarm::leave_guest() {
+  on_kick(kKickSignal);
+  return exposed_run != nullptr;
+}
+
 Alarm::Exposure::Exposure(kvm_run& run) {
   run.immediate_exit = 0;
   exposed_run = &run;

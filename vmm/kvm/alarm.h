@@ -24,6 +24,9 @@ class Alarm {
   /// Kicks now. Any thread may call this.
   void kick() const;
 
+  /// For a signal handler: kicks the calling thread, and says whether that is in Vcpu::run.
+  static bool leave_guest();
+
   /// Exposes a run to this thread's kicks while it lives.
   class Exposure {
    public:

@@ -126,6 +126,14 @@ void Vcpu::interrupt(std::uint8_t vector) {
 
 void Vcpu::raise_nmi() { TWINVM_IOCTL(fd_, KVM_NMI, 0); }
 
+void Vcpu::raise_exception(std::uint8_t vector) {
+  settle();
+  kvm_vcpu_events events{};
+  TWINVM_IOCTL(fd_, KVM_GET_VCPU_EVENTS, &events);
+  events.exception = {.injected = 1, .nr = vector};
+  TWINVM_IOCTL(fd_, KVM_SET_VCPU_EVENTS, &events);
+}
+
 void Vcpu::flush_tlb() {
   settle();
   kvm_sregs toggled = special();

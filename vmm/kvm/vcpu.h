@@ -51,6 +51,9 @@ class Vcpu {
   void interrupt(std::uint8_t vector);
   void raise_nmi();
 
+  /// Has the processor take an exception that has no error code, before its next instruction.
+  void raise_exception(std::uint8_t vector);
+
   /// Makes run() return Kicked as soon as the guest can take an interrupt. That point is not
   /// repeatable, so it is of no use to a replica that must be deterministic.
   void stop_when_interruptible(bool wanted) { shared().request_interrupt_window = wanted ? 1 : 0; }

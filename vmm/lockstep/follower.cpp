@@ -1,8 +1,7 @@
 #include "lockstep/follower.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
+#include "lockstep/arrival.h"
+#include "rendezvous/budget.h"
 
 namespace twinvm {
 
@@ -16,8 +15,14 @@ Follower::Follower(Side& side, Shared& shared, std::function<void()> on_release)
 }
 
 void Follower::run() {
-  while (!ending_) {
-    Record* record = log_.peek(side_.runner.disturb());
+  while (!ending_ && !leads_) {
+    shared_.trail.extend(log_.position());
+    const bool pristine = log_.position() == shared_.image.newest().position;
+    const bool patrols = side_.scrubber.due() <= Clock::now();
+    const Instant until = shared_.regrouping ? kNever : side_.tend(pristine);
+    if (patrols) shared_.on_patrol();
+    stride_ = {};
+    Record* record = log_.peek(until);
     if (record == nullptr) continue;
     if (std::holds_alternative<Record::Exit>(record->body)) {
       follow_exit(*record);
@@ -27,13 +32,20 @@ void Follower::run() {
       follow(*record, replica_, [this] { log_.match(); });
     }
   }
+  shared_.trail.close();
   if (ending_ == Ending::release) confirm_unchecked();
 }
 
 Reply Follower::call(Request request) {
   const Record* record = nullptr;
   while (record == nullptr) record = log_.peek();
-  expect_call(*record, request);
+  try {
+    expect_call(*record, request);
+  } catch (const Divergence& divergence) {
+    if (!on_wrong_request) throw;
+    leads_ = true;
+    return on_wrong_request(divergence).call(std::move(request));
+  }
   const auto& logged = std::get<Record::Call>(record->body);
   if (!logged.anticipated) {
     log_.match();
@@ -47,49 +59,19 @@ Reply Follower::call(Request request) {
 
 void Follower::follow_exit(const Record& record) {
   if (!replica_.turn()) throw Divergence{"only one replica has something to run"};
-  const kvm::Exit exit =
-      Budget{record.leader_time, shared_.pace.patience()}.run_to_exit(side_.runner);
+  Budget budget{record.leader_time, shared_.pace.patience()};
+  stride_.ran = budget.allowance();
+  const kvm::Exit exit = stride_.exit.emplace(budget.run_to_exit(side_.runner));
   expect_exit(record, fingerprint(replica_.vcpu(), exit));
   log_.match();
+  stride_ = {};
   handle(replica_, std::get<Record::Exit>(record.body), exit);
 }
 
 void Follower::follow_checkpoint(Record& record) {
-  auto& checkpoint = std::get<Record::Checkpoint>(record.body);
-  const Snapshot& staged = *checkpoint.staged;
-  if (checkpoint.target) {
-    if (replica_.turn() != staged.state.turn.cpu) throw Divergence{"the turn differs"};
-    Seeker seeker{side_.runner, side_.decoder, *checkpoint.target,
-                  Budget{record.leader_time, shared_.pace.patience()}};
-    seeker.seek([&] { return wrong_pages(staged); }, [this] { log_.check(); });
-    shared_.telemetry.count([&](Statistics& all) {
-      ++all.rendezvous;
-      all.rendezvous_in_strings += checkpoint.target->site.inside_string ? 1 : 0;
-      all.probe_traps += seeker.traps();
-    });
-  } else if (!replica_.settle()) {
-    throw Divergence{"only one replica is within an instruction"};
-  } else if (const auto pages = wrong_pages(staged); !pages.empty()) {
-    throw Divergence{fmt::format("the page at {:#x} differs at a checkpoint",
-                                 address_of(pages[0].number).value)};
-  }
-
-  const ReplicaState state = replica_.save();
-  if (const std::string what = difference(staged.state, state); !what.empty()) {
-    throw Divergence{what + " differs at a checkpoint"};
-  }
-  commit(record, state.checksum());
-}
-
-std::vector<WrongPage> Follower::wrong_pages(const Snapshot& staged) {
-  constexpr std::size_t kEnoughToLearnFrom = 8;
-  std::vector<WrongPage> pages;
-  for (const PageNumber number : side_.ledger.compare(staged.pages, kEnoughToLearnFrom)) {
-    const auto copy = std::ranges::lower_bound(staged.pages, number, {}, &StoredPage::number);
-    const bool changed = copy != staged.pages.end() && copy->number == number;
-    pages.push_back({number, (changed ? *copy : shared_.image.page(number)).bytes()});
-  }
-  return pages;
+  const auto& checkpoint = std::get<Record::Checkpoint>(record.body);
+  commit(record, arrive(side_, shared_, *checkpoint.staged, checkpoint.target.get(),
+                        record.leader_time, on_wrong_request ? &stride_ : nullptr));
 }
 
 void Follower::commit(Record& record, Checksum state_sum) {
@@ -98,12 +80,21 @@ void Follower::commit(Record& record, Checksum state_sum) {
   side_.ledger.close_epoch(staged->pages);
   checkpoint.digest = side_.ledger.closed_digest();
   checkpoint.state_sum = state_sum;
+  if (!record.confirmed) shared_.pace.on_progress(checkpoint.work);
+  shared_.unverified_work -= checkpoint.work.count();
   shared_.telemetry.count([&](Statistics& all) {
     ++all.checkpoints;
+    all.rendezvous += checkpoint.target ? 1 : 0;
+    all.rendezvous_in_strings += checkpoint.target && checkpoint.target->site.inside_string ? 1 : 0;
     all.pages_committed += staged->pages.size();
+    (record.confirmed ? all.work_lost : all.work_done) += checkpoint.work;
+    all.interval = shared_.pace.interval();
   });
-  shared_.image.commit(std::move(*staged), state_sum, log_.position() + 1);
-  if (!record.confirmed) shared_.pace.on_progress();
+  const std::uint64_t previous = shared_.image.newest().position;
+  {
+    const std::scoped_lock lock{shared_.image_mutex};
+    shared_.image.commit(std::move(*staged), state_sum, log_.position() + 1);
+  }
   ending_ = checkpoint.ending;
   if (const auto stopped = std::exchange(checkpoint.visit, std::nullopt)) {
     shared_.visit_wanted = false;
@@ -113,7 +104,10 @@ void Follower::commit(Record& record, Checksum state_sum) {
   log_.match();
 
   shared_.image.forget_before(log_.history_horizon());
-  log_.forget_before(shared_.image.oldest().position, shared_.chronicle);
+  // A witness may be one epoch behind, and no more.
+  shared_.trail.extend(log_.position());
+  const std::uint64_t needed = shared_.trail.await(previous);
+  log_.forget_before(std::min(needed, shared_.image.oldest().position), shared_.chronicle);
 }
 
 /// What the leader did after the checkpoint of its release is already performance mode.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "lockstep/shared.h"
-#include "rendezvous/seeker.h"
 
 namespace twinvm {
 
@@ -15,11 +14,18 @@ class Follower : private World {
   /// Throws a Divergence, or Log::Halted when the leader has found one.
   void run();
 
+  /// For a replica that is to lead if it differs from the leader. A platform cannot stop in the
+  /// middle of an exit, so if a request differs, this is asked who is to answer it. `run` then
+  /// returns after that exit.
+  std::function<World&(const Divergence&)> on_wrong_request;
+
+  /// If that is set: where the replica stands once `run` has thrown.
+  const Stride& stride() const { return stride_; }
+
  private:
   Reply call(Request request) override;
   void follow_exit(const Record& record);
   void follow_checkpoint(Record& record);
-  std::vector<WrongPage> wrong_pages(const Snapshot& staged);
   void commit(Record& record, Checksum state_sum);
   void confirm_unchecked();
 
@@ -29,6 +35,8 @@ class Follower : private World {
   Log& log_;
   std::function<void()> on_release_;
   std::optional<Ending> ending_;
+  Stride stride_;
+  bool leads_ = false;
 };
 
 }  // namespace twinvm

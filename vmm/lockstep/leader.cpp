@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/finally.h"
 #include "rendezvous/seeker.h"
 
 namespace twinvm {
@@ -35,7 +36,28 @@ Leader::Leader(Side& side, Shared& shared)
   shared_.visit_staged = false;
 }
 
+void Leader::take_over(const Stride& stride) {
+  if (stride.exit) world_.serve(replica_, *stride.exit, stride.ran.value());
+  if (stride.borrowed) replica_.platform().pages_replaced(std::array{page_of(*stride.borrowed)});
+  if (stride.ran && !stride.exit) stretch(*stride.ran);
+}
+
+Instant Leader::tend(bool mid_stretch) {
+  // A pair that is about to part, or to regroup, has no use for a patrol.
+  if (ending_ == Ending::release || shared_.regrouping) return side_.runner.disturb();
+  return side_.tend(!mid_stretch && world_.epoch_bytes() == 0);
+}
+
+/// The processor time since the last call, which is at stake until it has been verified.
+Duration Leader::take_work() {
+  const Duration now = thread_cpu_time();
+  const Duration work = now - std::exchange(work_began_, now);
+  shared_.unverified_work += work.count();
+  return work;
+}
+
 Ending Leader::run() {
+  const Finally account{[this] { take_work(); }};
   while (!ending_) step();
   if (ending_ != Ending::release) {
     shared_.log.await_all_matched();
@@ -48,7 +70,7 @@ Ending Leader::run() {
 
 void Leader::step() {
   shared_.log.await_room();
-  side_.runner.disturb();
+  tend();
   if (replay_step()) return;
   if (checkpoint_time() <= Clock::now() && replica_.settle()) {
     return checkpoint(std::nullopt, {});
@@ -86,6 +108,7 @@ void Leader::replay_checkpoint(Record& record) {
   if (!replica_.settle()) throw Divergence{"the leader is within an instruction in replay"};
   old.staged = stage();
   old.ending.reset();
+  old.work = take_work();
   world_.replay();
   world_.begin_epoch();
   --old_checkpoints_;
@@ -113,7 +136,7 @@ void Leader::idle() {
   const Wakeup wakeup = replica_.platform().wakeup();
   if (world_.epoch_bytes() != 0) world_.publish({Record::Idle{wakeup}});
   while (!shared_.released) {
-    const Instant limit = std::min(checkpoint_time(), side_.runner.disturb());
+    const Instant limit = std::min(checkpoint_time(), tend());
     shared_.log.check();
     if (shared_.host.wait(wakeup, limit)) return attend();
     if (checkpoint_time() <= Clock::now()) return;
@@ -121,8 +144,8 @@ void Leader::idle() {
 }
 
 /// Runs the guest to an exit or to a rendezvous.
-void Leader::stretch() {
-  stretch_began_ = thread_cpu_time();
+void Leader::stretch(Duration head_start) {
+  stretch_began_ = thread_cpu_time() - head_start;
   finder_.begin_stretch();
   if (old_checkpoints_ != 0) {
     Budget budget{world_.scripted()->leader_time, shared_.pace.patience()};
@@ -137,8 +160,13 @@ void Leader::stretch() {
     if (shared_.released) return;
     const Instant now = Clock::now();
     if (const Instant rendezvous = rendezvous_time(); now < rendezvous) {
-      exit = side_.runner.run(std::min(rendezvous, next_look(now)));
-      if (kicked(exit)) look_for_attention(true);
+      // A patrol can wait a little for the end of the stretch, which saves a kick.
+      const Instant patrol = std::min(side_.scrubber.due(), rendezvous) + Scrubber::kPeriod;
+      exit =
+          side_.runner.run(std::min({rendezvous, next_look(now), std::max(patrol, now + kGrace)}));
+      if (!kicked(exit)) break;
+      tend(true);
+      look_for_attention(true);
       continue;
     }
 
@@ -173,7 +201,7 @@ void Leader::on_stall(Duration searched) {
   const std::string reason =
       fmt::format("the code at {:#x} has run for {:.1f} s and has no place for a rendezvous",
                   replica_.vcpu().regs().rip, to_seconds(searched));
-  if (shared_.pace.failures() < 2) throw Divergence{reason};
+  if (shared_.pace.failures() < 2) throw Divergence{reason, Divergence::Kind::stall};
   // It does the same after rollbacks, so it is the guest's own. That holds up checkpoints only.
   if (shared_.host.has_events() || wanted_ending()) fail("cannot interrupt the guest: {}", reason);
 }
@@ -181,6 +209,7 @@ void Leader::on_stall(Duration searched) {
 std::optional<Ending> Leader::wanted_ending() const {
   if (ending_ || !shared_.script.empty()) return std::nullopt;
   if (replica_.platform().outcome()) return Ending::guest;
+  if (shared_.regrouping) return Ending::pause;
   if (shared_.release_wanted) return Ending::release;
   if (shared_.pause_wanted) return Ending::pause;
   return std::nullopt;
@@ -224,7 +253,7 @@ std::unique_ptr<Snapshot> Leader::stage() {
 
 void Leader::checkpoint(std::optional<Site> site, Duration leader_time) {
   const Instant stopped = Clock::now();
-  Record::Checkpoint checkpoint{.staged = stage(), .ending = wanted_ending()};
+  Record::Checkpoint checkpoint{.staged = stage(), .ending = wanted_ending(), .work = take_work()};
   if (wants_visit()) {
     checkpoint.visit = stopped;
     shared_.visit_staged = true;
@@ -242,6 +271,7 @@ void Leader::checkpoint(std::optional<Site> site, Duration leader_time) {
 
 /// Makes sure that the leader takes no latent flip with it. Most pages were hashed beforehand.
 void Leader::check_survey() {
+  side_.tend(true);
   const GuestMemory& memory = replica_.memory();
   for (PageNumber page = 0; page < memory.page_count(); ++page) {
     const Checksum sum = side_.ledger.sum(page);

@@ -15,13 +15,19 @@ class Leader {
   /// Throws a Divergence, or Log::Halted when the follower has found one.
   Ending run();
 
+  /// For a replica that has outvoted the leader: finishes the step that it is in. `run` follows.
+  void take_over(const Stride& stride);
+  World& world() { return world_; }
+
  private:
   void step();
   bool replay_step();
   void replay_checkpoint(Record& record);
   void attend();
   void idle();
-  void stretch();
+  void stretch(Duration head_start = {});
+  Instant tend(bool mid_stretch = false);
+  Duration take_work();
   void on_stall(Duration searched);
   std::unique_ptr<Snapshot> stage();
   void checkpoint(std::optional<Site> site, Duration leader_time);
@@ -46,6 +52,7 @@ class Leader {
   std::size_t old_checkpoints_;  ///< In the script, after going back a generation.
   Instant epoch_began_ = Clock::now();
   Duration stretch_began_{};
+  Duration work_began_ = thread_cpu_time();
   Instant attended_ = Clock::now();
   bool just_attended_ = false;
   std::optional<Instant> attention_since_;

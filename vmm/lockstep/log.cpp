@@ -86,6 +86,18 @@ void Log::match() {
   changed(lock);
 }
 
+void Log::unmatch(std::uint64_t position) {
+  const Lock lock{mutex_};
+  while (matched_ > position) {
+    unmatched_bytes_ += unmatched_sizes_.emplace_front(records_[--matched_ - first_].size());
+  }
+}
+
+const Record* Log::at(std::uint64_t position) {
+  const Lock lock{mutex_};
+  return position < end() ? &records_[position - first_] : nullptr;
+}
+
 const Reply& Log::await_reply(const Record& effect) {
   const auto& call = std::get<Record::Call>(effect.body);
   {

@@ -11,7 +11,7 @@ namespace twinvm {
 /// The leader's steps, on their way to the follower and then kept for replay.
 ///
 /// A published record belongs to the follower, except that the leader answers an effect.
-class Log {
+class Log final : public Steps {
  public:
   /// The leader waits while it is further ahead than this.
   static constexpr std::size_t kMostUnmatchedBytes = 8 * kMiB;
@@ -27,6 +27,7 @@ class Log {
 
   /// Waits start by spinning if the replicas have a core each, as a sleep costs more than an exit.
   explicit Log(bool spin) : spin_(spin) {}
+  void stop_spinning() { spin_ = false; }
 
   // ---- The leader's side
 
@@ -52,8 +53,13 @@ class Log {
   /// Tells the chronicle, if there is one, of what it forgets.
   void forget_before(std::uint64_t position, Chronicle* chronicle = nullptr);
 
+  /// For a new follower, which has to match the records from `position` on again. None of those
+  /// that were matched may be a checkpoint.
+  void unmatch(std::uint64_t position);
+
   // ---- Either side, and others
 
+  const Record* at(std::uint64_t position) override;
   void interrupt();
   void halt();
   void check() const {
@@ -64,6 +70,9 @@ class Log {
   /// to the front of `script`, and ends the halt.
   void rewind(std::uint64_t position, Script& script);
 
+  /// With both replicas stopped: the first record that was not matched, if there is one.
+  Record* disputed() { return matched_ < end() ? &records_[matched_ - first_] : nullptr; }
+
  private:
   using Lock = std::unique_lock<std::mutex>;
 
@@ -71,7 +80,7 @@ class Log {
   void changed(Lock& lock);
   std::uint64_t end() const { return first_ + records_.size(); }
 
-  const bool spin_;
+  bool spin_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::atomic<std::uint64_t> changes_ = 0;

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 #include <utility>
 
-#include "base/clock.h"
+#include "ras/interval_tuner.h"
 
 namespace twinvm {
+
+/// As an interval: whichever wastes least.
+constexpr Duration kAutoInterval{};
 
 /// How long an epoch is, and how patient the replicas are with each other. Epochs shrink when
 /// faults are frequent, so that some still get through.
@@ -15,8 +19,12 @@ class Pace {
   static constexpr Duration kShortestEpoch = 1ms;
 
   /// `patience` is 1 on a host that runs guests at a steady speed.
-  Pace(Duration interval, unsigned patience)
-      : interval_(interval), usual_patience_(patience), epoch_(interval), patience_(patience) {}
+  Pace(Duration interval, unsigned patience) : usual_patience_(patience), patience_(patience) {
+    if (interval == kAutoInterval) interval = tuner_.emplace().best();
+    epoch_ = interval_ = interval;
+  }
+
+  Duration interval() const { return interval_; }
 
   /// A checkpoint takes time in which faults strike too, so an epoch much shorter than that is only
   /// worth having when longer ones keep failing. On an emulated host it may exceed the interval.
@@ -24,9 +32,9 @@ class Pace {
     constexpr unsigned kDesperateAt = 6;
     constexpr Duration kShortestOfUse = 5ms;
     if (failures_ >= kDesperateAt) return epoch_;
-    const Duration least = std::min(std::max(2 * checkpoint_cost(), kShortestOfUse), interval_);
+    const Duration least = std::min(std::max(2 * checkpoint_cost(), kShortestOfUse), interval());
     return std::max(
-        {epoch_.load(), least, std::min(checkpoint_cost(), interval_) * usual_patience_});
+        {epoch_.load(), least, std::min(checkpoint_cost(), interval()) * usual_patience_});
   }
 
   Duration checkpoint_cost() const { return checkpoint_cost_; }
@@ -38,9 +46,14 @@ class Pace {
   /// Rollbacks since the guest last got further than it had been.
   unsigned failures() const { return failures_; }
 
-  void on_progress() {
+  void on_progress(Duration work) {
+    if (tuner_) {
+      // The follower spends about as much on a checkpoint again, and is the one to be waited for.
+      tuner_->on_checkpoint(2 * checkpoint_cost(), work);
+      epoch_ = interval_ = tuner_->best();
+    }
     // With halving on failure, this settles where about one epoch in eight fails.
-    epoch_ = std::min(interval_, epoch_.load() * 11 / 10);
+    epoch_ = std::min(interval(), epoch_.load() * 11 / 10);
     patience_ = usual_patience_;
     failures_ = 0;
     overran_ = false;
@@ -49,8 +62,9 @@ class Pace {
   /// The cause of the failures is gone, though the next may be only an instruction away.
   void on_cure() { failures_ = 0; }
 
-  void on_rollback(bool overrun) {
+  void on_rollback(bool overrun, Duration lost) {
     constexpr unsigned kMostPatience = 16;
+    if (tuner_) tuner_->on_fault(lost, epoch());
     epoch_ = std::max(kShortestEpoch, epoch_.load() / 2);
     // One overrun is most likely a fault. Two may be an honest replica that is slow.
     if (std::exchange(overran_, overrun) && overrun)
@@ -59,7 +73,8 @@ class Pace {
   }
 
  private:
-  const Duration interval_;
+  std::optional<ras::IntervalTuner> tuner_;
+  std::atomic<Duration> interval_;
   const unsigned usual_patience_;
   std::atomic<Duration> epoch_;
   std::atomic<Duration> checkpoint_cost_{};

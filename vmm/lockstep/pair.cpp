@@ -3,57 +3,82 @@
 #include <algorithm>
 
 #include "lockstep/follower.h"
-#include "lockstep/leader.h"
 
 namespace twinvm {
 
 Pair::Pair(const Parts& parts, Settings settings)
     : disturbance_(parts.disturbance),
-      cores_(std::move(settings.cores)),
-      second_replica_(parts.system, parts.guest),
-      shared_(parts.host, parts.telemetry, settings.interval, settings.patience, cores_.size() > 1),
-      leader_(parts.leader, Role::leader, parts.leader_worker, disturbance_),
-      follower_(second_replica_, Role::follower, parts.follower_worker, disturbance_),
-      recovery_(leader_, follower_, shared_, [this] {
-        std::rotate(cores_.begin(), cores_.begin() + (cores_.size() >= 4 ? 2 : 1), cores_.end());
-        pin();
-      }) {
+      shared_(parts.host, parts.health, settings.interval, settings.patience,
+              settings.cores.size() > (parts.witness_worker != nullptr ? 2 : 1)),
+      sides_(make_sides(parts, settings.scrub_rate)),
+      placement_(sides_, std::move(settings.cores), shared_),
+      recovery_(sides_, shared_, placement_, settings.referees) {
   shared_.chronicle = settings.chronicle;
-  second_replica_.memory().set_logging(true);
+  shared_.on_patrol = [this] { count_patrols(); };
 }
 
-Pair::~Pair() { disturbance_.expose({}); }
+Pair::~Pair() {
+  disturbance_.expose({});
+  set_mirrored(false);
+}
 
-void Pair::pin() {
-  leader_.worker.pin(cores_[0]);
-  follower_.worker.pin(cores_[1 % cores_.size()]);
+std::vector<Side*> Pair::make_sides(const Parts& parts, std::uint64_t scrub_rate) {
+  std::vector<Side*> sides;
+  const Scrubber::Store store{shared_.image, shared_.image_mutex, parts.health, scrub_rate};
+  const auto add = [&](Replica& replica, Worker& worker) {
+    const auto role = static_cast<Role>(sides.size());
+    sides.push_back(&own_sides_.emplace_back(replica, role, worker, disturbance_, store));
+  };
+  add(parts.leader, parts.leader_worker);
+  for (Worker* worker : {&parts.follower_worker, parts.witness_worker}) {
+    if (worker == nullptr) continue;
+    Replica& replica = own_replicas_.emplace_back(parts.system, parts.guest);
+    replica.memory().set_logging(true);
+    add(replica, *worker);
+  }
+  return sides;
+}
+
+void Pair::set_mirrored(bool mirrored) {
+  for (Side* side : sides_) side->replica.memory().poison().set_mirrored(mirrored);
+}
+
+void Pair::count_patrols() {
+  std::uint64_t passes = follower().scrubber.passes();
+  for (const Side* side : sides_) passes = std::min(passes, side->scrubber.passes());
+  shared_.telemetry.count([&](Statistics& all) {
+    all.patrol_passes += passes - std::exchange(patrol_passes_, passes);
+  });
 }
 
 /// The leader's pages that were written since the last call.
 PageSet Pair::take_changes() {
-  GuestMemory& memory = leader_.replica.memory();
+  GuestMemory& memory = leader().replica.memory();
   memory.set_logging(true);
-  for (const GuestMemory::Bank& bank : memory.banks()) second_replica_.memory().add(bank);
+  for (const GuestMemory::Bank& bank : memory.banks()) {
+    for (Side* copy : copies()) copy->replica.memory().add(bank);
+  }
   PageSet pages = memory.read_log_bits();
   memory.clear_log_bits(pages);
   memory.take_discarded().for_each([&](PageNumber page) {
-    if (leader_.ledger.sum(page) != 0) pages.insert(page);
+    if (leader().ledger.sum(page) != 0) pages.insert(page);
   });
   return pages;
 }
 
 std::size_t Pair::copy_pages(PageSet pages) {
-  if (!std::exchange(copied_, true)) pages |= leader_.replica.memory().used_pages();
+  if (!std::exchange(copied_, true)) pages |= leader().replica.memory().used_pages();
   std::size_t count = 0;
   pages.for_each([&](PageNumber number) {
     // The leader may be writing, so everything is taken from one reading of the page.
-    StoredPage page{number, 0, shared_.pool.copy(leader_.replica.memory().page(number))};
+    StoredPage page{number, 0, shared_.pool.copy(leader().replica.memory().page(number))};
     page.sum = page_checksum(page.bytes());
     ++count;
-    if (page.sum == leader_.ledger.sum(number)) return;
-    std::ranges::copy(page.bytes(), second_replica_.memory().page(number).begin());
-    leader_.ledger.set(number, page.sum);
-    follower_.ledger.set(number, page.sum);
+    if (page.sum == leader().ledger.sum(number)) return;
+    for (Side* copy : copies()) {
+      std::ranges::copy(page.bytes(), copy->replica.memory().page(number).begin());
+    }
+    for (Side* side : sides_) side->ledger.set(number, page.sum);
     if (page.sum == 0) page.buffer.reset();
     shared_.image.put(std::move(page));
   });
@@ -74,32 +99,36 @@ void Pair::copy_ahead(const Hold& hold) {
 }
 
 void Pair::form() {
-  pin();
+  placement_.pin();
   Snapshot first;
-  leader_.worker
+  leader()
+      .worker
       .start([&] {
-        leader_.replica.schedule();
+        leader().replica.schedule();
         copy_pages(take_changes());
         // KVM does not take back all that it gives out: on AMD it cuts the unused SYSENTER
         // registers to 32 bits. The leader must lose the same as the follower is about to.
-        for (kvm::Vcpu& cpu : leader_.replica.hardware().cpus) cpu.restore(cpu.save());
-        first.state = leader_.replica.save();
+        for (kvm::Vcpu& cpu : leader().replica.hardware().cpus) cpu.restore(cpu.save());
+        first.state = leader().replica.save();
       })
       .get();
   Checksum state_sum = 0;
-  follower_.worker
-      .start([&] {
-        second_replica_.restore(first.state);
-        state_sum = second_replica_.save().checksum();
-      })
-      .get();
+  for (Side* copy : copies()) {
+    copy->worker
+        .start([&] {
+          copy->replica.restore(first.state);
+          state_sum = copy->replica.save().checksum();
+        })
+        .get();
+  }
+  set_mirrored(true);
   shared_.image.commit(std::move(first), state_sum, 0);
   if (shared_.chronicle != nullptr) shared_.chronicle->begin(shared_.image);
   disturbance_.expose([this](PageNumber page) { return shared_.image.storage(page); });
 }
 
 void Pair::rebase(const Image& image) {
-  pin();
+  placement_.pin();
   Image& own = shared_.image;
   for (PageNumber number = 0; number < std::max(own.page_count(), image.page_count()); ++number) {
     const StoredPage& page = image.page(number);
@@ -111,17 +140,15 @@ void Pair::rebase(const Image& image) {
   own.forget_before(shared_.log.position() + 1);
   shared_.log.forget_before(shared_.log.position());
 
-  leader_.replica.memory().set_logging(true);
-  for (const auto& bank : leader_.replica.memory().banks()) second_replica_.memory().add(bank);
+  leader().replica.memory().set_logging(true);
+  for (const auto& bank : leader().replica.memory().banks()) follower().replica.memory().add(bank);
   const auto reset = [&own](Side& side) {
     return side.worker.start([&] {
-      const Damage damage = assess(side.replica, side.ledger, own, false);
-      restore(side.replica, side.ledger, own, damage);
-      side.replica.platform().pages_replaced(damage.pages);
+      return_to(own, side.replica, side.ledger);
       side.ledger.cool();
     });
   };
-  std::array jobs{reset(leader_), reset(follower_)};
+  std::array jobs{reset(leader()), reset(follower())};
   join(jobs);
 }
 
@@ -133,12 +160,22 @@ Ending Pair::replay(Script script) {
 
 Ending Pair::run() {
   for (;;) {
-    if (const auto ending = run_to_divergence()) {
-      close_history();
-      return *ending;
+    const std::optional<Ending> ending = run_to_divergence();
+    if (!ending) {
+      recovery_.recover(std::exchange(finding_, std::nullopt).value());
+      continue;
     }
-    const auto [divergence, detected] = std::exchange(divergence_, std::nullopt).value();
-    recovery_.recover(divergence, detected);
+    if (vote_.outvoted && ending != Ending::release) {
+      recovery_.regroup(vote_.outvoted->first, vote_.outvoted->second);
+      if (ending == Ending::pause && !shared_.pause_wanted) continue;
+    } else if (sides_.size() > 2 && ending == Ending::pause) {
+      // The witness is not waited for.
+      Side& witness = *sides_.back();
+      witness.worker.start([&] { return_to(shared_.image, witness.replica, witness.ledger); })
+          .get();
+    }
+    close_history();
+    return *ending;
   }
 }
 
@@ -152,37 +189,83 @@ void Pair::close_history() {
 
 std::optional<Ending> Pair::run_to_divergence() {
   std::optional<Ending> ending;
-  const auto lead = [&] {
-    ending = Leader{leader_, shared_}.run();
-    stopped_at_ = Clock::now();
-    shared_.leader_done = true;
-    shared_.log.interrupt();
-  };
-  const auto follow = [&] { Follower{follower_, shared_, [this] { nudge(); }}.run(); };
   shared_.leader_done = false;
-  std::array jobs{leader_.worker.start([&] { run_side(lead); }),
-                  follower_.worker.start([&] { run_side(follow); })};
+  shared_.unverified_work = 0;
+  vote_ = {};
+
+  std::shared_future<void> leading;
+  std::future<void> following_again;
+  const auto stop_leader = [&] {
+    halt();
+    leading.get();
+    if (finding_) throw Log::Halted{};
+  };
+  const auto start_follower = [&](std::function<void()> prepare) {
+    following_again = start(follower(), [this, prepare = std::move(prepare)] {
+      prepare();
+      follow();
+    });
+  };
+  std::optional<Witness> witness;
+  if (sides_.size() > 2) {
+    witness.emplace(*sides_.back(), shared_,
+                    Witness::Crew{follower(), stop_leader, start_follower, [this] { nudge(); }},
+                    vote_);
+  }
+
+  leading = start(leader(), [&] { lead(ending); });
+  std::vector<std::future<void>> jobs;
+  jobs.push_back(start(follower(), [this] { follow(); }));
+  if (witness) {
+    jobs.push_back(start(*sides_.back(), [&] { witness->run(); }));
+    jobs.back().wait();
+    if (following_again.valid()) jobs.push_back(std::move(following_again));
+  }
+  leading.wait();
   join(jobs);
-  return divergence_ ? std::nullopt : ending;
+  leading.get();
+  if (finding_) return std::nullopt;
+  return vote_.ending ? vote_.ending : ending;
 }
 
-void Pair::run_side(const std::function<void()>& side) {
-  const auto halt = [this] {
-    shared_.log.halt();
-    nudge();
-  };
+void Pair::lead(std::optional<Ending>& ending) {
+  ending = Leader{leader(), shared_}.run();
+  stopped_at_ = Clock::now();
+  shared_.leader_done = true;
+  shared_.log.interrupt();
+}
+
+void Pair::follow() {
   try {
-    side();
-  } catch (const Log::Halted&) {
-    // The other side has the reason.
+    Follower{follower(), shared_, [this] { nudge(); }}.run();
   } catch (const Divergence& divergence) {
-    const std::scoped_lock lock{divergence_mutex_};
-    if (!divergence_) divergence_.emplace(divergence, Clock::now());
-    halt();
-  } catch (...) {
-    halt();
-    throw;
+    if (sides_.size() == 2 || shared_.release_wanted || shared_.regrouping.exchange(true)) throw;
+    if (!shared_.trail.appeal(divergence)) throw;
+    nudge();
   }
+}
+
+std::future<void> Pair::start(Side& side, std::function<void()> job) {
+  return side.worker.start([this, &side, job = std::move(job)] {
+    try {
+      job();
+    } catch (const Log::Halted&) {
+      // Another side has the reason.
+    } catch (const Divergence& divergence) {
+      const std::scoped_lock lock{finding_mutex_};
+      if (!finding_) finding_ = {divergence, side.runner.role()};
+      halt();
+    } catch (...) {
+      halt();
+      throw;
+    }
+  });
+}
+
+void Pair::halt() {
+  shared_.log.halt();
+  shared_.trail.close();
+  nudge();
 }
 
 void Pair::request_pause(bool wanted) {
@@ -197,8 +280,9 @@ void Pair::request_visit() {
 
 void Pair::request_release() {
   if (shared_.release_wanted) return;
+  leader().replica.memory().poison().set_mirrored(false);
   // These readings race with the guest. The leader looks again at any that it does not expect.
-  const GuestMemory& memory = leader_.replica.memory();
+  const GuestMemory& memory = leader().replica.memory();
   memory.used_pages().for_each([&](PageNumber page) {
     shared_.surveyed.resize(page + 1);
     shared_.surveyed[page] = page_checksum(memory.page(page));
@@ -208,8 +292,8 @@ void Pair::request_release() {
 }
 
 void Pair::nudge() {
-  leader_.worker.alarm().kick();
-  follower_.worker.alarm().kick();
+  for (Side* side : sides_) side->worker.alarm().kick();
+  shared_.trail.interrupt();
   shared_.host.interrupt_wait();
   shared_.log.interrupt();
 }

@@ -1,29 +1,33 @@
 #pragma once
 
 #include "lockstep/recovery.h"
-#include "lockstep/shared.h"
+#include "lockstep/witness.h"
 
 namespace twinvm {
 
-/// Reliable mode: a leader, the follower that is made from it, and their checkpoints.
+/// Reliable mode: a leader, the follower that is made from it, and their checkpoints. A third
+/// replica, the witness, is optional.
 class Pair {
  public:
   struct Settings {
     Duration interval{};
     unsigned patience = 1;
-    std::vector<unsigned> cores;  ///< The first two are used, the others are spare.
+    std::vector<unsigned> cores;  ///< One for each replica, and then the spare ones.
     Chronicle* chronicle = nullptr;
+    std::uint64_t scrub_rate = 0;  ///< Bytes a second.
+    bool referees = false;         ///< See Recovery.
   };
 
   struct Parts {
     const kvm::System& system;
     Guest& guest;
     Host& host;
-    Telemetry& telemetry;
+    ras::Health& health;
     Disturbance& disturbance;
     Replica& leader;
     Worker& leader_worker;
     Worker& follower_worker;
+    Worker* witness_worker = nullptr;
   };
 
   /// Keeps a running leader's platform out of its memory while the lock is held.
@@ -53,7 +57,7 @@ class Pair {
 
   /// The last checkpoint. Look only while the pair is not running.
   const Image& image() const { return shared_.image; }
-  Checksum digest() const { return follower_.ledger.closed_digest(); }
+  Checksum digest() const { return follower().ledger.closed_digest(); }
 
   /// When the leader last stopped running.
   Instant stopped_at() const { return stopped_at_; }
@@ -78,23 +82,33 @@ class Pair {
  private:
   std::size_t copy_pages(PageSet pages);
   PageSet take_changes();
-  void pin();
+  std::vector<Side*> make_sides(const Parts& parts, std::uint64_t scrub_rate);
+  Side& leader() const { return *sides_[0]; }
+  Side& follower() const { return *sides_[1]; }
+  std::span<Side* const> copies() const { return std::span{sides_}.subspan(1); }
+  void set_mirrored(bool mirrored);
+  void count_patrols();
   void close_history();
   std::optional<Ending> run_to_divergence();
-  void run_side(const std::function<void()>& side);
+  std::future<void> start(Side& side, std::function<void()> job);
+  void lead(std::optional<Ending>& ending);
+  void follow();
+  void halt();
 
   Disturbance& disturbance_;
-  std::vector<unsigned> cores_;
-  Replica second_replica_;
+  std::deque<Replica> own_replicas_;
   Shared shared_;
-  Side leader_;
-  Side follower_;
+  std::deque<Side> own_sides_;
+  std::vector<Side*> sides_;  ///< In the order of their roles.
+  Placement placement_;
   Recovery recovery_;
+  std::uint64_t patrol_passes_ = 0;
   bool copied_ = false;
   Instant stopped_at_;
 
-  std::mutex divergence_mutex_;
-  std::optional<std::pair<Divergence, Instant>> divergence_;
+  std::mutex finding_mutex_;
+  std::optional<Finding> finding_;
+  Witness::Result vote_;
 };
 
 }  // namespace twinvm

@@ -68,6 +68,7 @@ struct Record {
     std::unique_ptr<Snapshot> staged;  ///< Until it is committed.
     std::optional<Ending> ending;
     std::optional<Instant> visit;  ///< When the leader stopped, if the visitor waits for this one.
+    Duration work{};               ///< The leader's processor time in the epoch that this ends.
     Checksum digest = 0;           ///< Of RAM, as the Ledger takes it.
     Checksum state_sum = 0;        ///< Of the ReplicaState. Both are set when it is committed.
 
@@ -90,6 +91,15 @@ struct Record {
 
 /// Confirmed records that are to be made again after a rollback.
 using Script = std::deque<Record>;
+
+/// Records by their position, as a recording or the log has them.
+class Steps {
+ public:
+  virtual ~Steps() = default;
+
+  /// Null past the last one.
+  virtual const Record* at(std::uint64_t position) = 0;
+};
 
 Record::Exit fingerprint(const kvm::Vcpu& vcpu, const kvm::Exit& exit);
 

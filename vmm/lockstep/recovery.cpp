@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "lockstep/evidence.h"
 
 namespace twinvm {
 namespace {
@@ -19,12 +19,18 @@ constexpr unsigned kGiveUpAt = 80;
 
 }  // namespace
 
-void Recovery::recover(const Divergence& divergence, Instant detected) {
+void Recovery::recover(const Finding& finding) {
+  const Divergence& divergence = finding.divergence;
   Telemetry& telemetry = shared_.telemetry;
-  telemetry.count([](Statistics& all) { ++all.divergences; });
+  const Duration lost{shared_.unverified_work.exchange(0)};
+  telemetry.count([&](Statistics& all) {
+    ++all.divergences;
+    all.work_lost += lost;
+  });
   telemetry.emit({Event::Kind::divergence, {{"reason", divergence.reason}}});
   shared_.host.retract();
-  shared_.pace.on_rollback(divergence.kind == Divergence::Kind::overrun);
+  shared_.pace.on_rollback(divergence.kind == Divergence::Kind::overrun, lost);
+  on_each([](Side& side, std::size_t) { side.give_up_poisoned_pages(); });
 
   const unsigned failures = shared_.pace.failures();
   if (failures >= kGiveUpAt) give_up(divergence);
@@ -32,18 +38,34 @@ void Recovery::recover(const Divergence& divergence, Instant detected) {
   // Now, as generated code may be gone after the rollback.
   if (curing) suspects_ = find_suspects(*sides_[0]);
   if (failures == kOlderGenerationAt) shared_.image.rewind();
-  if (failures == kOtherCoresAt) change_cores_();
+
+  // Whoever fails on its own, or at a step that both have made before, needs no referee.
+  Record* disputed = shared_.log.disputed();
+  const bool regrouping = shared_.regrouping.exchange(false);
+  std::optional<Role> culprit;
+  std::optional<Dispute> dispute;
+  if (finding.finder == Role::leader || (disputed != nullptr && disputed->confirmed)) {
+    if (!regrouping) culprit = finding.finder;
+  } else if (disputed != nullptr && !regrouping && wants_referee()) {
+    dispute.emplace(*disputed);
+  }
 
   const bool scrub = wants_scrub(divergence);
   rollbacks_since_scrub_ = scrub ? 0 : rollbacks_since_scrub_ + 1;
-  roll_back(scrub);
+  const bool memory_was_damaged = roll_back(scrub);
+  const Instant restored = Clock::now();
+  if (dispute && !memory_was_damaged) culprit = referee(*dispute);
+  const Duration refereeing = Clock::now() - restored;
+  if (!memory_was_damaged) blame(culprit, divergence);
+  if (failures == kOtherCoresAt) placement_.rotate();
   if (curing) try_cures(failures == kCureSinglyAt);
 
-  const Duration took = Clock::now() - detected;
+  const Duration took = Clock::now() - finding.time - refereeing;
   telemetry.count([&](Statistics& all) {
     ++all.rollbacks;
     all.scrubs += scrub ? 1 : 0;
-    all.overhead += took;
+    all.overhead += took + refereeing;
+    all.blame_time += refereeing;
     all.recovery.add(took);
   });
   telemetry.emit({Event::Kind::rollback,
@@ -53,73 +75,134 @@ void Recovery::recover(const Divergence& divergence, Instant detected) {
                    {"milliseconds", to_seconds(took) * 1e3}}});
 }
 
+void Recovery::regroup(Role outvoted, const Divergence& divergence) {
+  shared_.regrouping = false;
+  shared_.unverified_work = 0;
+  shared_.telemetry.count([](Statistics& all) {
+    ++all.divergences;
+    ++all.outvoted;
+  });
+  shared_.telemetry.emit(
+      {Event::Kind::divergence,
+       {{"reason", divergence.reason}, {"outvoted", std::string{name_of(outvoted)}}}});
+  on_each([](Side& side, std::size_t) { side.give_up_poisoned_pages(); });
+  if (roll_back(true, ras::Action::outvoted)) return;
+  placement_.blame(*sides_.at(static_cast<std::size_t>(outvoted)),
+                   {.severity = ras::Severity::corrected,
+                    .detector = "vote",
+                    .action = ras::Action::outvoted,
+                    .detail = fmt::format("the {} was wrong", name_of(outvoted))});
+}
+
+/// Running a step again costs as much as the fault did. When faults are frequent and fall on all
+/// cores alike, a sample has to do.
+bool Recovery::wants_referee() const {
+  constexpr int kShareOfTime = 100;
+  if (!referees_) return false;
+  return shared_.health.suspects_a_core() || shared_.telemetry.statistics().blame_time <=
+                                                 shared_.telemetry.elapsed() / kShareOfTime + 1ms;
+}
+
+/// Both replicas try the step. Only if they agree is there a verdict, as either may still be bad.
+std::optional<Role> Recovery::referee(const Dispute& dispute) {
+  std::array<std::optional<bool>, 2> upheld;
+  on_each([&](Side& side, std::size_t i) {
+    if (i < upheld.size()) upheld.at(i) = dispute.is_upheld_by(side, shared_);
+  });
+  roll_back(false);
+  if (!upheld[0] || upheld[0] != upheld[1]) return std::nullopt;
+  return *upheld[0] ? Role::follower : Role::leader;
+}
+
+void Recovery::blame(std::optional<Role> culprit, const Divergence& divergence) {
+  const bool stalled = divergence.kind == Divergence::Kind::stall ||
+                       (divergence.kind == Divergence::Kind::overrun && culprit == Role::follower);
+  ras::Incident incident{.severity = ras::Severity::recoverable,
+                         .detector = stalled ? "watchdog" : "comparison",
+                         .action = ras::Action::rolled_back};
+  if (!culprit) {
+    shared_.health.report(incident);
+    return;
+  }
+  incident.detail = fmt::format("the {} was wrong", name_of(*culprit));
+  placement_.blame(*sides_.at(static_cast<std::size_t>(*culprit)), std::move(incident));
+}
+
 /// A flip in a clean page survives a rollback of the logged ones. Shrinking epochs can commit on
 /// the way back to it, so a scrub also comes every few rollbacks, and always when it is cheap.
 bool Recovery::wants_scrub(const Divergence& divergence) const {
   constexpr std::size_t kCheapScrub = 16 * kMiB;
   constexpr unsigned kMostUnscrubbed = 3;
-  return divergence.kind == Divergence::Kind::latent || shared_.pace.failures() >= kScrubAt ||
-         rollbacks_since_scrub_ >= kMostUnscrubbed || shared_.image.stored_bytes() <= kCheapScrub;
+  const bool poisoned = std::ranges::any_of(sides_, [](Side* side) { return !side->lost.empty(); });
+  return poisoned || divergence.kind == Divergence::Kind::latent ||
+         shared_.pace.failures() >= kScrubAt || rollbacks_since_scrub_ >= kMostUnscrubbed ||
+         shared_.image.stored_bytes() <= kCheapScrub;
 }
 
-void Recovery::roll_back(bool scrub) {
+/// Returns whether it found damage that no replica had written.
+bool Recovery::roll_back(bool scrub, ras::Action action) {
   Image& image = shared_.image;
-  std::array<Damage, 2> damage;
+  std::vector<Damage> damage(sides_.size());
   for (;;) {
-    on_both([&](Side& side, std::size_t i) {
+    on_each([&](Side& side, std::size_t i) {
       damage[i] = assess(side.replica, side.ledger, image, scrub);
     });
-    const auto lost = repair_image(damage, scrub);
-    if (!lost) break;
-    if (!image.rewind()) throw Error{"cannot recover: " + *lost, status::kUnrecovered};
+    if (image.newest().state.checksum() != image.newest().state_sum) {
+      if (!image.rewind()) stop({}, "the checkpoint's registers are damaged");
+    } else if (const auto lost = repair_image(damage, scrub); !lost) {
+      break;
+    } else if (!image.rewind()) {
+      stop(ras::Part::page("image", *lost),
+           fmt::format("every copy of the page at {:#x} is damaged", address_of(*lost).value));
+    }
     scrub = true;  // The ledgers no longer say which pages differ.
   }
 
   shared_.log.rewind(image.newest().position, shared_.script);
-  // Both drop the same translations, or one would be far slower than the other for a while.
+  // All drop the same translations, or one would be far slower than the other for a while.
   std::vector<PageNumber> replaced;
-  std::ranges::set_union(damage[0].pages, damage[1].pages, std::back_inserter(replaced));
-  on_both([&](Side& side, std::size_t i) {
+  for (const Damage& each : damage) {
+    std::ranges::set_union(std::exchange(replaced, {}), each.pages, std::back_inserter(replaced));
+  }
+  on_each([&](Side& side, std::size_t i) {
     restore(side.replica, side.ledger, image, damage[i]);
     side.replica.platform().pages_replaced(replaced);
     // A shadow of a damaged page table may outlive the damage.
     if (shared_.pace.failures() % kFlushEvery == 0) side.replica.memory().drop_all_translations();
     side.runner.disturb();
   });
+
+  const auto severity =
+      action == ras::Action::outvoted ? ras::Severity::corrected : ras::Severity::recoverable;
+  bool found = false;
   for (std::size_t i = 0; i < sides_.size(); ++i) {
+    Scrubber& scrubber = sides_[i]->scrubber;
+    const std::vector<PageNumber> lost = std::exchange(sides_[i]->lost, {});
+    for (const PageNumber page : lost) scrubber.report(page, severity, "machine_check", action);
     for (const PageNumber page : damage[i].latent) {
-      report_repair(name_of(sides_[i]->runner.role()), page);
+      if (std::ranges::count(lost, page) == 0) scrubber.report(page, severity, "scrub", action);
     }
+    found = found || !lost.empty() || !damage[i].latent.empty();
   }
+  return found;
 }
 
-/// Verifies what is about to be restored. Says what is lost, if anything is.
-std::optional<std::string> Recovery::repair_image(const std::array<Damage, 2>& damage, bool scrub) {
+/// Verifies what is about to be restored. Returns a page that is lost, if any is.
+std::optional<PageNumber> Recovery::repair_image(std::span<const Damage> damage, bool scrub) {
   const Image& image = shared_.image;
-  if (image.newest().state.checksum() != image.newest().state_sum) {
-    return "the checkpoint's registers are damaged";
-  }
   PageSet needed;
   for (const Damage& each : damage) {
     for (const PageNumber page : each.pages) needed.insert(page);
   }
   for (PageNumber page = 0; page < image.page_count(); ++page) {
     if ((!scrub && !needed.contains(page)) || image.intact(page)) continue;
-    const std::array<ByteView, 2> copies{sides_[0]->replica.memory().page(page),
-                                         sides_[1]->replica.memory().page(page)};
-    if (!image.repair(page, copies)) {
-      return fmt::format("every copy of the page at {:#x} is damaged", address_of(page).value);
-    }
-    report_repair("image", page);
+    std::vector<ByteView> copies(sides_.size());
+    std::ranges::transform(sides_, copies.begin(),
+                           [page](Side* side) { return side->replica.memory().page(page); });
+    if (!image.repair(page, copies)) return page;
+    sides_[1]->scrubber.report_in_image(page, "scrub");
   }
   return std::nullopt;
-}
-
-void Recovery::report_repair(std::string_view copy, PageNumber page) {
-  shared_.telemetry.count([](Statistics& all) { ++all.pages_repaired; });
-  shared_.telemetry.emit({Event::Kind::repair,
-                          {{"replica", std::string{copy}},
-                           {"physical", fmt::format("{:#x}", address_of(page).value)}}});
 }
 
 void Recovery::try_cures(bool singly) {
@@ -148,6 +231,7 @@ bool Recovery::try_cure(std::span<const Suspect> suspects) {
   shared_.script.insert(position, {.body = cure->rewrite, .confirmed = true});
   shared_.cured.insert(cure->address);
   shared_.pace.on_cure();
+  shared_.health.acquit_cores();
   shared_.telemetry.count([](Statistics& all) { ++all.instructions_rewritten; });
   shared_.telemetry.emit({Event::Kind::rewrite,
                           {{"instruction", std::string{x86::name_of(cure->kind)}},
@@ -155,23 +239,29 @@ bool Recovery::try_cure(std::span<const Suspect> suspects) {
   return true;
 }
 
-void Recovery::give_up(const Divergence& divergence) const {
+void Recovery::give_up(const Divergence& divergence) {
   constexpr std::size_t kMostNamed = 3;
-  std::string message =
-      fmt::format("cannot recover: the replicas diverged {} times in a row; last, {}", kGiveUpAt,
-                  divergence.reason);
+  std::string message = fmt::format("the replicas diverged {} times in a row; last, {}", kGiveUpAt,
+                                    divergence.reason);
   for (std::size_t i = 0; i < std::min(suspects_.size(), kMostNamed) && suspects_[i].likely; ++i) {
     message += i == 0 ? ". The guest may be running an instruction that could not be rewritten: "
                       : ", or ";
     message +=
         fmt::format("{} at {:#x}", x86::name_of(suspects_[i].kind), suspects_[i].address.value);
   }
-  throw Error{message, status::kUnrecovered};
+  stop({}, message);
 }
 
-void Recovery::on_both(const std::function<void(Side&, std::size_t)>& job) {
-  std::array jobs{sides_[0]->worker.start([&] { job(*sides_[0], 0); }),
-                  sides_[1]->worker.start([&] { job(*sides_[1], 1); })};
+void Recovery::stop(ras::Part part, const std::string& reason) {
+  shared_.health.stop(std::move(part), "recovery", "cannot recover: " + reason,
+                      describe_differences(*sides_[0], *sides_[1], shared_.log.disputed()));
+}
+
+void Recovery::on_each(const std::function<void(Side&, std::size_t)>& job) {
+  std::vector<std::future<void>> jobs;
+  for (std::size_t i = 0; i < sides_.size(); ++i) {
+    jobs.push_back(sides_[i]->worker.start([&, i] { job(*sides_[i], i); }));
+  }
   join(jobs);
 }
 

@@ -1,35 +1,51 @@
 #pragma once
 
-#include <array>
-
 #include "checkpoint/restore.h"
 #include "lockstep/cure.h"
+#include "lockstep/placement.h"
+#include "lockstep/referee.h"
 
 namespace twinvm {
 
-/// Takes a stopped pair back to its checkpoint, and tries harder each time that that did not help.
+/// A divergence, and who came upon it when.
+struct Finding {
+  Divergence divergence;
+  Role finder = Role::follower;
+  Instant time = Clock::now();
+};
+
+/// Takes stopped replicas back to their checkpoint, finds what is to blame, and tries harder each
+/// time that that did not help.
 class Recovery {
  public:
-  /// `change_cores` moves the replicas to other host cores.
-  Recovery(Side& leader, Side& follower, Shared& shared, std::function<void()> change_cores)
-      : sides_{&leader, &follower}, shared_(shared), change_cores_(std::move(change_cores)) {}
+  /// The sides are in the order of their roles. Unless it `referees`, a divergence is not traced to
+  /// a core by running the step again.
+  Recovery(std::vector<Side*> sides, Shared& shared, Placement& placement, bool referees)
+      : sides_(std::move(sides)), shared_(shared), placement_(placement), referees_(referees) {}
 
   /// Throws an Error with status 123 when there is nothing left to try.
-  void recover(const Divergence& divergence, Instant detected);
+  void recover(const Finding& finding);
+
+  /// Repairs a replica from the checkpoint that the other two have just reached.
+  void regroup(Role outvoted, const Divergence& divergence);
 
  private:
   bool wants_scrub(const Divergence& divergence) const;
-  void roll_back(bool scrub);
-  std::optional<std::string> repair_image(const std::array<Damage, 2>& damage, bool scrub);
-  void report_repair(std::string_view copy, PageNumber page);
+  bool wants_referee() const;
+  bool roll_back(bool scrub, ras::Action action = ras::Action::rolled_back);
+  std::optional<PageNumber> repair_image(std::span<const Damage> damage, bool scrub);
+  std::optional<Role> referee(const Dispute& dispute);
+  void blame(std::optional<Role> culprit, const Divergence& divergence);
   void try_cures(bool singly);
   bool try_cure(std::span<const Suspect> suspects);
-  [[noreturn]] void give_up(const Divergence& divergence) const;
-  void on_both(const std::function<void(Side&, std::size_t)>& job);
+  [[noreturn]] void give_up(const Divergence& divergence);
+  [[noreturn]] void stop(ras::Part part, const std::string& reason);
+  void on_each(const std::function<void(Side&, std::size_t)>& job);
 
-  std::array<Side*, 2> sides_;
+  std::vector<Side*> sides_;
   Shared& shared_;
-  std::function<void()> change_cores_;
+  Placement& placement_;
+  bool referees_;
   unsigned rollbacks_since_scrub_ = 0;
   std::vector<Suspect> suspects_;
 };

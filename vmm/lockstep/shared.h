@@ -3,52 +3,45 @@
 #include <atomic>
 #include <set>
 
-#include "checkpoint/image.h"
 #include "lockstep/log.h"
 #include "lockstep/pace.h"
-#include "replica/runner.h"
-#include "replica/worker.h"
-#include "telemetry/telemetry.h"
+#include "lockstep/side.h"
+#include "lockstep/trail.h"
 #include "world/host.h"
-#include "x86/decoder.h"
 
 namespace twinvm {
 
-/// One replica of a pair, with the thread and tools that are its own.
-struct Side {
-  Side(Replica& its_replica, Role role, Worker& its_worker, Disturbance& disturbance)
-      : replica(its_replica),
-        worker(its_worker),
-        runner(its_replica, role, its_worker.alarm(), disturbance),
-        ledger(its_replica.memory()) {}
-
-  Replica& replica;
-  Worker& worker;
-  Runner runner;
-  Ledger ledger;
-  x86::Decoder decoder;
-};
-
-/// What the leader, the follower and recovery have in common.
+/// What the replicas and recovery have in common.
 struct Shared {
-  Shared(Host& its_host, Telemetry& its_telemetry, Duration interval, unsigned patience, bool spin)
-      : host(its_host), telemetry(its_telemetry), pace(interval, patience), log(spin) {}
+  Shared(Host& its_host, ras::Health& its_health, Duration interval, unsigned patience, bool spin)
+      : host(its_host),
+        health(its_health),
+        telemetry(its_health.telemetry()),
+        pace(interval, patience),
+        log(spin) {}
 
   Host& host;
+  ras::Health& health;
   Telemetry& telemetry;
   Pace pace;
   PagePool pool;
-  Image image;  ///< The follower's, while the pair runs.
+  Image image;             ///< The follower's, while the pair runs.
+  std::mutex image_mutex;  ///< Lets the others' scrubbers read it.
   Log log;
+  Trail trail;
   Chronicle* chronicle = nullptr;
   Script script;                   ///< The leader's, while the pair runs.
   std::set<VirtualAddress> cured;  ///< Traps that `script` may be older than.
+  std::atomic<Duration::rep> unverified_work = 0;
+  std::function<void()> on_patrol;  ///< The follower calls it now and then.
 
   std::function<void(Instant)> visitor;
   std::atomic<bool> visit_wanted = false;
   std::atomic<bool> visit_staged = false;  ///< The checkpoint that will serve it is in the log.
 
   std::atomic<bool> pause_wanted = false;
+  /// One of three replicas is out. The others go on to a checkpoint, from which it is repaired.
+  std::atomic<bool> regrouping = false;
   std::atomic<bool> release_wanted = false;
   /// Checksums of all the leader's pages, taken after the release was asked for. Set before that
   /// is.
@@ -56,6 +49,13 @@ struct Shared {
   /// The follower has committed the checkpoint of the release.
   std::atomic<bool> released = false;
   std::atomic<bool> leader_done = false;
+};
+
+/// Where a replica stands that has failed to make one of the leader's steps.
+struct Stride {
+  std::optional<Duration> ran;              ///< If it is within a stretch.
+  std::optional<kvm::Exit> exit;            ///< That ended the stretch, and is not handled yet.
+  std::optional<PhysicalAddress> borrowed;  ///< By a probe.
 };
 
 }  // namespace twinvm

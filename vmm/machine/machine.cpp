@@ -7,18 +7,20 @@
 
 namespace twinvm {
 
-Machine::Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry& telemetry,
+Machine::Machine(const kvm::System& system, Guest& guest, Host& host, ras::Health& health,
                  Disturbance& disturbance, const Settings& settings)
     : system_(system),
       guest_(guest),
       host_(host),
-      telemetry_(telemetry),
+      health_(health),
+      telemetry_(health.telemetry()),
       disturbance_(disturbance),
       settings_(settings),
       cores_(usable_cores()),
       self_test_(system, cores_, settings.patience),
       leader_(system, guest),
-      workers_(std::max(guest.shape().cpus, 2U)),
+      caretaker_(leader_, health, settings.mirror, settings.scrub_rate),
+      workers_(std::max(guest.shape().cpus, settings.replicas)),
       status_{settings.mode, settings.mode, false, settings.paused} {
   host_.listen([this] { nudge(); });
 }
@@ -76,11 +78,20 @@ void Machine::run_solo() {
     ++era_;
   }
 
+  // The host may tell of a lost page on a thread that runs no processor.
+  constexpr Duration kLookForPoison = 1s;
+  const Duration period = !settings_.mirror                     ? kLookForPoison
+                          : settings_.interval == kAutoInterval ? Settings{}.interval
+                                                                : settings_.interval;
   Lock lock{mutex_};
-  changed_.wait(lock, [this] {
+  const auto wanted = [this] {
     return engine_stopped_ || wants_rest() || status_.wanted_mode == Mode::reliable;
-  });
-  const bool entering = status_.switching = !engine_stopped_ && !wants_rest();
+  };
+  while (!changed_.wait_for(lock, period, wanted)) {
+    if (settings_.mirror || leader_.memory().poison().pending()) break;
+  }
+  const bool entering = status_.switching =
+      !engine_stopped_ && !wants_rest() && status_.wanted_mode == Mode::reliable;
   lock.unlock();
 
   if (entering) announce_request(Mode::reliable);
@@ -89,7 +100,10 @@ void Machine::run_solo() {
   const Instant stopping = Clock::now();
   solo.stop();
   leader_.platform().set_repeatable(true);
-  if (!pair || leader_.platform().outcome()) return;
+  change([this] { engine_stopped_ = false; });
+  if (leader_.platform().outcome()) return;
+  workers_[0].start([this] { caretaker_.take_errors(workers_); }).get();
+  if (!pair) return workers_[0].start([this] { caretaker_.refresh_mirror(); }).get();
   pair->form();
   set_pair(std::move(pair));
   switch_began_ = stopping;
@@ -159,7 +173,7 @@ bool Machine::wants_rest() const {
 }
 
 Still Machine::still(Instant stopped) {
-  return {pair_ ? &pair_->image() : nullptr, leader_, stopped, era_};
+  return {pair_ ? &pair_->image() : caretaker_.image(), leader_, stopped, era_, pair_ != nullptr};
 }
 
 std::optional<Still> Machine::remains() {
@@ -173,7 +187,10 @@ void Machine::serve(Visit visit) {
     std::unique_ptr<Pair> old;
     change([&] { old = std::move(pair_); });
   }
-  if (visit.replaces) ++era_;
+  if (visit.replaces) {
+    ++era_;
+    caretaker_.drop_mirror();
+  }
   const Instant stopped = Clock::now();
   workers_[0].start([&] { visit.task(still(stopped)); }).get();
   if (unpairs) form_pair();
@@ -194,14 +211,24 @@ void Machine::serve_at_commit(Instant stopped) {
 
 std::unique_ptr<Pair> Machine::make_pair() {
   ++era_;
-  if (cores_.size() < 2 && !std::exchange(warned_of_one_core_, true)) {
-    say("only one core is available, so the replicas take turns on it: passing faults are still "
-        "caught, but a defect of that core could hit both alike and go unseen");
+  caretaker_.drop_mirror();
+  if (telemetry_.statistics().cores_drained != 0) cores_ = usable_cores();
+  if (cores_.size() < settings_.replicas && !std::exchange(warned_of_sharing_, true)) {
+    warn_of_sharing();
   }
   return std::make_unique<Pair>(
-      Pair::Parts{system_, guest_, host_, telemetry_, disturbance_, leader_, workers_[0],
-                  workers_[1]},
-      Pair::Settings{settings_.interval, settings_.patience, cores_, settings_.chronicle});
+      Pair::Parts{system_, guest_, host_, health_, disturbance_, leader_, workers_[0], workers_[1],
+                  settings_.replicas > 2 ? &workers_[2] : nullptr},
+      Pair::Settings{settings_.interval, settings_.patience, cores_, settings_.chronicle,
+                     settings_.scrub_rate, true});
+}
+
+void Machine::warn_of_sharing() {
+  say(cores_.size() == 1
+          ? "only one core is available, so the replicas take turns on it: passing faults are "
+            "still caught, but a defect of that core could hit both alike and go unseen"
+          : "only two cores are available, so two of the three replicas share one: that is "
+            "slower, and a defect of that core could win the vote");
 }
 
 void Machine::set_pair(std::unique_ptr<Pair> pair) {

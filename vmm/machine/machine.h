@@ -7,11 +7,11 @@
 #include <mutex>
 
 #include "checkpoint/still.h"
+#include "machine/caretaker.h"
 #include "machine/mode.h"
 #include "machine/self_test.h"
 #include "replica/runner.h"
 #include "replica/worker.h"
-#include "telemetry/telemetry.h"
 #include "world/host.h"
 
 namespace twinvm {
@@ -24,7 +24,10 @@ class Machine {
  public:
   struct Settings {
     Mode mode = Mode::reliable;
-    Duration interval = 100ms;
+    Duration interval = 100ms;  ///< Or kAutoInterval.
+    unsigned replicas = 2;      ///< In reliable mode.
+    std::uint64_t scrub_rate = 16 * kMiB;
+    bool mirror = false;    ///< In performance mode.
     unsigned patience = 1;  ///< More on a host whose speed is erratic.
     bool paused = false;
     Chronicle* chronicle = nullptr;      ///< With one, the guest stays in reliable mode.
@@ -45,7 +48,7 @@ class Machine {
     bool in_wanted_mode() const { return !switching && mode == wanted_mode; }
   };
 
-  Machine(const kvm::System& system, Guest& guest, Host& host, Telemetry& telemetry,
+  Machine(const kvm::System& system, Guest& guest, Host& host, ras::Health& health,
           Disturbance& disturbance, const Settings& settings);
   Machine(const Machine&) = delete;
   Machine& operator=(const Machine&) = delete;
@@ -56,6 +59,9 @@ class Machine {
 
   /// The guest as it stands, once `run` has returned because it was told to end. Otherwise nothing.
   std::optional<Still> remains();
+
+  /// The leader as it was left, once `run` has thrown. It may be anywhere.
+  Replica& wreck() { return leader_; }
 
   // Any thread may call the rest. None of it waits: Telemetry's events say when a change is made.
 
@@ -96,6 +102,7 @@ class Machine {
   void run_pair();
   void rest();
   std::unique_ptr<Pair> make_pair();
+  void warn_of_sharing();
   void announce_request(Mode mode);
   void announce_switch(Mode mode);
   void set_pair(std::unique_ptr<Pair> pair);
@@ -105,17 +112,19 @@ class Machine {
   const kvm::System& system_;
   Guest& guest_;
   Host& host_;
+  ras::Health& health_;
   Telemetry& telemetry_;
   Disturbance& disturbance_;
   const Settings settings_;
-  const std::vector<unsigned> cores_;
+  std::vector<unsigned> cores_;
   SelfTest self_test_;
   Replica leader_;
+  Caretaker caretaker_;
   std::deque<Worker> workers_;
   std::unique_ptr<Pair> retired_;  ///< Freed once the guest is running again.
   std::optional<Instant> switch_began_;
   unsigned era_ = 0;  ///< See Still.
-  bool warned_of_one_core_ = false;
+  bool warned_of_sharing_ = false;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

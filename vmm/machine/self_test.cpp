@@ -115,10 +115,11 @@ class Rig final : public Guest, public NoDisturbance, public InertHost {
 void run(const kvm::System& system, const Pair::Settings& settings, std::promise<void>& verdict) {
   Rig rig;
   Telemetry telemetry;
+  ras::Health health{telemetry};
   std::array<Worker, 2> workers;
   Replica leader{system, rig};
   leader.platform().load();
-  Pair pair{{system, rig, rig, telemetry, rig, leader, workers[0], workers[1]}, settings};
+  Pair pair{{system, rig, rig, health, rig, leader, workers[0], workers[1]}, settings};
   pair.form();
   pair.run();
 

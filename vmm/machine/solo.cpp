@@ -42,10 +42,10 @@ void Solo::serve(unsigned cpu) {
   kvm::Vcpu& vcpu = replica_.hardware().cpus[cpu];
   try {
     Lock lock{mutex_};
-    while (!stopping_ && !platform_.outcome()) step(cpu, lock);
+    while (!stopping_ && !platform_.outcome() && !poisoned()) step(cpu, lock);
     vcpu.stop_when_interruptible(false);
     while (!platform_.outcome() && !vcpu.settle()) platform_.handle(cpu, vcpu.run());
-    if (!platform_.outcome()) return;
+    if (!platform_.outcome() && !poisoned()) return;
   } catch (...) {
     ask_to_stop();
     on_end_();
@@ -57,6 +57,7 @@ void Solo::serve(unsigned cpu) {
 
 void Solo::step(unsigned cpu, Lock& lock) {
   if (next_strike(cpu) <= Clock::now()) disturbance_.strike(Role::leader, replica_, cpu);
+  if (poisoned()) return;
   if (attention_.due()) platform_.attend();
   const bool busy = !platform_.outcome() && platform_.prepare(cpu);
   if (platform_.outcome()) return;

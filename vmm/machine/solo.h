@@ -14,7 +14,8 @@ namespace twinvm {
 /// Performance mode: one replica that talks to the host directly, a thread for each processor.
 class Solo {
  public:
-  /// Starts the processors. `on_end` is called when the guest ends or a thread fails.
+  /// Starts the processors. `on_end` is called when the guest ends, a thread fails, or there is a
+  /// memory error to deal with.
   Solo(Replica& replica, Host& host, std::deque<Worker>& workers, Disturbance& disturbance,
        std::function<void()> on_end);
   Solo(const Solo&) = delete;
@@ -43,6 +44,7 @@ class Solo {
   void tell_others(unsigned cpu);
   void rouse(unsigned cpu);
   void ask_to_stop();
+  bool poisoned() { return replica_.memory().poison().pending(); }
 
   Replica& replica_;
   Platform& platform_;

@@ -1,1 +1,1 @@
-twinvm_module(pc twinvm_replica twinvm_devices PkgConfig::elfutils PkgConfig::libarchive)
+twinvm_module(pc twinvm_replica twinvm_devices twinvm_ras PkgConfig::elfutils PkgConfig::libarchive)

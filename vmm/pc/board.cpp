@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/overloaded.h"
+#include "pc/memory_map.h"
 
 namespace twinvm::pc {
 namespace {
@@ -31,6 +32,10 @@ bool has_work(const PciBus::Device& device) {
   return std::visit([](const auto& each) { return each.has_work(); }, device);
 }
 
+virtio::Transport& transport_of(PciBus::Device& device) {
+  return std::visit([](auto& each) -> virtio::Transport& { return each.transport(); }, device);
+}
+
 }  // namespace
 
 Board::Board(const Configuration& configuration, GuestMemory& memory, World& world)
@@ -43,6 +48,7 @@ void Board::reset() {
   pit_ = Pit{};
   uart_ = Uart{};
   power_ = Power{};
+  watchdog_ = Watchdog{};
   pci_ = PciBus{};
   // Disks come first, so that a disk's place on the bus is its place in the configuration.
   for (const AttachedDisk& disk : configuration_.disks) {
@@ -91,6 +97,8 @@ std::uint32_t Board::read_port(std::uint16_t port, unsigned width) {
   } else if (PciBus::claims(port)) {
     value = pci_.read(port, width);
     serve_pci();
+  } else if (is_watchdog(port)) {
+    value = watchdog_.read(port);
   } else {
     for (unsigned i = 0; i < width; ++i) writable_bytes_of(value)[i] = read_byte(port + i);
   }
@@ -104,6 +112,8 @@ void Board::write_port(std::uint16_t port, unsigned width, std::uint32_t value) 
   } else if (PciBus::claims(port)) {
     pci_.write(port, width, value);
     serve_pci();
+  } else if (is_watchdog(port)) {
+    write_watchdog(port, value);
   } else {
     for (unsigned i = 0; i < width; ++i) write_byte(port + i, bytes_of(value)[i]);
   }
@@ -141,6 +151,40 @@ void Board::write_byte(std::uint16_t port, std::uint8_t value) {
   }
 }
 
+bool Board::is_watchdog(std::uint16_t port) const {
+  return kWatchdogPorts.contains(port) &&
+         configuration_.monitoring.watchdog != WatchdogAction::none;
+}
+
+void Board::write_watchdog(std::uint16_t port, std::uint16_t value) {
+  watchdog_.write(port, value, now());
+  if (port == Watchdog::kFeedPort &&
+      configuration_.monitoring.watchdog == WatchdogAction::rollback) {
+    world_.call({.op = Op::alert, .args = {static_cast<std::int64_t>(Alert::watchdog_fed)}});
+  }
+}
+
+void Board::bark() {
+  console_.flush(world_);
+  world_.call({.op = Op::alert, .args = {static_cast<std::int64_t>(Alert::watchdog_expired)}});
+}
+
+void Board::collect_dma_faults(std::size_t device) {
+  const virtio::DmaFaults faults = transport_of(pci_.devices()[device]).take_faults();
+  if (!configuration_.monitoring.present) return;
+  fault_queue_.add(device, faults);
+  fault_queue_.flush(world_, clock_.last_read());
+}
+
+void Board::inject_stray_dma(std::size_t device, unsigned count) {
+  if (device >= pci_.devices().size()) return;
+  // Where kernels are loaded, so that it would be noticed.
+  for (unsigned i = 0; i < count; ++i) {
+    transport_of(pci_.devices()[device]).write_astray(ram_, kExtendedStart, bytes_of(~0ULL));
+  }
+  collect_dma_faults(device);
+}
+
 void Board::exchange_with_console() {
   // An access can lower the line and the exchange raise it again, which must count as an edge.
   interrupts_.set_line(kCom1Irq, uart_.interrupt());
@@ -166,6 +210,7 @@ void Board::serve_pci() {
                             rng.serve(ram_, entropy);
                           }},
                devices[index]);
+    collect_dma_faults(index);
   }
   pci_.signal(interrupts_);
 }
@@ -179,9 +224,9 @@ bool Board::awaits_frames() const {
 
 void Board::receive_frames() {
   WorldNetwork network{world_, configuration_.network};
-  for (PciBus::Device& device : pci_.devices()) {
-    if (auto* card = std::get_if<virtio::Net>(&device)) card->receive(ram_, network);
-  }
+  const std::size_t index = configuration_.disks.size();
+  std::get<virtio::Net>(pci_.devices()[index]).receive(ram_, network);
+  collect_dma_faults(index);
   network_unplugged_ = network.unplugged();
 }
 
@@ -203,6 +248,8 @@ void Board::attend(bool busy) {
   run_timers(time, busy);
   console_.attend(world_, time);
   exchange_with_console();
+  if (watchdog_.expire(time)) bark();
+  fault_queue_.flush(world_, time);
   if (awaits_frames()) receive_frames();
   serve_pci();
 }
@@ -211,7 +258,8 @@ Wakeup Board::wakeup(bool busy) const {
   const bool unfinished = std::ranges::any_of(pci_.devices(), has_work);
   Wakeup wakeup{clock_.instant(
       std::min({unfinished ? clock_.last_read() : kNoDeadline, next_tick(busy), pit_.deadline(),
-                clock_.guest_time(rtc_.deadline()), console_.deadline()}))};
+                clock_.guest_time(rtc_.deadline()), console_.deadline(), watchdog_.deadline(),
+                fault_queue_.deadline()}))};
   console_.add_interests(wakeup);
   if (awaits_frames()) wakeup.interests.push_back({configuration_.network, POLLIN});
   return wakeup;

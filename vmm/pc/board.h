@@ -6,9 +6,11 @@
 #include "devices/power.h"
 #include "devices/rtc.h"
 #include "devices/uart.h"
+#include "devices/watchdog.h"
 #include "pc/backends.h"
 #include "pc/configuration.h"
 #include "pc/console.h"
+#include "pc/fault_queue.h"
 #include "pc/guest_clock.h"
 
 namespace twinvm::pc {
@@ -31,6 +33,9 @@ class Board {
   Wakeup wakeup(bool busy) const;
 
   void press_power_button();
+  void feed_watchdog() { watchdog_.feed(now()); }
+  /// Makes a device write where it should not, `count` times.
+  void inject_stray_dma(std::size_t device, unsigned count);
   /// What the guest has asked of the power supply since the last call.
   devices::PowerRequest take_power_request() { return std::exchange(power_request_, {}); }
 
@@ -44,6 +49,7 @@ class Board {
   void serialize(auto& archive) {
     archive(clock_, console_, interrupts_, pit_, rtc_, uart_, power_, pci_, last_tick_,
             network_unplugged_);
+    if (configuration_.monitoring.present) archive(watchdog_, fault_queue_);
   }
 
  private:
@@ -54,6 +60,10 @@ class Board {
 
   void run_timers(devices::GuestTime time, bool busy);
   devices::GuestTime next_tick(bool busy) const;
+  bool is_watchdog(std::uint16_t port) const;
+  void write_watchdog(std::uint16_t port, std::uint16_t value);
+  void bark();
+  void collect_dma_faults(std::size_t device);
   void exchange_with_console();
   void serve_pci();
   void receive_frames();
@@ -71,7 +81,9 @@ class Board {
   devices::Rtc rtc_;
   devices::Uart uart_;
   devices::Power power_;
+  devices::Watchdog watchdog_;
   devices::PciBus pci_;
+  FaultQueue fault_queue_;
   devices::GuestTime last_tick_{};
   bool network_unplugged_ = false;
 };

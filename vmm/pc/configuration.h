@@ -22,6 +22,18 @@ struct AttachedDisk {
 /// A locally administered address, the one that guests know from QEMU.
 constexpr devices::virtio::MacAddress kDefaultMac{0x52, 0x54, 0x00, 0x12, 0x34, 0x56};
 
+/// What happens when the guest lets its watchdog run out.
+enum class WatchdogAction : std::uint8_t { none, report, rollback, reset, dump };
+
+/// How a PC deals with errors.
+struct Monitoring {
+  /// Machine-check registers and DMA fault reports. A stored guest may have come without them.
+  bool present = true;
+  WatchdogAction watchdog = WatchdogAction::none;  ///< With none, there is no such device.
+
+  void serialize(auto& archive) { archive(present, watchdog); }
+};
+
 /// What is fixed about a PC before it starts. All its replicas read the same one.
 struct Configuration {
   std::uint64_t memory = 0;
@@ -36,8 +48,9 @@ struct Configuration {
   bool count_exits = false;
   /// Whether KVM keeps copies of the guest's page tables, which flushing a TLB does not renew.
   bool shadow_paging = true;
+  Monitoring monitoring;
 
-  /// That last one belongs to the host.
+  /// `shadow_paging` belongs to the host, and `monitoring` is stored apart.
   void serialize(auto& archive) {
     archive(memory, cpus, plan, disks, network, mac, reboots, busy_tick, count_exits);
   }

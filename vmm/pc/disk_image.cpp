@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
 
 #include "base/error.h"
+#include "ras/disk.h"
 
 namespace twinvm::pc {
 namespace {
@@ -83,27 +85,73 @@ bool take_suffix(std::string_view& spec, std::string_view suffix) {
   return true;
 }
 
-std::string take_serial(std::string_view& spec) {
-  constexpr std::string_view kSerial = ",serial=";
+/// The value of the last option, if that starts with `prefix`.
+bool take_value(std::string_view& spec, std::string_view prefix, std::string& value) {
   const std::size_t comma = spec.rfind(',');
-  if (comma == std::string_view::npos || !spec.substr(comma).starts_with(kSerial)) return {};
-  return std::string{std::exchange(spec, spec.substr(0, comma)).substr(comma + kSerial.size())};
+  if (comma == std::string_view::npos || !spec.substr(comma).starts_with(prefix)) return false;
+  value = std::exchange(spec, spec.substr(0, comma)).substr(comma + prefix.size());
+  return true;
+}
+
+std::uint64_t size_of(const Fd& file, const std::filesystem::path& path) {
+  return checked(::lseek(file.get(), 0, SEEK_END), path.native());
+}
+
+void refuse_stale(const std::filesystem::path& survivor, const std::filesystem::path& other) {
+  const std::string mark =
+      std::filesystem::weakly_canonical(survivor).concat(ras::Disk::kSurvivorSuffix);
+  if (!std::filesystem::exists(mark)) return;
+  fail("{} failed in an earlier run and is out of date. Renew it: cp {} {} && rm {}",
+       other.native(), shell_word(survivor), shell_word(other), shell_word(mark));
+}
+
+/// Under another name until it is whole.
+void copy_image(const Fd& image, std::uint64_t size, const std::filesystem::path& path) {
+  struct stat status {};
+  checked(::fstat(image.get(), &status), "fstat");
+  const std::string unfinished = path.native() + ".unfinished";
+  const Fd copy = open_file(unfinished, O_WRONLY | O_CREAT | O_TRUNC, status.st_mode & DEFFILEMODE);
+  for (off_t done = 0; std::cmp_less(done, size);) {
+    if (checked(::sendfile(copy.get(), image.get(), &done, size - done), unfinished) == 0) break;
+  }
+  checked(::fsync(copy.get()), unfinished);
+  checked(::rename(unfinished.c_str(), path.c_str()), path.native());
+}
+
+Fd open_mirror(const std::filesystem::path& path, const std::filesystem::path& image_path,
+               const DiskImage& image, bool written) {
+  if (written && !std::filesystem::exists(path)) copy_image(image.file, image.size, path);
+  Fd mirror = open_raw(path, written);
+  if (std::filesystem::equivalent(path, image_path)) fail("{} is its own mirror", path.native());
+  lock(mirror, path, written);
+  if (size_of(mirror, path) != image.size) {
+    fail("the mirror {} is not as large as {}; name a file that does not exist, and it is made",
+         path.native(), image_path.native());
+  }
+  return mirror;
 }
 
 }  // namespace
 
 DiskImage open_disk(std::string_view spec, bool overlay) {
-  std::string serial = take_serial(spec);
-  const bool read_only = !take_suffix(spec, ",rw") && take_suffix(spec, ",ro");
+  DiskImage disk;
+  std::string mirror;
+  while (take_value(spec, ",serial=", disk.serial) || take_value(spec, ",mirror=", mirror)) {
+  }
+  disk.read_only = !take_suffix(spec, ",rw") && take_suffix(spec, ",ro");
   const std::filesystem::path path = spec;
+  if (!mirror.empty()) {
+    refuse_stale(path, mirror);
+    refuse_stale(mirror, path);
+  }
 
-  const bool written = !read_only && !overlay;
-  Fd file = open_raw(path, written);
-  lock(file, path, written);
-  const auto size =
-      static_cast<std::uint64_t>(checked(::lseek(file.get(), 0, SEEK_END), path.native()));
-  if (size < kSectorSize) fail("the disk {} is smaller than one sector", path.native());
-  return {std::move(file), size, read_only, std::move(serial)};
+  const bool written = !disk.read_only && !overlay;
+  disk.file = open_raw(path, written);
+  lock(disk.file, path, written);
+  disk.size = size_of(disk.file, path);
+  if (disk.size < kSectorSize) fail("the disk {} is smaller than one sector", path.native());
+  if (!mirror.empty()) disk.mirror = open_mirror(mirror, path, disk, written);
+  return disk;
 }
 
 }  // namespace twinvm::pc

@@ -13,9 +13,11 @@ struct DiskImage {
   std::uint64_t size = 0;
   bool read_only = false;
   std::string serial;
+  Fd mirror;
 };
 
-/// Opens FILE[,ro|,rw][,serial=TEXT]. Several may share a disk that is read-only, or that is only
+/// Opens FILE[,ro|,rw][,serial=TEXT][,mirror=FILE]. A mirror
+/// that does not exist is made. Several may share a disk that is read-only, or that is only
 /// written to an `overlay`. Throws an Error that names the cause, and for another format the way to
 /// convert it.
 DiskImage open_disk(std::string_view spec, bool overlay);

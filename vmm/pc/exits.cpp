@@ -75,11 +75,14 @@ void PcPlatform::serve(unsigned cpu, const kvm::MemoryAccess& access) {
     vcpu.edit_special().cr8 = board_.interrupts().cr8(cpu);
 }
 
-/// Other than these two, a register that is no part of a CpuState reads as zero and ignores writes.
+/// Other than these, a register that is no part of a CpuState reads as zero and ignores writes.
 void PcPlatform::serve(unsigned cpu, const kvm::MsrAccess& access) {
   kvm::Vcpu& vcpu = hardware_.cpus[cpu];
   if (!access.write) {
     std::uint64_t value = 0;
+    if (configuration_.monitoring.present) {
+      value = machine_checks_[cpu].read(access.index, models_[cpu].cpuid).value_or(0);
+    }
     if (access.index == kvm::msr::kTimeStampCounter) value = tsc_.read(board_.now());
     if (access.index == kvm::msr::kApicBase) value = vcpu.special().apic_base;
     store(access.data, 0, value);
@@ -87,6 +90,8 @@ void PcPlatform::serve(unsigned cpu, const kvm::MsrAccess& access) {
     const bool enabled = (twinvm::load<std::uint64_t>(access.data) & kApicEnabled) != 0;
     board_.interrupts().set_apic_present(cpu, enabled);
     vcpu.edit_special().apic_base = apic_base(cpu, enabled);
+  } else if (configuration_.monitoring.present) {
+    machine_checks_[cpu].write(access.index, twinvm::load<std::uint64_t>(access.data));
   }
 }
 

@@ -16,6 +16,16 @@ Shape PcGuest::shape() const {
   return {configuration_.cpus, round_up(end, kHugePageSize) + kHugePageSize};
 }
 
+std::vector<std::string> PcGuest::devices() const {
+  std::vector<std::string> names;
+  while (names.size() < configuration_.disks.size()) {
+    names.push_back("disk" + std::to_string(names.size()));
+  }
+  if (configuration_.network != Handle::none) names.emplace_back("net");
+  names.emplace_back("rng");
+  return names;
+}
+
 std::unique_ptr<Platform> PcGuest::make_platform(Hardware& hardware, World& world) {
   return std::make_unique<PcPlatform>(configuration_, hardware, world);
 }

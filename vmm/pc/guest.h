@@ -13,6 +13,7 @@ class PcGuest : public Guest {
 
   Shape shape() const override;
   bool booted() const override { return true; }
+  std::vector<std::string> devices() const override;
   std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) override;
   std::optional<VirtualAddress> locate(const Platform& platform, std::string_view symbol) override;
   std::vector<Area> areas(const Platform& platform) const override;

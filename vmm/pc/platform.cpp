@@ -27,6 +27,7 @@ PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, W
       board_(configuration, hardware.memory, world),
       tsc_(configuration.plan, hardware),
       activities_(configuration.cpus, Activity::stopped),
+      machine_checks_(configuration.cpus),
       tripwire_(configuration.plan.after_console_write) {
   hardware.vm.divert_msrs();
   for (const GuestMemory::Bank& bank : banks_for(configuration.memory)) {
@@ -36,6 +37,7 @@ PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, W
   for (unsigned cpu = 0; cpu < configuration.cpus; ++cpu) {
     Model model{identify(hardware.vm.system().cpuid(), cpu, configuration.cpus),
                 hardware.cpus[cpu].save()};
+    if (configuration.monitoring.present) MachineCheck::advertise(model.cpuid);
     model.reset_state.special.apic_base = apic_base(cpu, true);
     // The nested host's KVM never sees XSETBV, so start with what a kernel will ask for.
     model.reset_state.xcr0 |= model.cpuid.xsave_components();
@@ -73,6 +75,11 @@ void PcPlatform::take_outside_events() {
     switch (event.kind) {
       case OutsideEvent::Kind::power_button: board_.press_power_button(); break;
       case OutsideEvent::Kind::reset: resetting_ = true; break;
+      case OutsideEvent::Kind::feed_watchdog: board_.feed_watchdog(); break;
+      case OutsideEvent::Kind::stray_dma:
+        board_.inject_stray_dma(event.value % OutsideEvent::kDevices,
+                                event.value / OutsideEvent::kDevices);
+        break;
       case OutsideEvent::Kind::signal:
         if (!ends_the_run(event.value)) break;
         // This does not wait for a reader that has stopped taking output.
@@ -114,6 +121,7 @@ void PcPlatform::hold_for_reset(unsigned cpu) {
 
   resetting_ = false;
   board_.reset();
+  std::ranges::fill(machine_checks_, MachineCheck{});
   fault_hook_ = {};
   tsc_.forget_traps();
   tripwire_ = Tripwire{configuration_.plan.after_console_write};
@@ -169,6 +177,20 @@ void PcPlatform::set_repeatable(bool repeatable) {
   } else {
     tsc_.go_native(board_.now());
   }
+}
+
+bool PcPlatform::pass_on(unsigned cpu, PageNumber page, MemoryError error) {
+  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  if ((vcpu.special().cr4 & X86_CR4_MCE) == 0) return false;
+  // A page that is only logged stays poisoned, so the host speaks up again if the guest uses it.
+  if (error != MemoryError::action_required) {
+    return machine_checks_[cpu].log(address_of(page), error, models_[cpu].cpuid);
+  }
+  if (!machine_checks_[cpu].signal(address_of(page), models_[cpu].cpuid)) return false;
+  hardware_.memory.discard(address_of(page), kPageSize);
+  vcpu.raise_exception(MachineCheck::kVector);
+  activities_[cpu] = Activity::running;
+  return true;
 }
 
 bool PcPlatform::any_busy() const {

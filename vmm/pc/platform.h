@@ -5,6 +5,7 @@
 #include "pc/board.h"
 #include "pc/exit_counts.h"
 #include "pc/fault_hook.h"
+#include "pc/machine_check.h"
 #include "pc/time_stamp_counter.h"
 #include "pc/tripwire.h"
 #include "replica/platform.h"
@@ -25,6 +26,7 @@ class PcPlatform : public Platform {
   bool has_pending(unsigned cpu) const override;
   bool busy(unsigned cpu) const override;
   void set_repeatable(bool repeatable) override;
+  bool pass_on(unsigned cpu, PageNumber page, MemoryError error) override;
   const std::optional<Outcome>& outcome() const override { return outcome_; }
   Bytes save() const override;
   void restore(ByteView state) override;
@@ -34,6 +36,7 @@ class PcPlatform : public Platform {
   void serialize(auto& archive) {
     archive(board_, tsc_, activities_, fault_hook_, tripwire_, exit_counts_, resetting_, ending_,
             outcome_);
+    if (configuration_.monitoring.present) archive(machine_checks_);
   }
 
  private:
@@ -79,6 +82,7 @@ class PcPlatform : public Platform {
   Board board_;
   TimeStampCounter tsc_;
   std::vector<Activity> activities_;
+  std::vector<MachineCheck> machine_checks_;
   FaultHook fault_hook_;
   Tripwire tripwire_;
   ExitCounts exit_counts_;

@@ -1,5 +1,6 @@
 #include "process/exceptions.h"
 
+#include <bit>
 #include <cfenv>
 
 #include "process/signals/delivery.h"
@@ -27,6 +28,7 @@ std::optional<Signal> page_fault(Process& process, const Exception& exception, s
     case AddressSpace::Fault::unmapped: return fault(SIGSEGV, SEGV_MAPERR, address);
     case AddressSpace::Fault::forbidden: return fault(SIGSEGV, SEGV_ACCERR, address);
     case AddressSpace::Fault::past_end_of_file: return fault(SIGBUS, BUS_ADRERR, address);
+    case AddressSpace::Fault::poisoned: return memory_error(exception.address);
   }
   return std::nullopt;
 }
@@ -123,6 +125,12 @@ std::uint64_t value_for(Process& process, x86::Unstable kind) {
 }
 
 }  // namespace
+
+Signal memory_error(VirtualAddress address) {
+  Signal signal = fault(SIGBUS, BUS_MCEERR_AR, address.value);
+  signal.info.si_addr_lsb = std::countr_zero(kPageSize);
+  return signal;
+}
 
 void serve_exception(Process& process, Thread& thread, const Exception& exception) {
   if (auto signal = signal_for(process, thread, exception)) {

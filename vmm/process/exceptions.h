@@ -6,6 +6,9 @@
 
 namespace twinvm::process {
 
+/// The SIGBUS for an access to a page that the host has lost.
+Signal memory_error(VirtualAddress address);
+
 /// Resolves an exception, or turns it into the signal that Linux would send.
 void serve_exception(Process& process, Thread& thread, const Exception& exception);
 

@@ -192,6 +192,25 @@ void ProcessPlatform::schedule(unsigned cpu) {
   }
 }
 
+bool ProcessPlatform::pass_on(unsigned cpu, PageNumber page, MemoryError error) {
+  AddressSpace& memory = process_.memory;
+  if (error == MemoryError::corrected || memory.tables().frames().holds_table(page)) return false;
+  const auto address = memory.tables().address_in(address_of(page));
+  if (!address) {
+    hardware_.memory.discard(address_of(page), kPageSize);
+    return true;
+  }
+  if (*address >= layout::kSystem) return false;
+  bool survived = false;
+  step([&] {
+    survived = memory.lose(*address);
+    if (error != MemoryError::action_required || !memory.poisoned().contains(*address)) return;
+    Thread* thread = process_.threads.on(cpu);
+    force(process_, thread != nullptr ? *thread : process_.threads.first(), memory_error(*address));
+  });
+  return survived;
+}
+
 void ProcessPlatform::pages_replaced(std::span<const PageNumber> pages) {
   const Frames& frames = process_.memory.tables().frames();
   if (std::ranges::any_of(pages, [&](PageNumber page) { return frames.holds_table(page); })) {

@@ -5,10 +5,14 @@
 
 namespace twinvm::process {
 
-Bytes ProcessPlatform::save() const { return serialise(process_); }
+Bytes ProcessPlatform::save() const {
+  const auto& poisoned = process_.memory.poisoned();
+  return poisoned.empty() ? serialise(process_) : serialise(process_, poisoned);
+}
 
 void ProcessPlatform::restore(ByteView state) {
-  deserialise(state, process_);
+  process_.memory.poisoned().clear();
+  deserialise(state, process_, process_.memory.poisoned());
   process_.memory.tables().frames().add_banks();
 }
 

@@ -23,6 +23,9 @@ class Budget {
   /// Runs to the next exit.
   kvm::Exit run_to_exit(Runner& runner);
 
+  /// What is left, all in all.
+  Duration allowance() const { return left_ + slack_; }
+
  private:
   unsigned patience_;
   Duration slice_;

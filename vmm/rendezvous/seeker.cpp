@@ -77,6 +77,23 @@ void Seeker::approach() {
   space_.close();
 }
 
+std::optional<kvm::Exit> Seeker::withdraw() {
+  constexpr int kMostTries = 100;
+  jump_.reset();
+  for (int i = 0; i < kMostTries && !stray_exit_; ++i) {
+    if (!space_.contains(VirtualAddress{vcpu_.regs().rip})) break;
+    const kvm::Exit exit = runner_.run(Clock::now() + 200us);
+    if (space_.trap_of(exit)) {
+      vcpu_.settle();
+      vcpu_.edit_regs().rip = site_.address.value;
+    } else if (!kicked(exit)) {
+      stray_exit_ = exit;
+    }
+  }
+  space_.unmap();
+  return stray_exit_;
+}
+
 void Seeker::arm() {
   clear_counters(space_);
   probe_ = make_probe(decoder_, space_, site_, target_.terms);
@@ -113,6 +130,7 @@ void Seeker::run_to_trap(unsigned trap, const std::function<void()>& keep_going)
         budget_.run(runner_, longest, [&] { return take_load(space_, target_.terms); });
     if (kicked(exit)) continue;
     if (space_.trap_of(exit) != trap) {
+      stray_exit_ = exit;
       give_up(fmt::format("exited at {:#x}", vcpu_.regs().rip));
     }
     vcpu_.settle();

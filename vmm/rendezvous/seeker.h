@@ -33,6 +33,10 @@ class Seeker {
   /// a replica that is known to have taken a fault, and proves nothing.
   void approach();
 
+  /// After `seek` has failed: takes the processor out of the probe, so that it can run on. Returns
+  /// the exit that it made, if it made one. The platform has yet to be told of a borrowed entry.
+  std::optional<kvm::Exit> withdraw();
+
   unsigned traps() const { return traps_; }
 
  private:
@@ -58,6 +62,7 @@ class Seeker {
   ProbeSpace space_;
   Probe probe_;
   std::optional<Patch> jump_;
+  std::optional<kvm::Exit> stray_exit_;
   unsigned traps_ = 0;
   std::string last_difference_;
   std::minstd_rand random_;

@@ -47,7 +47,8 @@ struct Divergence {
   enum class Kind {
     mismatch,
     overrun,  ///< A replica did not arrive in time.
-    latent,   ///< A page that nothing wrote has changed.
+    stall,    ///< The leader gets nowhere.
+    latent,   ///< A page that nothing wrote has changed, or the host has lost one.
   };
 
   std::string reason;

@@ -41,7 +41,7 @@ struct Provenance {
 Provenance read_provenance(state::Reader& reader);
 
 /// What a Recorder wrote. Its records are read as they are asked for.
-class Recording {
+class Recording final : public Steps {
  public:
   /// The reader must last until the outcome has been read.
   explicit Recording(state::Reader& reader);
@@ -50,7 +50,7 @@ class Recording {
   const Snapshot& first() const { return first_; }
 
   /// Null past the last one. Throws state::Damaged, each time, if the stream does not get that far.
-  const Record* at(std::uint64_t position);
+  const Record* at(std::uint64_t position) override;
 
   /// Frees records that will not be asked for again.
   void forget_before(std::uint64_t position);

@@ -2,7 +2,8 @@
 
 #include <vector>
 
-#include "replay/player.h"
+#include "lockstep/player.h"
+#include "replay/recording.h"
 
 namespace twinvm::replay {
 

@@ -119,17 +119,26 @@ void GuestMemory::advise(PhysicalAddress address, std::uint64_t size, int advice
   if (!bytes.empty()) ::madvise(bytes.data(), bytes.size(), advice);
 }
 
-PageSet GuestMemory::used_pages() const {
+bool GuestMemory::retire(PageNumber number) {
+  constexpr std::size_t kMostRetired = 1024;  // Each takes up one of the process's mappings.
+  if (retired_.size() == kMostRetired) return false;
+  std::optional<Mapping> old = Mapping::take_backing(page(number));
+  if (!old) return false;
+  std::ranges::copy(old->bytes(), page(number).begin());
+  retired_.push_back(std::move(*old));
+  return true;
+}
+
+PageSet GuestMemory::used_pages(PageNumber start, PageNumber end) const {
   // mincore would miss what has been swapped out.
   constexpr std::uint64_t kPresentOrSwapped = 3ULL << 62;
   const Fd pagemap = open_file("/proc/self/pagemap", O_RDONLY);
   const std::uint64_t base = reinterpret_cast<std::uintptr_t>(ram_.bytes().data()) / kPageSize;
-  const PageNumber count = page_count();
   std::vector<std::uint64_t> entries(4096);
   PageSet pages;
-  for (PageNumber first = 0; first < count; first += entries.size()) {
+  for (PageNumber first = start; first < end; first += entries.size()) {
     constexpr std::size_t kEntrySize = sizeof entries[0];
-    entries.resize(std::min(entries.size(), count - first));
+    entries.resize(std::min(entries.size(), end - first));
     checked(::pread(pagemap.get(), entries.data(), entries.size() * kEntrySize,
                     static_cast<off_t>((base + first) * kEntrySize)),
             "/proc/self/pagemap");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <atomic>
 #include <vector>
 
@@ -7,6 +9,7 @@
 #include "base/mapping.h"
 #include "base/page_set.h"
 #include "kvm/vm.h"
+#include "replica/poison.h"
 
 namespace twinvm {
 
@@ -73,7 +76,17 @@ class GuestMemory {
   }
 
   /// The pages that the host has backed. Any other is zero. Any thread may ask.
-  PageSet used_pages() const;
+  PageSet used_pages() const { return used_pages(0, page_count()); }
+  PageSet used_pages(PageNumber start, PageNumber end) const;
+
+  PoisonWatch& poison() { return poison_; }
+
+  /// Gives a page that the host has lost new backing, which holds zeros. It sets no log bit.
+  void wipe(PageNumber number) { advise(address_of(number), kPageSize, MADV_DONTNEED); }
+
+  /// Moves a page to other backing, and holds on to the old so that it is never used again. Nothing
+  /// may be running. False if it cannot.
+  bool retire(PageNumber number);
 
   void set_logging(bool on);
 
@@ -96,6 +109,8 @@ class GuestMemory {
   kvm::Vm& vm_;
   Mapping ram_;
   Mapping probe_;
+  PoisonWatch poison_{ram_.bytes()};
+  std::vector<Mapping> retired_;
   std::vector<Bank> banks_;
   std::atomic<PageNumber> page_count_ = 0;
   bool logging_ = false;

@@ -70,6 +70,12 @@ class Platform {
   /// not, the guest may be given cheaper clocks, and `save` is not called.
   virtual void set_repeatable(bool /*repeatable*/) {}
 
+  /// Tells the guest, with all processors stopped, of an error that has no remedy. It is not fatal,
+  /// and `cpu` met it. False if the guest cannot be told, or could not live with it.
+  virtual bool pass_on(unsigned /*cpu*/, PageNumber /*page*/, MemoryError /*error*/) {
+    return false;
+  }
+
   /// Set once the guest has ended.
   virtual const std::optional<Outcome>& outcome() const = 0;
 
@@ -109,6 +115,9 @@ class Guest {
 
   /// Whether it is a whole machine, with a power button and a reset line.
   virtual bool booted() const { return false; }
+
+  /// The names of its devices, by their place on the bus.
+  virtual std::vector<std::string> devices() const { return {}; }
 
   virtual std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) = 0;
 

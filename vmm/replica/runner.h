@@ -9,11 +9,11 @@
 
 namespace twinvm {
 
-/// A lone replica counts as the leader.
-enum class Role { leader, follower };
+/// A lone replica counts as the leader, and a third is the witness.
+enum class Role { leader, follower, witness };
 
 constexpr std::string_view name_of(Role role) {
-  return role == Role::leader ? "leader" : "follower";
+  return role == Role::leader ? "leader" : role == Role::follower ? "follower" : "witness";
 }
 
 /// Stands in for faulty hardware. The engine lends it the replica's thread and learns nothing.
@@ -31,6 +31,9 @@ class Disturbance {
 
   /// Does whatever is due. `cpu` is stopped, and no platform call is in progress.
   virtual void strike(Role role, Replica& replica, unsigned cpu) = 0;
+
+  /// Whether the replica's core burns its time and gets nowhere.
+  virtual bool stalled(Role /*role*/) const { return false; }
 
   /// A Runner is about to go on after an exit. Unlike a time, that point can be repeated.
   virtual void after_exit(Role /*role*/, Replica& /*replica*/) {}
@@ -56,6 +59,7 @@ class Runner {
   virtual kvm::Exit run(Instant until) {
     if (std::exchange(exited_, false)) disturbance_.after_exit(role_, replica_);
     alarm_.set(std::min(until, disturb()));
+    if (disturbance_.stalled(role_)) return stall(until);
     kvm::Exit exit = replica_.vcpu().run();
     exited_ = !kicked(exit);
     return exit;
@@ -73,6 +77,12 @@ class Runner {
   Role role() const { return role_; }
 
  private:
+  static kvm::Exit stall(Instant until) {
+    until = std::min(until, Clock::now() + 5ms);
+    while (Clock::now() < until) __builtin_ia32_pause();
+    return kvm::Kicked{};
+  }
+
   Replica& replica_;
   Role role_;
   kvm::Alarm& alarm_;

@@ -28,6 +28,7 @@ class Worker {
   void pin(std::optional<unsigned> core);
 
   kvm::Alarm& alarm() { return *alarm_; }
+  pthread_t thread() { return thread_.native_handle(); }
 
  private:
   void serve();

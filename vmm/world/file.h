@@ -91,7 +91,7 @@ class FileSystem {
   virtual Found root() = 0;
   virtual Found working_directory() = 0;
   virtual Found create_anonymous() = 0;
-  virtual FilePtr adopt(Fd fd, Role role) = 0;
+  virtual FilePtr adopt(FilePtr host, Role role) = 0;
 };
 
 /// A system call's result, as a Reply has it.

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/error.h"
+#include "world/host_file.h"
 #include "world/inheritance.h"
 
 namespace twinvm::world {
@@ -57,8 +58,9 @@ void Handles::inherit(const std::vector<int>& descriptors) {
     const bool is_output = fd == STDOUT_FILENO || fd == STDERR_FILENO;
     const Handle handle = fd <= STDERR_FILENO ? Handle{fd} : next_handle();
     Fd copy{checked(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "cannot take over an inherited descriptor")};
-    Channel& channel = insert(
-        handle, file_system_->adopt(std::move(copy), is_output ? standard_output : inherited));
+    Channel& channel =
+        insert(handle, file_system_->adopt(std::make_shared<HostFile>(std::move(copy)),
+                                           is_output ? standard_output : inherited));
     channel.inherited_as = fd;
     inherited_.emplace(channel.file->identity(), fd);
     list.push_back({handle, fd, ::fcntl(fd, F_GETFL), channel.file->status().st_mode});
@@ -71,9 +73,9 @@ ChannelPtr Handles::find(Handle handle) const {
   return found == channels_.end() || found->second->closing ? nullptr : found->second;
 }
 
-Handle Handles::adopt(Fd fd) {
+Handle Handles::adopt(FilePtr device) {
   const Handle handle = next_handle();
-  insert(handle, file_system_->adopt(std::move(fd), FileSystem::Role::device)).device = true;
+  insert(handle, file_system_->adopt(std::move(device), FileSystem::Role::device)).device = true;
   return handle;
 }
 

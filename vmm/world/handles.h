@@ -22,7 +22,7 @@ class Handles {
   /// Null if the handle is not open, or its closing has been promised.
   ChannelPtr find(Handle handle) const;
 
-  Handle adopt(Fd fd);
+  Handle adopt(FilePtr device);
   Reply create_anonymous();
   std::int64_t close(Handle handle);
 

@@ -215,8 +215,4 @@ Found HostFileSystem::working_directory() { return open_on_host(AT_FDCWD, ".", O
 
 Found HostFileSystem::create_anonymous() { return found_at(::memfd_create("guest", MFD_CLOEXEC)); }
 
-FilePtr HostFileSystem::adopt(Fd fd, Role /*role*/) {
-  return std::make_shared<HostFile>(std::move(fd));
-}
-
 }  // namespace twinvm::world

@@ -37,7 +37,7 @@ class HostFileSystem final : public FileSystem {
   Found root() override;
   Found working_directory() override;
   Found create_anonymous() override;
-  FilePtr adopt(Fd fd, Role role) override;
+  FilePtr adopt(FilePtr host, Role /*role*/) override { return host; }
 };
 
 }  // namespace twinvm::world

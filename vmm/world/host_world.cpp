@@ -67,10 +67,20 @@ HostWorld::HostWorld(Options options) : handles_(make_file_system(options)) {}
 
 Handle HostWorld::adopt(Fd fd) {
   const Lock lock{mutex_};
-  return handles_.adopt(std::move(fd));
+  return handles_.adopt(std::make_shared<HostFile>(std::move(fd)));
+}
+
+Handle HostWorld::adopt_disk(Fd image, Fd mirror) {
+  if (!make_disk) return adopt(std::move(image));
+  const Lock lock{mutex_};
+  return handles_.adopt(make_disk(std::move(image), std::move(mirror)));
 }
 
 Reply HostWorld::call(Request request) {
+  if (request.op == Op::alert) {
+    if (on_alert) on_alert(request);
+    return {};
+  }
   Lock lock{mutex_};
   if (traits_of(request.op).nature == Nature::effect || request.op == Op::open) {
     // A stuck console must not hold up a disk.

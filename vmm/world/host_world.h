@@ -32,6 +32,15 @@ class HostWorld final : public Host {
   /// O_RDONLY.
   Handle adopt(Fd fd);
 
+  /// The same for a disk's image, and its mirror if it has one.
+  Handle adopt_disk(Fd image, Fd mirror = {});
+
+  /// Makes one file of those two. If it is not set, the image serves as it is.
+  std::function<world::FilePtr(Fd image, Fd mirror)> make_disk;
+
+  /// Hears of Op::alert, without waiting. Set it before the guest runs.
+  std::function<void(const Request&)> on_alert;
+
   /// Answers Op::mode, without waiting. Set it before the guest runs.
   std::function<std::int64_t(std::int64_t)> on_mode_request;
 

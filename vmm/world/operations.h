@@ -31,6 +31,7 @@ constexpr Traits traits_of(Op op) {
     case poll: return {Subject::nothing, Nature::query};
     case take_events:
     case create_anonymous: return {Subject::nothing, Nature::undoable};
+    case alert:
     case mode:
     case stop: return {Subject::nothing, Nature::effect};
 

@@ -120,6 +120,18 @@ enum class Op : std::uint8_t {
   rename,
   /// As rename, but handle and path are a place.
   link,
+
+  // ---- Without a handle, too. Recordings go by the numbers, so new requests come last.
+
+  /// args: an Alert, and what that says.
+  alert,
+};
+
+/// Something that a PC tells whoever looks after it.
+enum class Alert : std::int64_t {
+  dma_fault,  ///< args: then the device's place on the bus, a count, and the last address.
+  watchdog_fed,
+  watchdog_expired,
 };
 
 /// The result for a path that leads into /proc/self, which only the platform can describe. The
@@ -165,10 +177,17 @@ struct PollEntry {
 
 /// Something that happened to the guest without its asking.
 struct OutsideEvent {
-  enum class Kind : std::int32_t { signal, power_button, reset };
+  enum class Kind : std::int32_t {
+    signal,  ///< value: its number.
+    power_button,
+    reset,
+    feed_watchdog,
+    stray_dma,  ///< Injected. value: a count times kDevices, plus the device's place on the bus.
+  };
+  static constexpr std::int32_t kDevices = 32;
 
   Kind kind = Kind::signal;
-  std::int32_t value = 0;  ///< The signal's number.
+  std::int32_t value = 0;
 };
 
 }  // namespace twinvm

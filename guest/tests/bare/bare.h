@@ -48,6 +48,9 @@ static inline void print_line(const char* label, unsigned long number) {
   print("\n");
 }
 
+/// The next character from the serial port, or 0 if none has come.
+static inline char poll_key(void) { return (in8(COM1_STATUS) & 1) != 0 ? (char)in8(COM1) : 0; }
+
 static inline bool equal(const char* a, const char* b) {
   while (*a != '\0' && *a == *b) ++a, ++b;
   return *a == *b;

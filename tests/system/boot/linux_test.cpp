@@ -137,7 +137,7 @@ TEST_F(LongBootLinux, DatabaseAndDownloadSurviveManyRollbacks) {
       "tools",
       with_faults({"--disk", disk, "--net", "user,restrict", "--forward",
                    std::to_string(port) + ":80", "--append", job("/jobs/compete && /jobs/serve")},
-                  "2"))};
+                  "5"))};
   ASSERT_TRUE(running.await("serving")) << running.out() << running.err();
 
   const Fd connection = connect_loopback(port);

@@ -17,8 +17,10 @@ using testing::HasSubstr;
 class EngineRecovery : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    // No checkpoint comes by itself, so none finds a fault before the guest has met it.
-    guest_ = &experiment_.start({{guest_program("victim")}}, {"--interval", "1h"});
+    // No checkpoint comes by itself, and no patrol, so none finds a fault before the guest meets
+    // it.
+    guest_ = &experiment_.start({{guest_program("victim")}},
+                                {"--interval", "1h", "--scrub-rate", "0", "--core", "core"});
     ASSERT_TRUE(guest_->await("ready\n"));
     ask("work 3", "worked");
     checkpoint();
@@ -163,13 +165,18 @@ TEST_P(EngineRecovery, StopsWith123WhenEveryCopyOfAPageIsHit) {
   EXPECT_THAT(outcome.err, HasSubstr("every copy of the page"));
   EXPECT_EQ(outcome.out, before);
   EXPECT_EQ(experiment_.report().count("exit_status"), 123);
+  const std::string evidence = experiment_.scratch().read("core.txt");
+  EXPECT_THAT(evidence, testing::ContainsRegex(
+                            "Registers that differ.*0x.*leader's code:.0x[0-9a-f]+  [a-z]"));
+  EXPECT_THAT(evidence, HasSubstr("against"));
 }
 
 TEST(EngineTimedRecovery, FromAFlipThatMakesEitherLoopForEver) {
   const Command command{{guest_program("victim")}, "work 7\n"};
   for (const std::string replica : {"leader", "follower"}) {
     Experiment experiment;
-    Running& guest = experiment.start({command.arguments}, {"--interval", "50ms"});
+    Running& guest =
+        experiment.start({command.arguments}, {"--interval", "50ms", "--scrub-rate", "0"});
     ASSERT_TRUE(guest.await("ready"));
     for (int i = 0; i < 10; ++i) experiment.ctl({"checkpoint"});
     experiment.inject("mem=stride,bit=1,replica=" + replica);

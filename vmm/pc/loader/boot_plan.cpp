@@ -126,8 +126,10 @@ BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
   plan.segments.push_back({kResetMarkAddress, Bytes(sizeof(std::uint16_t))});
   plan.segments.push_back({kDescriptorsAddress, boot_descriptors()});
   plan.segments.push_back({kPageTablesAddress, page_tables(settings.memory)});
+  using devices::acpi::kTablesAddress;
   plan.segments.push_back(
-      {devices::acpi::kTablesAddress, devices::acpi::build_tables(settings.cpus)});
+      {kTablesAddress,
+       devices::acpi::build_tables(settings.cpus, kTablesAddress, settings.has_watchdog)});
   plan.segments.push_back(command_line(is_linux ? linux_command_line(settings) : settings.append));
   plan.segments.push_back({handover.initrd, std::move(settings.initrd)});
 

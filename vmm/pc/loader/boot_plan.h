@@ -18,6 +18,7 @@ struct BootSettings {
   Bytes initrd;
   std::string append;  ///< The user's part of the command line.
   bool has_disk = false;
+  bool has_watchdog = false;
   unsigned linux_tsc_kilohertz = kDefaultTscKilohertz;
 };
 

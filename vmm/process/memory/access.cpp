@@ -10,6 +10,7 @@ AddressSpace::Fault AddressSpace::touch(VirtualAddress address, int access, Virt
   const Region* region = regions_.find(address);
   if (region == nullptr || region->window) return Fault::unmapped;
   if (!region->allows(access)) return Fault::forbidden;
+  if (poisoned_.contains(address.page_start())) return Fault::poisoned;
   const Region page = region->part(page_around(address));
   if (!make_present(address, 1, access)) return Fault::past_end_of_file;
   if (access == PROT_EXEC && page.generated() && fetched_.insert(page.range.start).second) {
@@ -48,6 +49,10 @@ std::uint64_t AddressSpace::accessible(VirtualAddress start, std::uint64_t size,
 bool AddressSpace::make_present(VirtualAddress start, std::uint64_t size, int access) {
   if (accessible(start, size, access) < size) return false;
   const Range range = Range::of(start, size);
+  if (const auto lost = poisoned_.lower_bound(start.page_start());
+      lost != poisoned_.end() && *lost < range.end && !range.empty()) {
+    return false;
+  }
   for (VirtualAddress at = start; at < range.end; at = chunk_around(at).end) bind(at);
 
   // The file may have grown since these pages were last read.

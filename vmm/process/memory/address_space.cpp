@@ -75,7 +75,7 @@ void AddressSpace::protect(Range range, int protection) {
 void AddressSpace::reset(Range range) {
   for (const Region& piece : pieces(range)) {
     if (piece.shared) continue;
-    if (!piece.anonymous() || piece.allows(PROT_EXEC)) {
+    if (!piece.anonymous() || piece.allows(PROT_EXEC) || !poisoned_.empty()) {
       clear(piece.range);
       fill(piece);
     } else {
@@ -87,6 +87,11 @@ void AddressSpace::reset(Range range) {
 void AddressSpace::copy_pages(Range from, VirtualAddress to) {
   for (const Region& piece : pieces(from)) {
     for (VirtualAddress page = piece.range.start; page < piece.range.end; page += kPageSize) {
+      if (poisoned_.contains(page)) {
+        bind(to + (page - from.start));
+        lose(to + (page - from.start));
+        continue;
+      }
       const ByteView contents = view(page_around(page));
       if (piece.anonymous() ? is_zero(contents) : piece.shared || past_end_.contains(page))
         continue;
@@ -95,6 +100,18 @@ void AddressSpace::copy_pages(Range from, VirtualAddress to) {
       std::ranges::copy(contents, edit(page_around(destination)).begin());
     }
   }
+}
+
+bool AddressSpace::lose(VirtualAddress page) {
+  const Region* region = regions_.find(page);
+  const bool from_file = region != nullptr && !region->anonymous();
+  if (from_file && region->shared && region->was_writable) return false;
+  ram_.discard(tables_.frame_of(page), kPageSize);
+  if (region == nullptr) return true;
+  if (!from_file || region->was_writable) poisoned_.insert(page);
+  const Region piece = region->part(page_around(page));
+  poisoned_.contains(page) ? apply_rights(piece) : fill(piece);
+  return true;
 }
 
 std::vector<Region> AddressSpace::pieces(Range range) const {
@@ -117,7 +134,7 @@ void AddressSpace::fill(const Region& piece) {
 
 void AddressSpace::apply_rights(const Region& piece) {
   const auto rights_of = [&](VirtualAddress page) -> Entry {
-    if (!piece.allows(PROT_READ) || past_end_.contains(page)) return 0;
+    if (!piece.allows(PROT_READ) || past_end_.contains(page) || poisoned_.contains(page)) return 0;
     const bool runs = piece.allows(PROT_EXEC) && (!piece.generated() || fetched_.contains(page));
     return kPresent | kUser | (piece.allows(PROT_WRITE) ? kWritable : 0) | (runs ? 0 : kNoExecute);
   };
@@ -140,6 +157,7 @@ void AddressSpace::clear(Range range) {
     ram_.discard(tables_.frame_of(part.start), part.size());
   }
   erase_pages(past_end_, range);
+  erase_pages(poisoned_, range);
   erase_pages(fetched_, range);
   erase_pages(clean_checksums_, range);
 }

@@ -40,7 +40,7 @@ struct MappedFile {
 /// World.
 class AddressSpace {
  public:
-  enum class Fault { resolved, unmapped, forbidden, past_end_of_file };
+  enum class Fault { resolved, unmapped, forbidden, past_end_of_file, poisoned };
 
   AddressSpace(GuestMemory& ram, std::uint64_t limit, World& world, Files& files)
       : ram_(ram), world_(world), files_(files), tables_(ram, limit) {}
@@ -62,6 +62,14 @@ class AddressSpace {
 
   /// Copies the contents of `from`, a part of one region, to a new mapping of the same thing.
   void copy_pages(Range from, VirtualAddress to);
+
+  /// The host has lost the contents of a page. One that a file still has is read again, and any
+  /// other is poisoned: every access to it fails. False if that would leave a file wrong.
+  bool lose(VirtualAddress page);
+
+  /// They are saved apart from the rest, and only if there are any.
+  std::set<VirtualAddress>& poisoned() { return poisoned_; }
+  const std::set<VirtualAddress>& poisoned() const { return poisoned_; }
 
   // ---- Access (access.cpp)
 
@@ -144,6 +152,7 @@ class AddressSpace {
   /// What each writable page of a shared file held when it last agreed with the file.
   std::map<VirtualAddress, Checksum> clean_checksums_;
   std::set<VirtualAddress> windows_;
+  std::set<VirtualAddress> poisoned_;
   std::string loss_;
 };
 

@@ -33,6 +33,13 @@ PhysicalAddress PageTables::frame_of(VirtualAddress address) const {
   return chunks_.at(chunk_around(address).start).frame + address.value % kChunkSize;
 }
 
+std::optional<VirtualAddress> PageTables::address_in(PhysicalAddress frame) const {
+  for (const auto& [start, chunk] : chunks_) {
+    if (frame - chunk.frame < kChunkSize) return start + (frame - chunk.frame);
+  }
+  return std::nullopt;
+}
+
 std::vector<Range> PageTables::bound_parts(Range range) const {
   std::vector<Range> parts;
   for (auto next = chunks_.lower_bound(chunk_around(range.start).start);

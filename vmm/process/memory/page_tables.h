@@ -30,6 +30,9 @@ class PageTables {
   /// Where in RAM an address in a bound chunk is.
   PhysicalAddress frame_of(VirtualAddress address) const;
 
+  /// The other way round.
+  std::optional<VirtualAddress> address_in(PhysicalAddress frame) const;
+
   /// The parts of `range` that lie in bound chunks, one for each chunk.
   std::vector<Range> bound_parts(Range range) const;
 

@@ -20,6 +20,7 @@ std::string explain_death(const Process& process, const Signal& signal, std::uin
   if (signal.cause.vector == Exception::kPageFault) {
     text += fmt::format(", which accessed {:#x}", signal.cause.address.value);
   }
+  if (number == SIGBUS && signal.info.si_code == BUS_MCEERR_AR) text += ": a memory error";
   return text;
 }
 

@@ -48,9 +48,8 @@ Found Overlay::create_anonymous() {
   return {std::make_shared<OverlayFile>(tree_, entry.node, O_RDWR)};
 }
 
-FilePtr Overlay::adopt(Fd fd, Role role) {
-  int flags = ::fcntl(fd.get(), F_GETFL);
-  const FilePtr host = std::make_shared<HostFile>(std::move(fd));
+FilePtr Overlay::adopt(FilePtr host, Role role) {
+  int flags = ::fcntl(host->descriptor(), F_GETFL);
   if (S_ISDIR(host->type())) {
     NodePtr node = directory_at(path_of(*host)).node;
     if (!node) {

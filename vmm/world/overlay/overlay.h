@@ -14,7 +14,7 @@ class Overlay final : public FileSystem {
   Found root() override;
   Found working_directory() override;
   Found create_anonymous() override;
-  FilePtr adopt(Fd fd, Role role) override;
+  FilePtr adopt(FilePtr host, Role role) override;
 
   Tree& tree() { return tree_; }
 

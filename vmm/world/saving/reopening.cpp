@@ -98,7 +98,8 @@ FilePtr Reopening::reopen(const SavedChannel& saved) {
   }
   if (!fd) return nullptr;
   // It passed through any overlay before.
-  return handles_.file_system_->adopt(std::move(fd), FileSystem::Role::standard_output);
+  return handles_.file_system_->adopt(std::make_shared<HostFile>(std::move(fd)),
+                                      FileSystem::Role::standard_output);
 }
 
 FilePtr Reopening::reopen_overlaid(const SavedChannel& saved) {

@@ -1,11 +1,12 @@
-#include "replay/player.h"
+#include "lockstep/player.h"
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/overloaded.h"
 #include "rendezvous/seeker.h"
 
-namespace twinvm::replay {
+namespace twinvm {
 namespace {
 
 std::string describe(const Record& record) {
@@ -46,11 +47,11 @@ bool runs_guest(const Record& record) {
   return std::holds_alternative<Record::Exit>(record.body) || target_of(record) != nullptr;
 }
 
-Player::Player(Runner& runner, Ledger& ledger, Recording& recording, unsigned patience)
+Player::Player(Runner& runner, Ledger& ledger, Steps& steps, unsigned patience)
     : runner_(runner),
       replica_(runner.replica()),
       ledger_(ledger),
-      recording_(recording),
+      steps_(steps),
       patience_(patience) {
   replica_.connect(*this);
 }
@@ -76,7 +77,7 @@ bool Player::step() {
 /// Meets the end of a truncated recording now, and not with an exit half handled.
 void Player::read_ahead() {
   for (std::uint64_t position = position_ + 1;; ++position) {
-    const Record* record = recording_.at(position);
+    const Record* record = steps_.at(position);
     if (record == nullptr || !std::holds_alternative<Record::Call>(record->body)) return;
   }
 }
@@ -148,4 +149,4 @@ std::string Player::explain(const Divergence& divergence) {
                      record != nullptr ? describe(*record) : "the end", divergence.reason);
 }
 
-}  // namespace twinvm::replay
+}  // namespace twinvm

@@ -2,10 +2,10 @@
 
 #include <functional>
 
+#include "lockstep/record.h"
 #include "rendezvous/budget.h"
-#include "replay/recording.h"
 
-namespace twinvm::replay {
+namespace twinvm {
 
 /// Makes a replica that has never run a copy of a first checkpoint, and opens its ledger.
 void install(const Snapshot& first, Replica& replica, Ledger& ledger);
@@ -14,12 +14,12 @@ void install(const Snapshot& first, Replica& replica, Ledger& ledger);
 const Target* target_of(const Record& record);
 bool runs_guest(const Record& record);
 
-/// Takes one replica through a recording. It answers every request from there, so nothing reaches
-/// the host. Use it on the thread whose alarm the runner has.
+/// Takes one replica through steps that were made before. It answers every request from them, so
+/// nothing reaches the host. Use it on the thread whose alarm the runner has.
 class Player : private World {
  public:
   /// The replica must be as it was at `position()`. `patience` is as for a Budget.
-  Player(Runner& runner, Ledger& ledger, Recording& recording, unsigned patience);
+  Player(Runner& runner, Ledger& ledger, Steps& steps, unsigned patience);
 
   /// Is shown each request that was answered, whose record is at `position()`.
   std::function<void(const Request&, const Reply&)> on_call;
@@ -55,7 +55,7 @@ class Player : private World {
 
  private:
   Reply call(Request request) override;
-  const Record* next() { return recording_.at(position_); }
+  const Record* next() { return steps_.at(position_); }
   void read_ahead();
   void play_exit(const Record& record);
   void seek(Target target);
@@ -64,11 +64,11 @@ class Player : private World {
   Runner& runner_;
   Replica& replica_;
   Ledger& ledger_;
-  Recording& recording_;
+  Steps& steps_;
   unsigned patience_;
   x86::Decoder decoder_;
   PagePool pool_;
   std::uint64_t position_ = 0;
 };
 
-}  // namespace twinvm::replay
+}  // namespace twinvm

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "lockstep/shared.h"
+
+namespace twinvm {
+
+/// Brings a replica to a checkpoint that the leader has staged, and compares all of its state.
+/// Returns the checksum of that. Throws a Divergence, and then describes in `stride`, if there is
+/// one, from where the replica can run on.
+Checksum arrive(Side& side, Shared& shared, const Snapshot& staged, Target* target,
+                Duration leader_time, Stride* stride = nullptr);
+
+}  // namespace twinvm

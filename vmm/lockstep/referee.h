@@ -1,0 +1,23 @@
+#pragma once
+
+#include "lockstep/shared.h"
+
+namespace twinvm {
+
+/// A step of the leader's that the follower could not match. Which of them was wrong shows when a
+/// sound replica tries it.
+class Dispute {
+ public:
+  /// Takes the record's staged snapshot.
+  explicit Dispute(Record& record);
+
+  /// Runs a replica from the checkpoint through the script, and says whether it then makes this
+  /// step. Nothing if it did not get that far. The replica must be restored afterwards.
+  std::optional<bool> is_upheld_by(Side& side, Shared& shared) const;
+
+ private:
+  Record record_;
+  std::unique_ptr<Snapshot> staged_;
+};
+
+}  // namespace twinvm

@@ -1,0 +1,1 @@
+twinvm_module(ras twinvm_telemetry twinvm_world)
