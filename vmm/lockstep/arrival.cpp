@@ -23,13 +23,13 @@ std::vector<WrongPage> wrong_pages(Side& side, const Image& image, const Snapsho
 }  // namespace
 
 Checksum arrive(Side& side, Shared& shared, const Snapshot& staged, Target* target,
-                Duration leader_time, Stride* stride) {
+                const Budget& budget, Stride* stride) {
   Replica& replica = side.replica;
   const auto check_ram = [&] { return wrong_pages(side, shared.image, staged); };
   if (target != nullptr) {
     if (replica.turn() != staged.state.turn.cpu) throw Divergence{"the turn differs"};
     const Duration began = stride != nullptr ? thread_cpu_time() : 0s;
-    Seeker seeker{side.runner, side.decoder, *target, Budget{leader_time, shared.pace.patience()}};
+    Seeker seeker{side.runner, side.decoder, *target, budget};
     try {
       seeker.seek(check_ram, [&] { shared.log.check(); });
     } catch (const Divergence&) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lockstep/shared.h"
+#include "rendezvous/budget.h"
 
 namespace twinvm {
 
@@ -8,6 +9,6 @@ namespace twinvm {
 /// Returns the checksum of that. Throws a Divergence, and then describes in `stride`, if there is
 /// one, from where the replica can run on.
 Checksum arrive(Side& side, Shared& shared, const Snapshot& staged, Target* target,
-                Duration leader_time, Stride* stride = nullptr);
+                const Budget& budget, Stride* stride = nullptr);
 
 }  // namespace twinvm

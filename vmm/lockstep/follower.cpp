@@ -70,8 +70,13 @@ void Follower::follow_exit(const Record& record) {
 
 void Follower::follow_checkpoint(Record& record) {
   const auto& checkpoint = std::get<Record::Checkpoint>(record.body);
-  commit(record, arrive(side_, shared_, *checkpoint.staged, checkpoint.target.get(),
-                        record.leader_time, on_wrong_request ? &stride_ : nullptr));
+  Budget budget{record.leader_time, shared_.pace.patience()};
+  budget.limit(shared_.pace.hurried(record.leader_time));
+  const Duration began = thread_cpu_time();
+  const Checksum state_sum = arrive(side_, shared_, *checkpoint.staged, checkpoint.target.get(),
+                                    budget, on_wrong_request ? &stride_ : nullptr);
+  if (checkpoint.target) shared_.pace.on_arrival(thread_cpu_time() - began, record.leader_time);
+  commit(record, state_sum);
 }
 
 void Follower::commit(Record& record, Checksum state_sum) {

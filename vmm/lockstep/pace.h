@@ -43,6 +43,22 @@ class Pace {
   unsigned usual_patience() const { return usual_patience_; }
   unsigned patience() const { return patience_; }
 
+  /// A missed rendezvous costs most of all while the follower uses up its budget, which is generous
+  /// so that a sound replica never does. When faults are frequent, a needless rollback is the
+  /// lesser evil. This is then the most to allow, going by how long arrivals have taken lately.
+  Duration hurried(Duration leader_time) const {
+    constexpr double kMargin = 1.5, kFrequent = 1.5;
+    if (recent_faults_ < kFrequent || failures_ % 3 == 2) return Duration::max();
+    return std::chrono::duration_cast<Duration>(leader_time * (kMargin * slowdown_)) +
+           2ms * patience();
+  }
+
+  void on_arrival(Duration spent, Duration leader_time) {
+    constexpr double kKept = 0.8;
+    const double slowdown = to_seconds(spent) / to_seconds(leader_time + 1ms);
+    slowdown_ = std::max(slowdown, 1 + (slowdown_ - 1) * kKept);
+  }
+
   /// Rollbacks since the guest last got further than it had been.
   unsigned failures() const { return failures_; }
 
@@ -54,6 +70,7 @@ class Pace {
     }
     // With halving on failure, this settles where about one epoch in eight fails.
     epoch_ = std::min(interval(), epoch_.load() * 11 / 10);
+    recent_faults_ *= std::exp(-to_seconds(work) / to_seconds(kFaultMemory));
     patience_ = usual_patience_;
     failures_ = 0;
     overran_ = false;
@@ -69,10 +86,13 @@ class Pace {
     // One overrun is most likely a fault. Two may be an honest replica that is slow.
     if (std::exchange(overran_, overrun) && overrun)
       patience_ = std::min(2 * patience_, kMostPatience * usual_patience_);
+    recent_faults_ += failures_ == 0 ? 1 : 0;
     ++failures_;
   }
 
  private:
+  static constexpr Duration kFaultMemory = 5s;
+
   std::optional<ras::IntervalTuner> tuner_;
   std::atomic<Duration> interval_;
   const unsigned usual_patience_;
@@ -81,6 +101,8 @@ class Pace {
   std::atomic<unsigned> patience_;
   std::atomic<unsigned> failures_ = 0;
   bool overran_ = false;
+  double recent_faults_ = 0;
+  double slowdown_ = 1;  ///< Of the follower with a probe, at worst.
 };
 
 }  // namespace twinvm

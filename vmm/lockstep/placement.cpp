@@ -20,7 +20,13 @@ void Placement::rotate() {
 void Placement::blame(const Side& side, ras::Incident incident) {
   const unsigned bad = side.core;
   incident.part = ras::Part::core(bad);
-  if (!shared_.health.report(incident) || cores_.size() == 1) return;
+  if (!shared_.health.report(incident) || cores_.size() == 1) {
+    // A role can draw blame too: if both replicas were wrong, it falls on the leader. That evens
+    // out when they change places, and a defective core's does not.
+    const auto used = static_cast<std::ptrdiff_t>(std::min(sides_.size(), cores_.size()));
+    std::rotate(cores_.begin(), cores_.begin() + 1, cores_.begin() + used);
+    return pin();
+  }
 
   const bool spare = cores_.size() > sides_.size();
   *std::ranges::find(cores_, bad) = cores_.back();

@@ -231,7 +231,6 @@ bool Recovery::try_cure(std::span<const Suspect> suspects) {
   shared_.script.insert(position, {.body = cure->rewrite, .confirmed = true});
   shared_.cured.insert(cure->address);
   shared_.pace.on_cure();
-  shared_.health.acquit_cores();
   shared_.telemetry.count([](Statistics& all) { ++all.instructions_rewritten; });
   shared_.telemetry.emit({Event::Kind::rewrite,
                           {{"instruction", std::string{x86::name_of(cure->kind)}},

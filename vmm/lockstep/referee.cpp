@@ -40,7 +40,8 @@ std::optional<bool> Dispute::is_upheld_by(Side& side, Shared& shared) const {
     if (!staged_) return true;
     std::optional<Target> target;
     if (const Target* point = target_of(record_)) target = *point;
-    arrive(side, shared, *staged_, target ? &*target : nullptr, record_.leader_time);
+    arrive(side, shared, *staged_, target ? &*target : nullptr,
+           {record_.leader_time, shared.pace.patience()});
     return true;
   } catch (const Divergence&) {
     // Whatever follows the step finds no record.

@@ -83,13 +83,6 @@ bool Health::suspects_a_core() {
   });
 }
 
-void Health::acquit_cores() {
-  const std::scoped_lock lock{mutex_};
-  for (auto& [part, account] : summary_.parts) {
-    if (part.kind == Part::Kind::core) account.recent = 0;
-  }
-}
-
 Health::Summary Health::summary() {
   const std::scoped_lock lock{mutex_};
   fade();

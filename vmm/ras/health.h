@@ -49,9 +49,6 @@ class Health {
   /// Whether one core has had so much of the blame that more evidence is worth its price.
   bool suspects_a_core();
 
-  /// The recent errors of cores have turned out to be the guest's own doing.
-  void acquit_cores();
-
   Summary summary();
 
   /// Set once there has been a fatal error.

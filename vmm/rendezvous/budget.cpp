@@ -31,12 +31,12 @@ Budget::Budget(Duration leader_time, unsigned patience)
 
 kvm::Exit Budget::run(Runner& runner, Duration longest,
                       const std::function<ProbeLoad()>& probe_load) {
-  if (slack_ <= 0s) {
+  if (slack_ <= 0s || most_ <= 0s) {
     throw Divergence{fmt::format("the {} did not arrive in time, and is at {:#x}",
                                  name_of(runner.role()), runner.replica().vcpu().regs().rip),
                      Divergence::Kind::overrun};
   }
-  const Duration slice = std::min(slice_, longest);
+  const Duration slice = std::min({slice_, longest, std::max<Duration>(most_, 1ms)});
   const Duration before = thread_cpu_time();
   kvm::Exit exit = runner.run(Clock::now() + slice);
   if (!kicked(exit) && !probe_load) return exit;
@@ -48,6 +48,7 @@ kvm::Exit Budget::run(Runner& runner, Duration longest,
   const Duration excused = kPerExit + kPerPageFault * (faults - page_faults_.value_or(faults));
   page_faults_ = faults;
   const Duration own = std::max(spent - excused, spent / kMostDiscount);
+  most_ -= own;
   if (left_ <= 0s) {
     slack_ -= own;
     return exit;

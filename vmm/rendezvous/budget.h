@@ -23,6 +23,9 @@ class Budget {
   /// Runs to the next exit.
   kvm::Exit run_to_exit(Runner& runner);
 
+  /// Allows no more than this in all, the probe's time included.
+  void limit(Duration most) { most_ = most; }
+
   /// What is left, all in all.
   Duration allowance() const { return left_ + slack_; }
 
@@ -31,6 +34,7 @@ class Budget {
   Duration slice_;
   Duration left_;   ///< For the guest's own work.
   Duration slack_;  ///< After that, for anything.
+  Duration most_ = Duration::max();
   std::optional<long> page_faults_;
 };
 

@@ -20,10 +20,9 @@ class HealthTest : public testing::Test {
 };
 
 TEST_F(HealthTest, ACoreIsRemovedOnlyIfItStandsOut) {
-  for (int i = 0; i < 100; ++i) EXPECT_FALSE(report(Part::core(i % 2)));
+  for (int i = 0; i < 20; ++i) EXPECT_FALSE(report(Part::core(i % 2)));
   EXPECT_FALSE(health_.suspects_a_core());
-  health_.acquit_cores();
-  for (int i = 0; i < 9; ++i) EXPECT_FALSE(report(Part::core(1)));
+  for (int i = 0; i < 29; ++i) EXPECT_FALSE(report(Part::core(1)));
   EXPECT_TRUE(health_.suspects_a_core());
   EXPECT_TRUE(report(Part::core(1)));
 }

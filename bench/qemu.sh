@@ -1,0 +1,55 @@
+# shellcheck shell=bash disable=SC2154
+# QEMU as a peer: its record mode for a program, and its KVM mode for a kernel.
+
+qemu=(qemu-system-x86_64 -m 256 -nodefaults -display none -serial stdio -no-reboot
+  -kernel "$work/image/vmlinuz" -initrd "$work/image/initrd")
+
+# The time between two lines on the guest's console, so that its boot does not count.
+time_qemu_record() {
+  local line start
+  "${qemu[@]}" -icount "shift=auto,rr=record,rrfile=$work/recording" -append 'console=ttyS0 quiet' \
+    </dev/null | while read -r line; do
+    [[ $line != begin* ]] || start=$EPOCHREALTIME
+    [[ $line != end* ]] || awk -v from="$start" -v to="$EPOCHREALTIME" 'BEGIN { print to - from }'
+  done >>"$work/record.times"
+}
+
+bench_record() {
+  local i
+  input 20
+  mkdir -p "$work/files"
+  cp "$work/input" "$work/files/input"
+  echo 'echo begin; /usr/bin/gzip -9 </input >/output; echo end' >"$work/job"
+  images/small --kernel cloud --program gzip --files "$work/files" --job "$work/job" "$work/image"
+  rm -f "$work"/*.times
+  for ((i = 0; i < repeats; i++)); do
+    timed native gzip -9
+    timed reliable gzip -9
+    time_qemu_record
+  done
+  printf '\ngzip -9 against native: reliable %sx %s, QEMU record %sx %s, which is %sx as long\n' \
+    "$(ratio reliable)" "$(spread reliable)" "$(ratio record)" "$(spread record)" \
+    "$(ratio record reliable)"
+}
+
+# All on one host, which is the nested one if this KVM cannot run kernels.
+bench_boot() {
+  local i way options host=() boot=("$twinvm" boot --memory 256M --append job=true
+    --kernel "$work/image/vmlinuz" --initrd "$work/image/initrd")
+  images/small --kernel cloud "$work/image"
+  "$twinvm" doctor --can kernels 2>/dev/null || host=("$twinvm" nested --)
+  rm -f "$work"/*.times
+  for ((i = 0; i < repeats; i++)); do
+    for way in qemu performance reliable; do
+      options=("${boot[@]}" --mode "$way")
+      [[ $way != qemu ]] || options=("${qemu[@]}" -accel kvm -append 'console=ttyS0 quiet job=true')
+      # shellcheck disable=SC2016
+      "${host[@]}" bash -c 'TIMEFORMAT=%R; time "$@" >"$0" 2>&1' "$work/console" "${options[@]}" \
+        </dev/null 2>>"$work/$way.times"
+      grep -q 'job ended with status 0' "$work/console" || die "$way did not boot"
+    done
+  done
+  printf '\nBoot to power-off: QEMU with KVM %.1f s %s, performance %sx %s, reliable %sx %s\n' \
+    "$(median "$work/qemu.times")" "$(spread qemu)" "$(ratio performance qemu)" \
+    "$(spread performance)" "$(ratio reliable qemu)" "$(spread reliable)"
+}
