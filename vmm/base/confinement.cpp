@@ -92,7 +92,7 @@ void confine() {
   for (const int family : {AF_UNIX, AF_INET, AF_INET6}) filter.allow(SCMP_SYS(socket), 0, family);
   filter.allow(SCMP_SYS(ioctl), 1, kKvmIoctls << _IOC_TYPESHIFT, _IOC_TYPEMASK << _IOC_TYPESHIFT);
   for (const int request :
-       {FIONREAD, FIONBIO, TCGETS, TCSETS, TCSETSW, TCSETSF, TIOCGWINSZ, TIOCGPGRP}) {
+       {FIONREAD, FIONBIO, SIOCATMARK, TCGETS, TCSETS, TCSETSW, TCSETSF, TIOCGWINSZ, TIOCGPGRP}) {
     filter.allow(SCMP_SYS(ioctl), 1, request);
   }
   filter.load();

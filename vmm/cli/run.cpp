@@ -79,7 +79,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   RecordingOption recording{options, *guest, system, settings};
   add_debugger(options, *guest, host, settings);
   Machine machine{system, *guest, host, health, injector, settings};
-  Sentry sentry{*guest, machine, host, health, disks, options.record.empty()};
+  Sentry sentry{*guest, machine, host, health, options.record.empty()};
   host.on_alert = std::bind_front(&Sentry::on_alert, &sentry);
   const SignalRelay relay{[&](int number) {
     if (number != SIGTERM || !saving.suspend(machine)) deliver_signal(machine, host, number);

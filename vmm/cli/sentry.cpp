@@ -19,13 +19,12 @@ WatchdogAction parse_watchdog_action(const std::string& text) {
   fail("'{}' is not an action; the actions are report, rollback, reset and dump", text);
 }
 
-Sentry::Sentry(const Guest& guest, Machine& machine, Host& host, ras::Health& health,
-               const ras::Disks& disks, bool may_roll_back)
+Sentry::Sentry(const Guest& guest, Machine& machine, HostWorld& host, ras::Health& health,
+               bool may_roll_back)
     : devices_(guest.devices()),
       machine_(machine),
       host_(host),
       health_(health),
-      disks_(disks),
       may_roll_back_(may_roll_back) {
   if (const auto* pc = dynamic_cast<const pc::PcGuest*>(&guest)) {
     action_ = pc->configuration().monitoring.watchdog;
@@ -62,7 +61,7 @@ void Sentry::on_fed() {
   machine_.visit([this](const Still& still) {
     const std::scoped_lock held{mutex_};
     fallback_.propose(still);
-    proposed_at_ = disks_.writes();
+    proposed_at_ = host_.written_to_disks();
     asked_ = Clock::now();
     asking_ = false;
   });
@@ -84,7 +83,8 @@ void Sentry::roll_back(Replica& replica) {
   constexpr unsigned kMostRollbacks = 3;
   const std::scoped_lock lock{mutex_};
   if (!accepted_at_) return reset("there is no state to go back to");
-  if (accepted_at_ != disks_.writes()) return reset("it has written to a disk since it was well");
+  if (accepted_at_ != host_.written_to_disks())
+    return reset("it has written to a disk since it was well");
   if (rollbacks_ == kMostRollbacks) return reset("going back has not helped");
   if (!fallback_.restore(replica)) return reset("the state to go back to is damaged");
   ++rollbacks_;

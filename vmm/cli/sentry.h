@@ -3,7 +3,7 @@
 #include "checkpoint/fallback.h"
 #include "machine/machine.h"
 #include "pc/configuration.h"
-#include "ras/disk.h"
+#include "world/host_world.h"
 
 namespace twinvm::cli {
 
@@ -13,8 +13,8 @@ pc::WatchdogAction parse_watchdog_action(const std::string& text);
 class Sentry {
  public:
   /// Unless it `may_roll_back`, a reset takes the place of that.
-  Sentry(const Guest& guest, Machine& machine, Host& host, ras::Health& health,
-         const ras::Disks& disks, bool may_roll_back);
+  Sentry(const Guest& guest, Machine& machine, HostWorld& host, ras::Health& health,
+         bool may_roll_back);
 
   void on_alert(const Request& alert);
 
@@ -28,16 +28,15 @@ class Sentry {
   std::vector<std::string> devices_;
   pc::WatchdogAction action_ = pc::WatchdogAction::none;
   Machine& machine_;
-  Host& host_;
+  HostWorld& host_;
   ras::Health& health_;
-  const ras::Disks& disks_;
   bool may_roll_back_;
 
   std::mutex mutex_;
   Fallback fallback_;
   Instant asked_;
   bool asking_ = false;
-  std::uint64_t proposed_at_ = 0;             ///< In writes to disks.
+  std::uint64_t proposed_at_ = 0;             ///< In bytes written to disks.
   std::optional<std::uint64_t> accepted_at_;  ///< The same.
   unsigned rollbacks_ = 0;                    ///< Since the guest was last well for a while.
   unsigned accepted_since_ = 0;

@@ -48,7 +48,6 @@ Reply Disk::perform(const Request& request) {
   if (request.op != Op::read_at && request.op != Op::write_at && request.op != Op::sync) {
     return HostFile::perform(request);
   }
-  writes_ += request.op == Op::write_at ? 1 : 0;
   if (!mirrored()) return serve(copies_[0].online ? copies_.front() : copies_.back(), request);
   return request.op == Op::read_at ? read_both(request) : change_both(request);
 }
@@ -184,12 +183,6 @@ DiskBackend* Disks::find(std::string_view name) const {
     if (DiskBackend* backend = disk->find(name)) return backend;
   }
   return nullptr;
-}
-
-std::uint64_t Disks::writes() const {
-  std::uint64_t writes = 0;
-  for (const auto& disk : disks_) writes += disk->writes();
-  return writes;
 }
 
 }  // namespace twinvm::ras

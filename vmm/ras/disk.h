@@ -24,9 +24,6 @@ class Disk final : public world::HostFile {
   /// "disk0/image" or "disk0/mirror". The disk's own name means its image.
   DiskBackend* find(std::string_view name);
 
-  /// How often it has been written to. Any thread may ask.
-  std::uint64_t writes() const { return writes_; }
-
  private:
   struct Copy {
     Copy(std::string name, Fd file, Duration timeout);
@@ -50,7 +47,6 @@ class Disk final : public world::HostFile {
   std::deque<Copy> copies_;
   /// Of the blocks that were written to both copies, or read alike from both.
   std::unordered_map<std::int64_t, Checksum> sums_;
-  std::atomic<std::uint64_t> writes_ = 0;
 };
 
 /// A guest's disks, named disk0, disk1 and so on.
@@ -60,7 +56,6 @@ class Disks {
 
   world::FilePtr add(Fd image, Fd mirror);
   DiskBackend* find(std::string_view name) const;
-  std::uint64_t writes() const;
 
  private:
   Health& health_;

@@ -71,9 +71,17 @@ Handle HostWorld::adopt(Fd fd) {
 }
 
 Handle HostWorld::adopt_disk(Fd image, Fd mirror) {
-  if (!make_disk) return adopt(std::move(image));
   const Lock lock{mutex_};
-  return handles_.adopt(make_disk(std::move(image), std::move(mirror)));
+  return disks_.emplace_back(handles_.adopt(make_disk
+                                                ? make_disk(std::move(image), std::move(mirror))
+                                                : std::make_shared<HostFile>(std::move(image))));
+}
+
+std::uint64_t HostWorld::written_to_disks() {
+  const Lock lock{mutex_};
+  std::uint64_t bytes = 0;
+  for (const Handle disk : disks_) bytes += handles_.find(disk)->sent;
+  return bytes;
 }
 
 Reply HostWorld::call(Request request) {

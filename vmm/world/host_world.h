@@ -35,7 +35,10 @@ class HostWorld final : public Host {
   /// The same for a disk's image, and its mirror if it has one.
   Handle adopt_disk(Fd image, Fd mirror = {});
 
-  /// Makes one file of those two. If it is not set, the image serves as it is.
+  /// The bytes that confirmed requests have written to disks, or to an overlay on them.
+  std::uint64_t written_to_disks();
+
+  /// Makes one file of an image and its mirror. If it is not set, the image serves as it is.
   std::function<world::FilePtr(Fd image, Fd mirror)> make_disk;
 
   /// Hears of Op::alert, without waiting. Set it before the guest runs.
@@ -114,6 +117,7 @@ class HostWorld final : public Host {
   std::atomic<Instant> patience_ = kNever;  ///< A terminating signal brings it near.
   world::Output output_{mutex_, changed_};
   std::deque<Anticipation> unconfirmed_;
+  std::vector<Handle> disks_;
 };
 
 }  // namespace twinvm

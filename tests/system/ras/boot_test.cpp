@@ -94,7 +94,9 @@ class BootRasWatchdog : public BootRas {
   }
 };
 
-TEST_F(BootRasWatchdog, Reports) {
+using LongBootRasWatchdog = BootRasWatchdog;
+
+TEST_F(LongBootRasWatchdog, Reports) {
   hang("report", "performance");
   EXPECT_TRUE(has_error(events(), "recoverable", "guest", "logged"));
   EXPECT_EQ(ctl({"quit"}).status, 0);
@@ -108,7 +110,7 @@ TEST_F(BootRasWatchdog, Resets) {
   EXPECT_TRUE(has_error(events(), "recoverable", "guest", "reset"));
 }
 
-TEST_F(BootRasWatchdog, RollsBackToBeforeTheHang) {
+TEST_F(LongBootRasWatchdog, RollsBackToBeforeTheHang) {
   for (const std::string mode : {"reliable", "performance"}) {
     hang("rollback", mode);
     const Outcome outcome = quit();
@@ -119,7 +121,7 @@ TEST_F(BootRasWatchdog, RollsBackToBeforeTheHang) {
   }
 }
 
-TEST_F(BootRasWatchdog, DumpsAndStops) {
+TEST_F(LongBootRasWatchdog, DumpsAndStops) {
   hang("dump");
   EXPECT_EQ(guest_->wait().status, 123);
   EXPECT_TRUE(has_error(events(), "fatal", "guest", "stopped"));
@@ -144,6 +146,8 @@ class BootRasDisk : public BootRas {
   std::string disk_ = scratch_.write("disk", std::string(64 * kKiB, '.'));
 };
 
+using LongBootRasDisk = BootRasDisk;
+
 TEST_F(BootRasDisk, AHungRequestIsMadeAgainAndAFailingDiskGoesOffline) {
   start(with_disk(), "ready\n");
   inject("device=disk0,error=hang");
@@ -157,7 +161,7 @@ TEST_F(BootRasDisk, AHungRequestIsMadeAgainAndAFailingDiskGoesOffline) {
   EXPECT_EQ(first_byte("disk"), 'a');
 }
 
-TEST_F(BootRasDisk, AMirrorCatchesWrongReads) {
+TEST_F(LongBootRasDisk, AMirrorCatchesWrongReads) {
   start_mirrored();
   inject("device=disk0/image,error=corrupt");
   ask("r", "read 0\n");
@@ -174,7 +178,7 @@ TEST_F(BootRasDisk, AMirrorCatchesWrongReads) {
   ask("r", "read 1\n");
 }
 
-TEST_F(BootRasDisk, TheLossOfOneCopyIsSurvivedAndRemembered) {
+TEST_F(LongBootRasDisk, TheLossOfOneCopyIsSurvivedAndRemembered) {
   start_mirrored();
   inject("device=disk0/image,error=io,times=100");
   ask("wr", "wrote 0\nread 0\n");

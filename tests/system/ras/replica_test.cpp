@@ -135,7 +135,7 @@ TEST(RasVotes, ThreeReplicasSurviveARainOfFaults) {
   EXPECT_GE(experiment.report().count("divergences"), 1);
 }
 
-TEST(RasInterval, AutoShrinksWhenFaultsAreFrequent) {
+TEST(LongRasInterval, AutoShrinksWhenFaultsAreFrequent) {
   const auto interval = [](const char* rate) {
     Experiment experiment;
     run_right(experiment, long_work(),
