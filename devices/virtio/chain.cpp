@@ -32,13 +32,13 @@ void Buffers::for_each_part(std::uint64_t offset, std::size_t size, auto visit) 
 
 void Buffers::read(const GuestRam& ram, std::uint64_t offset, ByteSpan data) const {
   for_each_part(offset, data.size(), [&](PhysicalAddress at, std::size_t done, std::size_t count) {
-    std::ranges::copy(ram.view(at, count), data.subspan(done).begin());
+    copy_bytes(ram.view(at, count), data.subspan(done));
   });
 }
 
 void Buffers::write(GuestRam& ram, std::uint64_t offset, ByteView data) const {
   for_each_part(offset, data.size(), [&](PhysicalAddress at, std::size_t done, std::size_t count) {
-    std::ranges::copy(data.subspan(done, count), ram.edit(at, count).begin());
+    copy_bytes(data.subspan(done, count), ram.edit(at, count));
   });
 }
 

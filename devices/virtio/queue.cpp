@@ -105,7 +105,7 @@ void Queue::set_broken() {
 
 void Queue::write_astray(GuestRam& ram, PhysicalAddress address, ByteView data) {
   if (!front_ || !front_->writable.covers(address, data.size())) return faults_.add({1, address});
-  std::ranges::copy(data, ram.edit(address, data.size()).begin());
+  copy_bytes(data, ram.edit(address, data.size()));
 }
 
 bool Queue::may_reach(const GuestRam& ram, PhysicalAddress address, std::uint64_t size) {

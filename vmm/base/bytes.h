@@ -46,6 +46,13 @@ inline bool same_bytes(ByteView a, ByteView b) {
   return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
 }
 
+/// Copies to the start of `to`, and throws std::out_of_range if that is too short. Use it rather
+/// than std::ranges::copy, which in GCC 12 moves constant bytes one at a time.
+inline void copy_bytes(ByteView from, ByteSpan to) {
+  if (from.size() > to.size()) throw std::out_of_range("copy outside a buffer");
+  if (!from.empty()) std::memmove(to.data(), from.data(), from.size());
+}
+
 /// Whether [offset, offset + length) lies within `size` bytes. Cannot overflow.
 constexpr bool fits(std::uint64_t offset, std::uint64_t length, std::uint64_t size) {
   return offset <= size && length <= size - offset;

@@ -41,7 +41,7 @@ bool Fallback::restore(Replica& replica) {
   for (PageNumber page = 0; page < memory.page_count(); ++page) {
     const StoredPage& stored = image_.page(page);
     if ((used.contains(page) ? page_checksum(memory.page(page)) : 0) == stored.sum) continue;
-    std::ranges::copy(stored.bytes(), memory.edit(address_of(page), kPageSize).begin());
+    copy_bytes(stored.bytes(), memory.edit(address_of(page), kPageSize));
     replaced.push_back(page);
   }
   replica.restore(image_.newest().state);

@@ -51,7 +51,7 @@ bool Image::repair(PageNumber number, std::span<const ByteView> copies) const {
   const ByteSpan bytes = storage(number);
   for (const ByteView copy : copies) {
     if (page_checksum(copy) != page(number).sum) continue;
-    std::ranges::copy(copy, bytes.begin());
+    copy_bytes(copy, bytes);
     return true;
   }
   return correct_one_bit(bytes, page(number).sum);

@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
-
 namespace twinvm {
 
 void PagePool::Return::operator()(Page* page) const {
@@ -13,7 +11,7 @@ void PagePool::Return::operator()(Page* page) const {
 
 PagePool::Buffer PagePool::copy(ByteView page) {
   Buffer buffer{take(), Return{this}};
-  std::ranges::copy(page, buffer->begin());
+  copy_bytes(page, *buffer);
   return buffer;
 }
 

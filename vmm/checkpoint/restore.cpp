@@ -1,7 +1,5 @@
 #include "checkpoint/restore.h"
 
-#include <algorithm>
-
 namespace twinvm {
 
 Damage assess(Replica& replica, Ledger& ledger, const Image& image, bool scrub) {
@@ -29,7 +27,7 @@ Damage assess(Replica& replica, Ledger& ledger, const Image& image, bool scrub) 
 
 void restore(Replica& replica, Ledger& ledger, const Image& image, const Damage& damage) {
   for (const PageNumber page : damage.pages) {
-    std::ranges::copy(image.page(page).bytes(), replica.memory().page(page).begin());
+    copy_bytes(image.page(page).bytes(), replica.memory().page(page));
   }
   ledger.reopen();
   replica.restore(image.newest().state);

@@ -70,7 +70,7 @@ bool Scrubber::mend(PageNumber page) {
   std::unique_lock lock{store_.mutex};
   // A leader may be ahead of the image.
   const bool stored = store_.image.page(page).sum == sum && store_.image.intact(page);
-  if (stored) std::ranges::copy(store_.image.page(page).bytes(), memory.page(page).begin());
+  if (stored) copy_bytes(store_.image.page(page).bytes(), memory.page(page));
   lock.unlock();
   if (!stored && !correct_one_bit(memory.page(page), sum)) return false;
   replica_.platform().pages_replaced(std::array{page});

@@ -65,7 +65,7 @@ void Loader::put(const state::PageView& page) {
   const PhysicalAddress huge_page{round_down(address.value, kHugePageSize)};
   const PhysicalAddress before = std::exchange(huge_page_, huge_page);
   if (huge_page == before + kHugePageSize) memory.prefer_huge_pages_if_dense(huge_page, before);
-  std::ranges::copy(page.bytes, memory.page(page.number).begin());
+  copy_bytes(page.bytes, memory.page(page.number));
   ledger_.set(page.number, page.sum);
 }
 

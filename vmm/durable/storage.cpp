@@ -79,7 +79,7 @@ void DirectWriter::write(ByteView bytes) {
   while (!bytes.empty()) {
     const ByteSpan room = buffer_.bytes().subspan(used_);
     const std::size_t count = std::min(room.size(), bytes.size());
-    std::ranges::copy(bytes.first(count), room.begin());
+    copy_bytes(bytes.first(count), room);
     bytes = bytes.subspan(count);
     used_ += count;
     if (count == room.size()) flush();

@@ -46,7 +46,7 @@ void put(Pieces& pieces, std::uint64_t offset, ByteView bytes) {
   Bytes& joined = piece->second;
   const auto place = [&](std::uint64_t at, ByteView part) {
     joined.resize(std::max(joined.size(), at - piece->first + part.size()));
-    std::ranges::copy(part, ByteSpan{joined}.subspan(at - piece->first).begin());
+    copy_bytes(part, ByteSpan{joined}.subspan(at - piece->first));
   };
   for (auto next = std::next(piece); next != pieces.end() && next->first <= offset + bytes.size();
        next = pieces.erase(next)) {
@@ -66,8 +66,8 @@ void get(const Pieces& pieces, std::uint64_t offset, ByteSpan buffer) {
     const std::uint64_t start = std::max(offset, piece->first);
     const std::uint64_t end = std::min(offset + buffer.size(), piece->first + piece->second.size());
     if (start >= end) continue;
-    std::ranges::copy(ByteView{piece->second}.subspan(start - piece->first, end - start),
-                      buffer.subspan(start - offset).begin());
+    copy_bytes(ByteView{piece->second}.subspan(start - piece->first, end - start),
+               buffer.subspan(start - offset));
   }
 }
 

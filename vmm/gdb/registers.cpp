@@ -135,7 +135,7 @@ Bytes RegisterFile::read(const Registers& registers, std::size_t number) const {
   if (entry.kind == Kind::x87_tags) {
     store(value, 0, full_tags(registers.vector.x87_tags));
   } else if (entry.kind != Kind::absent) {
-    std::ranges::copy(bytes_of(registers).subspan(entry.offset, entry.size), value.begin());
+    copy_bytes(bytes_of(registers).subspan(entry.offset, entry.size), value);
   }
   return value;
 }
@@ -147,7 +147,7 @@ bool RegisterFile::write(Registers& registers, std::size_t number, ByteView valu
   if (entry.kind == Kind::x87_tags) {
     registers.vector.x87_tags = abridged_tags(load<std::uint32_t>(value));
   } else if (entry.kind == Kind::plain) {
-    std::ranges::copy(value.first(entry.size), &writable_bytes_of(registers)[entry.offset]);
+    copy_bytes(value.first(entry.size), writable_bytes_of(registers).subspan(entry.offset));
   }
   registers.vector.mxcsr &= UINT16_MAX;  // KVM refuses the reserved bits.
   return true;

@@ -11,6 +11,7 @@ namespace twinvm {
 
 /// As an interval: whichever wastes least.
 constexpr Duration kAutoInterval{};
+constexpr Duration kUsualInterval = 100ms;
 
 /// How long an epoch is, and how patient the replicas are with each other. Epochs shrink when
 /// faults are frequent, so that some still get through.
@@ -33,8 +34,8 @@ class Pace {
     constexpr Duration kShortestOfUse = 5ms;
     if (failures_ >= kDesperateAt) return epoch_;
     const Duration least = std::min(std::max(2 * checkpoint_cost(), kShortestOfUse), interval());
-    return std::max(
-        {epoch_.load(), least, std::min(checkpoint_cost(), interval()) * usual_patience_});
+    return std::max({epoch_.load(), least, stretched_epoch(),
+                     std::min(checkpoint_cost(), interval()) * usual_patience_});
   }
 
   Duration checkpoint_cost() const { return checkpoint_cost_; }
@@ -92,6 +93,15 @@ class Pace {
 
  private:
   static constexpr Duration kFaultMemory = 5s;
+
+  /// A guest that keeps writing hundreds of megabytes would do little but checkpoints. Its epochs
+  /// grow, unless it has met a fault lately or was given a short interval.
+  Duration stretched_epoch() const {
+    constexpr int kTimesTheCost = 8;
+    constexpr Duration kLongest = 2s;
+    if (interval() < kUsualInterval || epoch_.load() < interval()) return {};
+    return std::min(kTimesTheCost * checkpoint_cost(), kLongest);
+  }
 
   std::optional<ras::IntervalTuner> tuner_;
   std::atomic<Duration> interval_;

@@ -76,7 +76,7 @@ std::size_t Pair::copy_pages(PageSet pages) {
     ++count;
     if (page.sum == leader().ledger.sum(number)) return;
     for (Side* copy : copies()) {
-      std::ranges::copy(page.bytes(), copy->replica.memory().page(number).begin());
+      copy_bytes(page.bytes(), copy->replica.memory().page(number));
     }
     for (Side* side : sides_) side->ledger.set(number, page.sum);
     if (page.sum == 0) page.buffer.reset();

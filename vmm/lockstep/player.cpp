@@ -1,7 +1,5 @@
 #include "lockstep/player.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "rendezvous/seeker.h"
@@ -33,7 +31,7 @@ void install(const Snapshot& first, Replica& replica, Ledger& ledger) {
   replica.restore(first.state);
   for (const StoredPage& page : first.pages) {
     if (page.number >= memory.page_count()) fail("the recording has a page outside its RAM");
-    std::ranges::copy(page.bytes(), memory.page(page.number).begin());
+    copy_bytes(page.bytes(), memory.page(page.number));
     ledger.set(page.number, page.sum);
   }
 }

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/overloaded.h"
 
 namespace twinvm {
@@ -102,7 +100,7 @@ void follow(const Record& record, Replica& replica, const std::function<void()>&
   } else if (const auto* rewrite = std::get_if<Record::Rewrite>(&record.body)) {
     const ByteSpan code = replica.memory().edit(rewrite->address, rewrite->trap.size());
     if (code.empty()) diverge("has that code");
-    std::ranges::copy(rewrite->trap, code.begin());
+    copy_bytes(rewrite->trap, code);
     matched();
   } else if (std::holds_alternative<Record::Attend>(record.body)) {
     if (replica.platform().outcome()) diverge("ended");

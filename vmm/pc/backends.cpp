@@ -1,6 +1,5 @@
 #include "pc/backends.h"
 
-#include <algorithm>
 #include <cerrno>
 
 #include "devices/virtio/net.h"
@@ -28,7 +27,7 @@ bool WorldDisk::read(std::uint64_t offset, ByteSpan data) {
                      .handle = handle_,
                      .args = {std::ssize(data), static_cast<std::int64_t>(offset)}});
     if (reply.result <= 0) return false;
-    std::ranges::copy(reply.data, data.begin());
+    copy_bytes(reply.data, data);
     data = data.subspan(reply.data.size());
     offset += reply.data.size();
   }
@@ -66,7 +65,7 @@ std::optional<Bytes> WorldNetwork::receive() {
 }
 
 void WorldEntropy::fill(ByteSpan data) {
-  std::ranges::copy(world_.call({.op = Op::random, .args = {std::ssize(data)}}).data, data.begin());
+  copy_bytes(world_.call({.op = Op::random, .args = {std::ssize(data)}}).data, data);
 }
 
 }  // namespace twinvm::pc

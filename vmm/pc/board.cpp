@@ -20,12 +20,12 @@ constexpr std::uint8_t kFloatingBus = 0xff;
 
 std::uint64_t value_of(ByteView data) {
   std::uint64_t value = 0;
-  std::ranges::copy(data, writable_bytes_of(value).begin());
+  copy_bytes(data, writable_bytes_of(value));
   return value;
 }
 
 void fill(ByteSpan data, std::uint64_t value) {
-  std::ranges::copy(bytes_of(value).first(data.size()), data.begin());
+  copy_bytes(bytes_of(value).first(data.size()), data);
 }
 
 bool has_work(const PciBus::Device& device) {

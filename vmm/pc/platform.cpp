@@ -57,7 +57,8 @@ void PcPlatform::install_kernel() {
   const BootPlan& plan = configuration_.plan;
   for (const Segment& segment : plan.segments) {
     const ByteSpan ram = hardware_.memory.edit(segment.address, segment.size);
-    std::fill(std::ranges::copy(segment.bytes, ram.begin()).out, ram.end(), 0);
+    copy_bytes(segment.bytes, ram);
+    std::ranges::fill(ram.subspan(segment.bytes.size()), 0);
   }
   if (plan.seed) WorldEntropy{world_}.fill(hardware_.memory.edit(*plan.seed, BootPlan::kSeedSize));
 }

@@ -53,7 +53,7 @@ bool save_components(Process& process, kvm::VectorState state, std::uint64_t wan
 
   state = canonical(state);
   if ((wanted & VectorState::kX87) != 0) {
-    std::ranges::copy(bytes_of(state).first(offsetof(VectorState, mxcsr)), bytes.begin());
+    copy_bytes(bytes_of(state).first(offsetof(VectorState, mxcsr)), bytes);
     area.x87 = state.x87;
   }
   if (sse || wide) {

@@ -118,7 +118,7 @@ void Processors::write_stubs() {
   const auto write_stub = [&](VirtualAddress address, std::uint8_t port) {
     x86::Emitter stub{address};
     stub.out_al(port);
-    std::ranges::copy(stub.code(), edit(address, kStubSize).begin());
+    copy_bytes(stub.code(), edit(address, kStubSize));
   };
   write_stub(kSystemCallStub, kSystemCallPort);
 

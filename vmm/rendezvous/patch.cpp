@@ -1,6 +1,5 @@
 #include "rendezvous/patch.h"
 
-#include <algorithm>
 #include <cassert>
 
 #include "x86/emitter.h"
@@ -15,11 +14,11 @@ Patch::Patch(GuestMemory& memory, PhysicalAddress address, ByteView bytes)
       bytes_(copy_of(bytes)),
       original_(copy_of(place_)) {
   assert(fits(address.page_offset(), bytes.size(), kPageSize));
-  std::ranges::copy(bytes_, place_.begin());
+  copy_bytes(bytes_, place_);
 }
 
 Patch::~Patch() {
-  if (in_place()) std::ranges::copy(original_, place_.begin());
+  if (in_place()) copy_bytes(original_, place_);
 }
 
 Bytes jump_from(const Site& site, VirtualAddress to) {
@@ -50,7 +49,7 @@ std::optional<unsigned> ProbeSpace::trap_of(const kvm::Exit& exit) const {
 
 void ProbeSpace::load(ByteView code) const {
   assert(code.size() <= kPageSize);
-  std::ranges::copy(code, replica_.memory().probe_page(ProbePage::code).begin());
+  copy_bytes(code, replica_.memory().probe_page(ProbePage::code));
 }
 
 PhysicalAddress ProbeSpace::table() const {

@@ -1,7 +1,5 @@
 #include "replay/timeline.h"
 
-#include <algorithm>
-
 namespace twinvm::replay {
 namespace {
 
@@ -78,7 +76,7 @@ void Timeline::restore_newest() {
     if (ledger_.sum(number) == page.sum && !touched.contains(number)) continue;
     ledger_.set(number, page.sum);
     if (same_bytes(memory.page(number), page.bytes())) continue;
-    std::ranges::copy(page.bytes(), memory.page(number).begin());
+    copy_bytes(page.bytes(), memory.page(number));
     replaced.push_back(number);
   }
   ledger_.reopen();

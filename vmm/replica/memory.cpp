@@ -35,7 +35,7 @@ GuestMemory::GuestMemory(kvm::Vm& vm, std::uint64_t limit)
   map(ProbePage::code, 0);
   map(ProbePage::data, kWritable | kDirty);
   map(ProbePage::trap, kWritable | kDirty);
-  std::ranges::copy(probe_page(ProbePage::table), probe_page(ProbePage::twin_table).begin());
+  copy_bytes(probe_page(ProbePage::table), probe_page(ProbePage::twin_table));
   vm_.map(probe_slot(), false);
 }
 
@@ -124,7 +124,7 @@ bool GuestMemory::retire(PageNumber number) {
   if (retired_.size() == kMostRetired) return false;
   std::optional<Mapping> old = Mapping::take_backing(page(number));
   if (!old) return false;
-  std::ranges::copy(old->bytes(), page(number).begin());
+  copy_bytes(old->bytes(), page(number));
   retired_.push_back(std::move(*old));
   return true;
 }

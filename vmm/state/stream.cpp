@@ -81,7 +81,7 @@ Source source_of(int fd, std::string name) {
 Source source_of(ByteView bytes) {
   return [bytes](ByteSpan buffer) mutable {
     const std::size_t count = std::min(buffer.size(), bytes.size());
-    std::ranges::copy(bytes.first(count), buffer.begin());
+    copy_bytes(bytes.first(count), buffer);
     bytes = bytes.subspan(count);
     return count;
   };

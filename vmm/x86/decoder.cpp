@@ -74,8 +74,8 @@ std::uint8_t repeat_width(const cs_insn& raw) {
 
 /// An x87 instruction leaves its own address in the processor, and FXSAVE stores that.
 bool is_x87(const cs_insn& raw) {
-  constexpr std::uint8_t kEscapeMask = 0xf8, kEscape = 0xd8;
-  return (raw.detail->x86.opcode[0] & kEscapeMask) == kEscape || raw.mnemonic[0] == 'f';
+  constexpr std::uint8_t kX87Mask = 0xf8, kX87 = 0xd8;
+  return (raw.detail->x86.opcode[0] & kX87Mask) == kX87 || raw.mnemonic[0] == 'f';
 }
 
 /// Capstone's own displacement offset is wrong for some vector encodings, so look for the value,

@@ -6,11 +6,13 @@
 #include <bit>
 
 #include "kvm/registers.h"
+#include "x86/escapes.h"
 
 namespace twinvm::x86 {
 namespace {
 
-constexpr std::uint8_t kTwoByteOpcode = 0x0f;
+constexpr std::uint8_t kRdtsc = 0x31, kCpuid = 0xa2, kMovToControl = 0x22;
+constexpr std::uint8_t kGroup7 = 0x01, kGroup9 = 0xc7;
 constexpr std::uint8_t kOperandSizePrefix = 0x66, kRepPrefix = 0xf3;
 constexpr std::uint8_t kRex = 0x40, kRexW = 8, kRexR = 4, kRexB = 1;
 constexpr std::uint8_t kOutImmediate = 0xe6, kNop = 0x90;
@@ -18,16 +20,19 @@ constexpr std::uint8_t kShortestDescribed = 3;
 
 /// Decodes from the 0F on, as if there were no prefix.
 std::optional<UnstableInstruction> decode_opcode(ByteView code) {
-  if (code.size() < 2 || code[0] != kTwoByteOpcode) return std::nullopt;
-  if (code[1] == 0x31) return UnstableInstruction{Unstable::rdtsc, 2};
-  if (code[1] == 0xa2) return UnstableInstruction{Unstable::cpuid, 2};
+  if (code.size() < 2 || code[0] != kEscape) return std::nullopt;
+  if (code[1] == kRdtsc) return UnstableInstruction{Unstable::rdtsc, 2};
+  if (code[1] == kCpuid) return UnstableInstruction{Unstable::cpuid, 2};
   if (code.size() < 3) return std::nullopt;
-  if (code[1] == 0x01 && code[2] == 0xf9) return UnstableInstruction{Unstable::rdtscp, 3};
+  if (code[1] == kGroup7 && code[2] == 0xf9) return UnstableInstruction{Unstable::rdtscp, 3};
   const std::uint8_t form = code[2] & 0xf8;
   const std::uint8_t operand = code[2] & 0x07;
-  if (code[1] == 0xc7 && form == 0xf0) return UnstableInstruction{Unstable::rdrand, 3, operand, 4};
-  if (code[1] == 0xc7 && form == 0xf8) return UnstableInstruction{Unstable::rdseed, 3, operand, 4};
-  if (code[1] == 0x22 && form == 0xe0) return UnstableInstruction{Unstable::write_cr4, 3, operand};
+  if (code[1] == kGroup9 && form == 0xf0)
+    return UnstableInstruction{Unstable::rdrand, 3, operand, 4};
+  if (code[1] == kGroup9 && form == 0xf8)
+    return UnstableInstruction{Unstable::rdseed, 3, operand, 4};
+  if (code[1] == kMovToControl && form == 0xe0)
+    return UnstableInstruction{Unstable::write_cr4, 3, operand};
   return std::nullopt;
 }
 
@@ -40,12 +45,8 @@ std::string_view name_of(Unstable kind) {
 }
 
 std::vector<std::size_t> find_unstable_opcodes(ByteView code) {
-  std::vector<std::size_t> offsets;
-  const std::string_view text = text_of(code);
-  for (std::size_t at = text.find(kTwoByteOpcode); at != std::string_view::npos;
-       at = text.find(kTwoByteOpcode, at + 1)) {
-    if (decode_opcode(code.subspan(at))) offsets.push_back(at);
-  }
+  auto offsets = find_escapes<kRdtsc, kCpuid, kMovToControl, kGroup7, kGroup9>(code);
+  std::erase_if(offsets, [&](std::size_t at) { return !decode_opcode(code.subspan(at)); });
   return offsets;
 }
 

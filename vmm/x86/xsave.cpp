@@ -4,6 +4,7 @@
 
 #include "kvm/registers.h"
 #include "x86/emitter.h"
+#include "x86/escapes.h"
 
 namespace twinvm::x86 {
 namespace {
@@ -54,12 +55,8 @@ std::optional<XsaveOperand> decode_address(std::uint8_t rex, ByteView code, cons
 }  // namespace
 
 std::vector<std::size_t> find_xsave_opcodes(ByteView code) {
-  std::vector<std::size_t> offsets;
-  const std::string_view text = text_of(code);
-  for (auto at = text.find(kXsaveOpcode); at != std::string_view::npos;
-       at = text.find(kXsaveOpcode, at + 1)) {
-    if (starts_with_xsave(code.subspan(at))) offsets.push_back(at);
-  }
+  auto offsets = find_escapes<static_cast<std::uint8_t>(kXsaveOpcode[1])>(code);
+  std::erase_if(offsets, [&](std::size_t at) { return !starts_with_xsave(code.subspan(at)); });
   return offsets;
 }
 

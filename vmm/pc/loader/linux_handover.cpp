@@ -1,7 +1,6 @@
 #include <asm/bootparam.h>
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
 
 #include "devices/acpi/tables.h"
@@ -42,7 +41,7 @@ std::string linux_command_line(const BootSettings& settings) {
 void hand_over_to_linux(const Handover& handover, ByteView setup_header, BootPlan& plan) {
   boot_params parameters{};
   parameters.hdr.version = kBootProtocolVersion;
-  std::ranges::copy(setup_header, writable_bytes_of(parameters.hdr).begin());
+  copy_bytes(setup_header, writable_bytes_of(parameters.hdr));
   parameters.hdr.type_of_loader = kUnregisteredLoader;
   parameters.hdr.cmd_line_ptr = kCommandLineAddress.value;
   parameters.hdr.ramdisk_image = handover.initrd_size == 0 ? 0 : handover.initrd.value;

@@ -86,7 +86,7 @@ class Survey {
 
 void plant_traps(std::span<Segment> segments, const Findings& findings) {
   for (const auto& [address, instruction] : findings) {
-    std::ranges::copy(x86::encode_trap(instruction), bytes_from(segments, address).begin());
+    copy_bytes(x86::encode_trap(instruction), bytes_from(segments, address));
   }
 }
 
@@ -172,7 +172,7 @@ void rewrite_pauses(Kernel& kernel) {
   x86::Emitter exit{{}};
   exit.out_al(x86::kPausePort);
   for (const VirtualAddress address : kernel.pauses)
-    std::ranges::copy(exit.code(), bytes_from(kernel.segments, address).begin());
+    copy_bytes(exit.code(), bytes_from(kernel.segments, address));
 }
 
 void rewrite_bare_metal(std::span<Segment> segments, VirtualAddress entry, CodeWidth width_at_entry,

@@ -70,7 +70,7 @@ bool AddressSpace::make_present(VirtualAddress start, std::uint64_t size, int ac
 bool AddressSpace::read(VirtualAddress from, ByteSpan bytes) {
   if (!make_present(from, bytes.size(), PROT_READ)) return false;
   for (const Range part : tables_.bound_parts(Range::of(from, bytes.size()))) {
-    std::ranges::copy(view(part), bytes.subspan(part.start - from).begin());
+    copy_bytes(view(part), bytes.subspan(part.start - from));
   }
   return true;
 }
@@ -78,7 +78,7 @@ bool AddressSpace::read(VirtualAddress from, ByteSpan bytes) {
 bool AddressSpace::write(VirtualAddress to, ByteView bytes) {
   if (!make_present(to, bytes.size(), PROT_WRITE)) return false;
   for (const Range part : tables_.bound_parts(Range::of(to, bytes.size()))) {
-    std::ranges::copy(bytes.subspan(part.start - to, part.size()), edit(part).begin());
+    copy_bytes(bytes.subspan(part.start - to, part.size()), edit(part));
   }
   return true;
 }
@@ -110,7 +110,7 @@ void AddressSpace::read_from_file(const Region& piece) {
     if (bytes.empty()) break;
     const Range filled = Range::of(at, bytes.size());
     ram_.populate(tables_.frame_of(at.page_start()), filled.end - at.page_start());
-    std::ranges::copy(bytes, edit(filled).begin());
+    copy_bytes(bytes, edit(filled));
     at = filled.end;
   }
   for (VirtualAddress page{round_up(at.value, kPageSize)}; page < piece.range.end;
@@ -133,7 +133,7 @@ void AddressSpace::rewrite_file_code(const Region& piece) {
       return bytes.subspan(inside.start - whole.start, inside.size());
     };
     if (std::ranges::equal(view(inside), part(rewrite.original))) {
-      std::ranges::copy(part(rewrite.trap), edit(inside).begin());
+      copy_bytes(part(rewrite.trap), edit(inside));
     }
   }
 }
@@ -148,8 +148,7 @@ void AddressSpace::rewrite_generated_code(VirtualAddress code, VirtualAddress fe
   for (const Rewrite& rewrite : prove({start, bytes}, code, {}).rewrites) {
     const VirtualAddress address{rewrite.position};
     for (const Range part : tables_.bound_parts(Range::of(address, rewrite.trap.size()))) {
-      std::ranges::copy(ByteView{rewrite.trap}.subspan(part.start - address, part.size()),
-                        edit(part).begin());
+      copy_bytes(ByteView{rewrite.trap}.subspan(part.start - address, part.size()), edit(part));
     }
   }
 }

@@ -97,7 +97,7 @@ void AddressSpace::copy_pages(Range from, VirtualAddress to) {
         continue;
       const VirtualAddress destination = to + (page - from.start);
       bind(destination);
-      std::ranges::copy(contents, edit(page_around(destination)).begin());
+      copy_bytes(contents, edit(page_around(destination)));
     }
   }
 }

@@ -105,7 +105,7 @@ void AddressSpace::update_view(const Region& region, std::uint64_t offset, ByteV
       const auto clean = clean_checksums_.find(page);
       const bool was_clean =
           clean != clean_checksums_.end() && clean->second == checksum(view(page_around(page)));
-      std::ranges::copy(bytes.subspan(skipped, target.size()), edit(target).begin());
+      copy_bytes(bytes.subspan(skipped, target.size()), edit(target));
       if (was_clean) clean->second = checksum(view(page_around(page)));
     }
   }

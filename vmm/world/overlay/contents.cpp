@@ -58,7 +58,7 @@ std::int64_t Contents::read_original(File* original, std::uint64_t offset, ByteS
   const auto size = static_cast<std::int64_t>(std::min(into.size(), original_size_ - offset));
   const Reply reply =
       original->perform({.op = Op::read_at, .args = {size, static_cast<std::int64_t>(offset)}});
-  std::ranges::copy(reply.data, into.begin());
+  copy_bytes(reply.data, into);
   return std::min<std::int64_t>(reply.result, 0);
 }
 

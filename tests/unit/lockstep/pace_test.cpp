@@ -1,0 +1,32 @@
+#include "lockstep/pace.h"
+
+#include <gtest/gtest.h>
+
+namespace twinvm {
+namespace {
+
+Duration epoch_of(Duration interval, Duration checkpoint_cost) {
+  Pace pace{interval, 1};
+  pace.set_checkpoint_cost(checkpoint_cost);
+  return pace.epoch();
+}
+
+TEST(Pace, StretchesOnlyALongIntervalForDearCheckpoints) {
+  EXPECT_EQ(epoch_of(100ms, 2ms), 100ms);
+  EXPECT_EQ(epoch_of(100ms, 50ms), 400ms);
+  EXPECT_EQ(epoch_of(100ms, 1s), 2s);
+  EXPECT_EQ(epoch_of(1min, 1s), 1min);
+  EXPECT_EQ(epoch_of(20ms, 50ms), 20ms);
+}
+
+TEST(Pace, StretchesNothingAfterAFaultUntilTheEpochHasRegrown) {
+  Pace pace{100ms, 1};
+  pace.set_checkpoint_cost(20ms);
+  pace.on_rollback(false, 100ms);
+  EXPECT_EQ(pace.epoch(), 50ms);
+  for (int i = 0; i < 8; ++i) pace.on_progress(50ms);
+  EXPECT_EQ(pace.epoch(), 160ms);
+}
+
+}  // namespace
+}  // namespace twinvm
