@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/fd.h"
@@ -17,11 +18,13 @@ TEST(FuzzTargets, TakeTheirSeeds) {
 }
 
 TEST(FuzzTargets, RefuseTheInputsThatBrokeThem) {
-  for (const Target& target : targets()) {
-    const std::filesystem::path folder = test::source_path("tests/data/fuzz");
-    if (!exists(folder / target.name)) continue;
-    for (const auto& entry : std::filesystem::directory_iterator{folder / target.name}) {
-      EXPECT_NO_THROW(target.takes(read_file(entry))) << entry;
+  using std::filesystem::directory_iterator;
+  for (const auto& folder : directory_iterator{test::source_path("tests/data/fuzz")}) {
+    const auto target =
+        std::ranges::find(targets(), folder.path().filename().string(), &Target::name);
+    ASSERT_NE(target, targets().end()) << folder;
+    for (const auto& input : directory_iterator{folder}) {
+      EXPECT_FALSE(target->takes(read_file(input))) << input;
     }
   }
 }

@@ -146,9 +146,13 @@ PhysicalAddress Kernel::end() const {
 
 Kernel prepare_kernel(ByteView file) {
   if (file.empty()) fail("the file is empty");
-  if (is_bz_image(file)) return prepare_bz_image(file);
-  if (const auto header = find_multiboot_header(file)) return prepare_multiboot(file, *header);
-  if (ElfFile::recognises(file)) return prepare_elf(ElfFile{file});
+  try {
+    if (is_bz_image(file)) return prepare_bz_image(file);
+    if (const auto header = find_multiboot_header(file)) return prepare_multiboot(file, *header);
+    if (ElfFile::recognises(file)) return prepare_elf(ElfFile{file});
+  } catch (const std::out_of_range&) {
+    fail("the kernel is truncated or damaged: a part of it is shorter than its format requires");
+  }
   fail("not a kernel: expected an x86-64 bzImage, vmlinux, ELF executable or Multiboot image");
 }
 
