@@ -17,6 +17,14 @@ thread_local std::atomic<bool> kicked = false;
 // Ignored by default and not queued, so a late kick is harmless and many kicks are one.
 constexpr int kKickSignal = SIGURG;
 
+// ThreadSanitizer puts signal handlers off until the thread's next call has returned. If that call
+// runs the guest, it takes another signal to end it.
+#ifdef __SANITIZE_THREAD__
+constexpr Duration kRepeat = 2ms;
+#else
+constexpr Duration kRepeat{};
+#endif
+
 void on_kick(int /*signal*/) {
   kicked = true;
   if (kvm_run* run = exposed_run) run->immediate_exit = 1;
@@ -48,7 +56,8 @@ void Alarm::set(Instant when) {
   if (when == kNever || (armed_ <= when && armed_ > Clock::now())) return;
   armed_ = when;
   // A time of zero would disarm the timer.
-  const itimerspec setting{.it_value = to_timespec(std::max(when.time_since_epoch(), 1ns))};
+  const itimerspec setting{.it_interval = to_timespec(kRepeat),
+                           .it_value = to_timespec(std::max(when.time_since_epoch(), 1ns))};
   checked(::timer_settime(timer_, TIMER_ABSTIME, &setting, nullptr), "timer_settime");
 }
 

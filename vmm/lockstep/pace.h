@@ -49,10 +49,12 @@ class Pace {
   /// lesser evil. This is then the most to allow, going by how long arrivals have taken lately.
   Duration hurried(Duration leader_time) const {
     constexpr double kMargin = 1.5, kFrequent = 1.5;
-    if (recent_faults_ < kFrequent || failures_ % 3 == 2) return Duration::max();
+    if (!may_hurry_ || recent_faults_ < kFrequent || failures_ % 3 == 2) return Duration::max();
     return std::chrono::duration_cast<Duration>(leader_time * (kMargin * slowdown_)) +
            2ms * patience();
   }
+
+  void set_may_hurry(bool may) { may_hurry_ = may; }
 
   void on_arrival(Duration spent, Duration leader_time) {
     constexpr double kKept = 0.8;
@@ -111,6 +113,7 @@ class Pace {
   std::atomic<unsigned> patience_;
   std::atomic<unsigned> failures_ = 0;
   bool overran_ = false;
+  bool may_hurry_ = false;
   double recent_faults_ = 0;
   double slowdown_ = 1;  ///< Of the follower with a probe, at worst.
 };

@@ -29,7 +29,8 @@ void Recovery::recover(const Finding& finding) {
   });
   telemetry.emit({Event::Kind::divergence, {{"reason", divergence.reason}}});
   shared_.host.retract();
-  shared_.pace.on_rollback(divergence.kind == Divergence::Kind::overrun, lost);
+  const bool hurried = divergence.kind == Divergence::Kind::hurried;
+  shared_.pace.on_rollback(hurried || divergence.kind == Divergence::Kind::overrun, lost);
   on_each([](Side& side, std::size_t) { side.give_up_poisoned_pages(); });
 
   const unsigned failures = shared_.pace.failures();
@@ -41,12 +42,12 @@ void Recovery::recover(const Finding& finding) {
 
   // Whoever fails on its own, or at a step that both have made before, needs no referee.
   Record* disputed = shared_.log.disputed();
-  const bool regrouping = shared_.regrouping.exchange(false);
+  const bool no_evidence = shared_.regrouping.exchange(false) || hurried;
   std::optional<Role> culprit;
   std::optional<Dispute> dispute;
   if (finding.finder == Role::leader || (disputed != nullptr && disputed->confirmed)) {
-    if (!regrouping) culprit = finding.finder;
-  } else if (disputed != nullptr && !regrouping && wants_referee()) {
+    if (!no_evidence) culprit = finding.finder;
+  } else if (disputed != nullptr && !no_evidence && wants_referee()) {
     dispute.emplace(*disputed);
   }
 
@@ -68,6 +69,8 @@ void Recovery::recover(const Finding& finding) {
     all.blame_time += refereeing;
     all.recovery.add(took);
   });
+  // A verdict or a vote against a core must not rest on impatience.
+  shared_.pace.set_may_hurry(sides_.size() == 2 && !wants_referee());
   telemetry.emit({Event::Kind::rollback,
                   {{"attempt", std::int64_t{failures}},
                    {"scope", scrub ? "all memory" : "logged pages"},

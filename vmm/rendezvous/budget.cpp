@@ -34,7 +34,7 @@ kvm::Exit Budget::run(Runner& runner, Duration longest,
   if (slack_ <= 0s || most_ <= 0s) {
     throw Divergence{fmt::format("the {} did not arrive in time, and is at {:#x}",
                                  name_of(runner.role()), runner.replica().vcpu().regs().rip),
-                     Divergence::Kind::overrun};
+                     slack_ <= 0s ? Divergence::Kind::overrun : Divergence::Kind::hurried};
   }
   const Duration slice = std::min({slice_, longest, std::max<Duration>(most_, 1ms)});
   const Duration before = thread_cpu_time();

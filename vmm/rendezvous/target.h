@@ -47,6 +47,7 @@ struct Divergence {
   enum class Kind {
     mismatch,
     overrun,  ///< A replica did not arrive in time.
+    hurried,  ///< The follower was not given its whole time, so it may well be sound.
     stall,    ///< The leader gets nowhere.
     latent,   ///< A page that nothing wrote has changed, or the host has lost one.
   };

@@ -28,5 +28,20 @@ TEST(Pace, StretchesNothingAfterAFaultUntilTheEpochHasRegrown) {
   EXPECT_EQ(pace.epoch(), 160ms);
 }
 
+TEST(Pace, HurriesTheFollowerOnlyWhenFaultsAreFrequentAndItMay) {
+  Pace pace{100ms, 1};
+  const auto fault = [&] {
+    pace.on_rollback(false, 10ms);
+    pace.on_progress(10ms);
+  };
+  pace.set_may_hurry(true);
+  fault();
+  EXPECT_EQ(pace.hurried(10ms), Duration::max());
+  fault();
+  EXPECT_EQ(pace.hurried(10ms), 17ms);
+  pace.set_may_hurry(false);
+  EXPECT_EQ(pace.hurried(10ms), Duration::max());
+}
+
 }  // namespace
 }  // namespace twinvm
