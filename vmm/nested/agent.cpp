@@ -11,6 +11,7 @@
 #include "base/child.h"
 #include "base/error.h"
 #include "base/overloaded.h"
+#include "kvm/vcpu.h"
 #include "nested/files/mount.h"
 #include "nested/heritage.h"
 #include "nested/host.h"
@@ -60,6 +61,15 @@ struct ListenerAddress {
 Fd stream_socket() {
   return Fd{checked(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
 }
+
+/// Linux patches its scheduler when the first virtual machine comes and when the last one goes. If
+/// another processor runs that code meanwhile, QEMU 7.2 can keep a stale translation of it, and the
+/// whole host spins on a breakpoint that is gone. This machine comes while all is quiet, and stays.
+struct IdleMachine {
+  kvm::System system;
+  kvm::Vm vm{system};
+  kvm::Vcpu vcpu{vm, 0};
+};
 
 class Agent {
  public:
@@ -234,6 +244,7 @@ void agent() {
   if (!inside() || ::getppid() != 1) fail("nested-agent is for the nested host's own use");
   for (const int port : {kLinkFd, kFilePortFd}) checked(::fcntl(port, F_SETFD, FD_CLOEXEC), "port");
   std::signal(SIGPIPE, SIG_IGN);
+  const IdleMachine idle;
   Agent agent;  // It blocks SIGCHLD, which the relaying threads must inherit.
   files::enter_served_root(Fd{kFilePortFd});
   agent.run();
