@@ -248,12 +248,14 @@ void Injector::observe(const Event& event) {
     case Event::Kind::divergence:
       stalled_ = kNobody;
       if (event.fields.contains("outvoted")) break;  // No rollback follows.
+      [[fallthrough]];
+    case Event::Kind::pause: stopped_ = stopped_.value_or(Clock::now()); break;
+    case Event::Kind::rollback:
+      // Not sooner, as the next restore would wipe it out before it had any effect.
       for (Pending& pending : pending_) {
         if (std::exchange(pending.fault.at_recovery, false)) pending.fault.at = {};
       }
       [[fallthrough]];
-    case Event::Kind::pause: stopped_ = stopped_.value_or(Clock::now()); break;
-    case Event::Kind::rollback:
     case Event::Kind::resume:
       if (stopped_ && origin_ != kNever) origin_ += Clock::now() - *stopped_;
       stopped_.reset();

@@ -55,9 +55,13 @@ void Recovery::recover(const Finding& finding) {
   rollbacks_since_scrub_ = scrub ? 0 : rollbacks_since_scrub_ + 1;
   const bool memory_was_damaged = roll_back(scrub);
   const Instant restored = Clock::now();
-  if (dispute && !memory_was_damaged) culprit = referee(*dispute);
+  if (!memory_was_damaged) {
+    if (dispute) culprit = referee(*dispute);
+    blame(culprit, divergence);
+    // A verdict moves the replicas, and neither may bring along what its last core did to it.
+    if (dispute || culprit) roll_back(false);
+  }
   const Duration refereeing = Clock::now() - restored;
-  if (!memory_was_damaged) blame(culprit, divergence);
   if (failures == kOtherCoresAt) placement_.rotate();
   if (curing) try_cures(failures == kCureSinglyAt);
 
@@ -112,7 +116,6 @@ std::optional<Role> Recovery::referee(const Dispute& dispute) {
   on_each([&](Side& side, std::size_t i) {
     if (i < upheld.size()) upheld.at(i) = dispute.is_upheld_by(side, shared_);
   });
-  roll_back(false);
   if (!upheld[0] || upheld[0] != upheld[1]) return std::nullopt;
   return *upheld[0] ? Role::follower : Role::leader;
 }
@@ -172,7 +175,6 @@ bool Recovery::roll_back(bool scrub, ras::Action action) {
     side.replica.platform().pages_replaced(replaced);
     // A shadow of a damaged page table may outlive the damage.
     if (shared_.pace.failures() % kFlushEvery == 0) side.replica.memory().drop_all_translations();
-    side.runner.disturb();
   });
 
   const auto severity =
