@@ -85,7 +85,10 @@ void Follower::commit(Record& record, Checksum state_sum) {
   side_.ledger.close_epoch(staged->pages);
   checkpoint.digest = side_.ledger.closed_digest();
   checkpoint.state_sum = state_sum;
-  if (!record.confirmed) shared_.pace.on_progress(checkpoint.work);
+  if (!record.confirmed) {
+    const bool moved = !staged->pages.empty() || state_sum != shared_.image.newest().state_sum;
+    moved ? shared_.pace.on_progress(checkpoint.work) : shared_.pace.on_standstill(checkpoint.work);
+  }
   shared_.unverified_work -= checkpoint.work.count();
   shared_.telemetry.count([&](Statistics& all) {
     ++all.checkpoints;

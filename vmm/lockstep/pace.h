@@ -79,6 +79,13 @@ class Pace {
     overran_ = false;
   }
 
+  /// A checkpoint that equals the one before. On a slow host an epoch can be over before the guest
+  /// has run, so it takes a row of these to show that it is well, and spinning.
+  void on_standstill(Duration work) {
+    constexpr unsigned kSpinning = 16;
+    if (++standstills_ >= kSpinning) on_progress(work);
+  }
+
   /// The cause of the failures is gone, though the next may be only an instruction away.
   void on_cure() { failures_ = 0; }
 
@@ -90,6 +97,7 @@ class Pace {
     if (std::exchange(overran_, overrun) && overrun)
       patience_ = std::min(2 * patience_, kMostPatience * usual_patience_);
     recent_faults_ += failures_ == 0 ? 1 : 0;
+    standstills_ = 0;
     ++failures_;
   }
 
@@ -112,6 +120,7 @@ class Pace {
   std::atomic<Duration> checkpoint_cost_{};
   std::atomic<unsigned> patience_;
   std::atomic<unsigned> failures_ = 0;
+  unsigned standstills_ = 0;
   bool overran_ = false;
   bool may_hurry_ = false;
   double recent_faults_ = 0;

@@ -1,8 +1,10 @@
 // Blaming and draining cores, stalls, and outvoting.
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <csignal>
+#include <deque>
 #include <random>
 #include <thread>
 
@@ -65,6 +67,12 @@ class RasReplica : public testing::TestWithParam<std::string> {
  protected:
   std::string was_wrong() const { return "the " + GetParam() + " was wrong"; }
 
+  /// With no patrol, which would mend a flip that lands right at a checkpoint.
+  static Arguments flip_in_live_data(const std::string& replicas, const std::string& at) {
+    const std::string fault = "mem=state+8,bit=7,at=" + at + ",replica=" + GetParam();
+    return {"--replicas", replicas, "--interval", "20ms", "--scrub-rate", "0", "--inject", fault};
+  }
+
   Experiment experiment_;
 };
 
@@ -72,8 +80,7 @@ INSTANTIATE_TEST_SUITE_P(, RasReplica, testing::Values("leader", "follower"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(RasReplica, RunningAStepAgainShowsWhichWasWrong) {
-  run_right(experiment_, long_work(),
-            {"--interval", "20ms", "--inject", "mem=state+8,bit=7,at=120ms,replica=" + GetParam()});
+  run_right(experiment_, long_work(), flip_in_live_data("2", "120ms"));
   EXPECT_TRUE(has_error(experiment_.events(), "recoverable", "core", "rolled_back",
                         {{"detail", was_wrong()}}));
   EXPECT_GT(experiment_.report().number("work_lost_seconds"), 0);
@@ -102,9 +109,7 @@ INSTANTIATE_TEST_SUITE_P(, RasVote, testing::Values("leader", "follower", "witne
                          [](const auto& test) { return test.param; });
 
 TEST_P(RasVote, InCodeThatNeverExits) {
-  run_right(experiment_, long_work(),
-            {"--replicas", "3", "--interval", "20ms", "--inject",
-             "mem=state+8,bit=7,at=200ms,replica=" + GetParam()});
+  run_right(experiment_, long_work(), flip_in_live_data("3", "200ms"));
   expect_outvoted(1);
 }
 

@@ -28,6 +28,17 @@ TEST(Pace, StretchesNothingAfterAFaultUntilTheEpochHasRegrown) {
   EXPECT_EQ(pace.epoch(), 160ms);
 }
 
+TEST(Pace, TakesOnlyARowOfEqualCheckpointsForProgress) {
+  Pace pace{100ms, 1};
+  for (int i = 0; i < 50; ++i) {
+    pace.on_rollback(false, 1ms);
+    pace.on_standstill(1ms);
+  }
+  EXPECT_EQ(pace.failures(), 50U);
+  for (int i = 0; i < 16; ++i) pace.on_standstill(1ms);
+  EXPECT_EQ(pace.failures(), 0U);
+}
+
 TEST(Pace, HurriesTheFollowerOnlyWhenFaultsAreFrequentAndItMay) {
   Pace pace{100ms, 1};
   const auto fault = [&] {
