@@ -76,8 +76,8 @@ using BootRecovery = BootTest;
 
 TEST_F(BootRecovery, AnArmedTimerFiresOnceAfterARollback) {
   const Outcome outcome =
-      run(bare("timer", {"--inject", "mem=ticks,bit=2,at=50ms,replica=leader", "--inject",
-                         "mem=ticks,bit=0,at=150ms,replica=follower"}));
+      run(bare("timer", {"--scrub-rate", "0", "--inject", "mem=ticks,bit=2,at=50ms,replica=leader",
+                         "--inject", "mem=ticks,bit=0,at=150ms,replica=follower"}));
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.out, "ticks 10\nearly 0\n");
   EXPECT_GE(report().count("rollbacks"), 1) << report();

@@ -15,7 +15,9 @@ using testing::HasSubstr;
 
 class Qmp : public testing::Test {
  protected:
-  void SetUp() override { guest_ = &experiment_.start({{guest_program("victim")}}); }
+  void SetUp() override {
+    guest_ = &experiment_.start({{guest_program("victim")}}, {"--scrub-rate", "0"});
+  }
 
   void expect_guest_undisturbed() {
     const Command command{{guest_program("victim")}, "work 9\n"};

@@ -54,7 +54,7 @@ TEST(LongSwitch, FiveHundredTimes) { switch_under_xz(500); }
 TEST(EngineSwitch, TakesNoLatentFlipAlong) {
   const Command command{{guest_program("victim")}, "work 5\n"};
   Experiment experiment;
-  Running& guest = experiment.start({command.arguments});
+  Running& guest = experiment.start({command.arguments}, {"--scrub-rate", "0"});
   ASSERT_TRUE(guest.await("ready"));
   for (int i = 0; i < 10; ++i) experiment.ctl({"checkpoint"});
   experiment.inject("mem=table+8,bit=2");

@@ -64,8 +64,9 @@ TEST(EngineRendezvous, DeliversASignalToAnEndlessLoop) {
 TEST(EngineRendezvous, WorksOnOneCoreAndSaysWhatIsLost) {
   const Scratch scratch;
   const Command program{{guest_program("victim")}, "work " + scaled(100'000) + "\n"};
-  Command command = under_exec(program, {"--interval", "10ms", "--report", scratch / "report",
-                                         "--inject", "mem=state+8,bit=1,at=30ms"});
+  Command command =
+      under_exec(program, {"--interval", "10ms", "--report", scratch / "report", "--scrub-rate",
+                           "0", "--inject", "mem=state+8,bit=1,at=30ms"});
   command.arguments.insert(command.arguments.begin(),
                            {"taskset", "-c", std::to_string(sched_getcpu())});
   const Outcome outcome = run(command);

@@ -96,7 +96,8 @@ class LongNestedLibvirt : public BootTest {
 
 TEST_F(LongNestedLibvirt, ManagesALinuxGuestFromDefineToDestroy) {
   define({{"--mode=reliable",
-           "--mode=performance'/><qemu:arg value='--events=" + scratch_ / "events"}});
+           "--mode=performance'/><qemu:arg value='--scrub-rate=0'/><qemu:arg value='--events=" +
+               scratch_ / "events"}});
   virsh({"start", "twin"});
   EXPECT_EQ(state(), "running (booted)");
   open_console();

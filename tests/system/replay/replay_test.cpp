@@ -56,9 +56,10 @@ TEST_F(Replaying, RacingThreadsEndAlikeFromEveryCheckpoint) {
 }
 
 TEST_F(Replaying, ARunThatWasRolledBackIsItsGoodPart) {
-  const Arguments faults{"--interval", "5ms",
-                         "--inject",   "mem=total,bit=9,at=5ms,replica=leader",
-                         "--inject",   "mem=total,bit=3,at=10ms,replica=follower"};
+  const Arguments faults{"--interval",   "5ms",
+                         "--scrub-rate", "0",
+                         "--inject",     "mem=total,bit=9,at=5ms,replica=leader",
+                         "--inject",     "mem=total,bit=3,at=10ms,replica=follower"};
   const Outcome outcome = run(recording_of(debuggee(""), faults));
   ASSERT_EQ(outcome.out, run(debuggee("")).out);
   ASSERT_GT(recorded().count("rollbacks"), 0);
