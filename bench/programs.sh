@@ -18,7 +18,7 @@ bench_compute() {
   {
     input 60
     compare "gzip -9" gzip -9
-    input 24
+    input 10
     compare "xz -3" xz -3 -T1
     compare "Lua loop" lua5.4 -e 'local x = 1 for i = 1, 7e8 do x = (x * 31 + i) & 0xffffff end print(x)'
     compare "Python loop" /usr/bin/python3 -c 'x = 1

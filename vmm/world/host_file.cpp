@@ -102,7 +102,8 @@ Reply HostFile::perform_on_handle(const Request& request) {
     case Op::read_at:
       return fill(size, [&](char* to, auto room) { return ::pread(fd, to, room, args[1]); });
     case Op::list:
-      return fill(size, [&](char* to, auto room) { return ::getdents64(fd, to, room); });
+      // The C library insists on a buffer, even for a size of zero.
+      return fill(size + 1, [&](char* to, auto) { return ::getdents64(fd, to, size); });
     case Op::write: return {result_of(::write(fd, data.data(), data.size()))};
     case Op::write_at: return {result_of(::pwrite(fd, data.data(), data.size(), args[0]))};
     case Op::seek: return {result_of(::lseek(fd, args[0], static_cast<int>(args[1])))};
