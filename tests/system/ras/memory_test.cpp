@@ -93,6 +93,7 @@ TEST_F(RasMemory, PerformanceModeRepairsFromItsMirror) {
 
 TEST_F(RasMemory, ReliableModeAbsorbsEveryKindOfMemoryError) {
   start({});
+  for (int i = 0; i < 10; ++i) experiment_.ctl({"checkpoint"});  // Until it has lost its log bits.
   inject(",error=corrected");
   inject("+4096,error=optional,replica=follower");
   inject("+8192,error=required");
