@@ -19,7 +19,7 @@ bench_recovery() {
 # Once the idle memory has been filled and has lost its log bits, the cost is read from outside.
 bench_scale() {
   local idle guest
-  printf '\nThe leader'\''s time for a checkpoint of 16 MiB\n'
+  printf '\nThe leader'\''s stop at a checkpoint of 16 MiB, with its wait for the follower\n'
   for idle in 112 1264; do
     "$twinvm" exec --qmp "$work/qmp" -- "$work/stencil" 16 1000000 $idle &
     guest=$!

@@ -247,6 +247,7 @@ std::unique_ptr<Snapshot> Leader::stage() {
   side_.ledger.close_epoch(snapshot->pages);
   epoch_began_ = Clock::now();
   shared_.pace.set_checkpoint_cost(epoch_began_ - began);
+  shared_.pace.set_changed_pages(std::ssize(snapshot->pages));
   shared_.telemetry.count([&](Statistics& all) { all.overhead += epoch_began_ - arrived; });
   return snapshot;
 }

@@ -41,6 +41,8 @@ class Pace {
   Duration checkpoint_cost() const { return checkpoint_cost_; }
   void set_checkpoint_cost(Duration cost) { checkpoint_cost_ = cost; }
 
+  void set_changed_pages(std::int64_t count) { changed_pages_ = count; }
+
   unsigned usual_patience() const { return usual_patience_; }
   unsigned patience() const { return patience_; }
 
@@ -107,10 +109,10 @@ class Pace {
   /// A guest that keeps writing hundreds of megabytes would do little but checkpoints. Its epochs
   /// grow, unless it has met a fault lately or was given a short interval.
   Duration stretched_epoch() const {
-    constexpr int kTimesTheCost = 8;
+    constexpr Duration kPerPage = 8us;
     constexpr Duration kLongest = 2s;
     if (interval() < kUsualInterval || epoch_.load() < interval()) return {};
-    return std::min(kTimesTheCost * checkpoint_cost(), kLongest);
+    return std::min(changed_pages_.load() * kPerPage, kLongest);
   }
 
   std::optional<ras::IntervalTuner> tuner_;
@@ -118,6 +120,7 @@ class Pace {
   const unsigned usual_patience_;
   std::atomic<Duration> epoch_;
   std::atomic<Duration> checkpoint_cost_{};
+  std::atomic<std::int64_t> changed_pages_ = 0;  ///< In the last epoch.
   std::atomic<unsigned> patience_;
   std::atomic<unsigned> failures_ = 0;
   unsigned standstills_ = 0;

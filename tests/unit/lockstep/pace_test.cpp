@@ -5,23 +5,23 @@
 namespace twinvm {
 namespace {
 
-Duration epoch_of(Duration interval, Duration checkpoint_cost) {
+Duration epoch_of(Duration interval, std::int64_t changed_pages) {
   Pace pace{interval, 1};
-  pace.set_checkpoint_cost(checkpoint_cost);
+  pace.set_changed_pages(changed_pages);
   return pace.epoch();
 }
 
 TEST(Pace, StretchesOnlyALongIntervalForDearCheckpoints) {
-  EXPECT_EQ(epoch_of(100ms, 2ms), 100ms);
-  EXPECT_EQ(epoch_of(100ms, 50ms), 400ms);
-  EXPECT_EQ(epoch_of(100ms, 1s), 2s);
-  EXPECT_EQ(epoch_of(1min, 1s), 1min);
-  EXPECT_EQ(epoch_of(20ms, 50ms), 20ms);
+  EXPECT_EQ(epoch_of(100ms, 4'000), 100ms);
+  EXPECT_EQ(epoch_of(100ms, 50'000), 400ms);
+  EXPECT_EQ(epoch_of(100ms, 1'000'000), 2s);
+  EXPECT_EQ(epoch_of(1min, 1'000'000), 1min);
+  EXPECT_EQ(epoch_of(20ms, 50'000), 20ms);
 }
 
 TEST(Pace, StretchesNothingAfterAFaultUntilTheEpochHasRegrown) {
   Pace pace{100ms, 1};
-  pace.set_checkpoint_cost(20ms);
+  pace.set_changed_pages(20'000);
   pace.on_rollback(false, 100ms);
   EXPECT_EQ(pace.epoch(), 50ms);
   for (int i = 0; i < 8; ++i) pace.on_progress(50ms);
