@@ -81,7 +81,30 @@ TEST_F(BootCampaign, AFlipInVectorRegistersThatAreTurnedOffIsRecovered) {
   EXPECT_EQ(sql("db", "SELECT DISTINCT outcome FROM experiments"), "recovered\n");
 }
 
+TEST_F(BootCampaign, AFailedReadReachesTheKernelAndTheDiskStaysAsItIs) {
+  const std::string contents(4096, 'x');
+  scratch_.write("disk", contents);
+  scratch_.write("keys", "wrq");
+  ASSERT_TRUE(
+      succeeds(campaign("run --db db --mode performance --target read-error --experiments 1 "
+                        "--points 5 --memory 16M --disk disk --input keys --kernel",
+                        {guest_program("bare_disk")})));
+  EXPECT_EQ(sql("db", "SELECT outcome, output LIKE '%read 1%' FROM experiments"), "sdc|1\n");
+  EXPECT_TRUE(scratch_.read("disk") == contents);
+}
+
 using LongBootCampaign = CampaignTest;
+
+TEST_F(LongBootCampaign, LinuxMissesADroppedPacket) {
+  const auto image = image_folder("cloud");
+  ASSERT_TRUE(succeeds(
+      campaign("run --db db --mode performance --target packet-drop --experiments 8 --points 30 "
+               "--memory 128M --net user,restrict",
+               {"--kernel", image / "vmlinuz", "--initrd", image / "initrd", "--append",
+                "ipv6.disable=1 job=\"arping -q -c 1 -w 2 10.0.2.2\""})));
+  EXPECT_EQ(sql("db", "SELECT DISTINCT outcome, output LIKE '%status 1%' FROM experiments"),
+            "sdc|1\n");
+}
 
 // A flip that lingers means running the rest of the boot, and those in general registers seldom do.
 TEST_F(LongBootCampaign, RunsOnLinux) {

@@ -53,6 +53,13 @@ TEST_F(CampaignAnswers, AKnownShareOfLiveMemoryIsWithinItsInterval) {
       "sdc\n");
 }
 
+// A share of one half would take over 10,000 experiments, and one of none takes a single round.
+TEST_F(CampaignAnswers, AMarginStopsItOnceEveryShareIsKnown) {
+  ASSERT_TRUE(measure("--target symbol:never_read --margin 0.9%"));
+  EXPECT_EQ(report("db").count("experiments"), 500);
+  EXPECT_LT(report("db").number("variants/0/shares/sdc/high"), 2 * 0.009);
+}
+
 TEST_F(CampaignAnswers, ReliableModeRecoversWhatWouldHaveBeenSdc) {
   ASSERT_TRUE(
       measure("--function compute --target symbol:accumulator --experiments 30 --mode reliable"));
