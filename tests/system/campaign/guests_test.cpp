@@ -102,8 +102,12 @@ TEST_F(LongBootCampaign, LinuxMissesADroppedPacket) {
                "--memory 128M --net user,restrict",
                {"--kernel", image / "vmlinuz", "--initrd", image / "initrd", "--append",
                 "ipv6.disable=1 job=\"arping -q -c 1 -w 2 10.0.2.2\""})));
-  EXPECT_EQ(sql("db", "SELECT DISTINCT outcome, output LIKE '%status 1%' FROM experiments"),
-            "sdc|1\n");
+  // Without the reply, arping fails. Without the request, nothing was sent.
+  const std::string no_reply = "output LIKE '%status 1%'";
+  const std::string no_request = "detail LIKE 'handle % is missing'";
+  EXPECT_EQ(
+      sql("db", "SELECT DISTINCT outcome, " + no_reply + " OR " + no_request + " FROM experiments"),
+      "sdc|1\n");
 }
 
 // A flip that lingers means running the rest of the boot, and those in general registers seldom do.
