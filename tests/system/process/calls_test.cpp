@@ -147,18 +147,27 @@ TEST_P(ProcessThreads, SeeTheProcessorsThatWereAskedFor) {
   EXPECT_EQ(exec({.arguments = {"nproc"}}, {"--cpus", "5"}).out, "5\n");
 }
 
+// Most flips hit nothing that is used, so it may take several rounds to cause a rollback.
 TEST(ProcessThreadsUnderFaults, GiveTheNativeResults) {
+  constexpr std::uint64_t kMostRounds = 20;
   const Scratch scratch;
-  const std::string chosen = std::to_string(seed());
+  const std::uint64_t first = seed();
   std::int64_t faults = 0;
-  for (const char* name : {"conditions", "spinning", "racing", "parallel_loop"}) {
-    EXPECT_TRUE(same_as_native(
-        {.arguments = {guest_program("thread_calls"), name}},
-        {"--cpus", "2", "--fault-rate", "10", "--seed", chosen, "--report", scratch / "report"}))
-        << name;
-    faults += Report{scratch / "report"}.count("faults_injected");
+  std::int64_t rollbacks = 0;
+  for (std::uint64_t round = 0; round < kMostRounds && rollbacks == 0; ++round) {
+    const std::string chosen = std::to_string(first + round);
+    for (const char* name : {"conditions", "spinning", "racing", "parallel_loop"}) {
+      EXPECT_TRUE(same_as_native(
+          {.arguments = {guest_program("thread_calls"), name}},
+          {"--cpus", "2", "--fault-rate", "10", "--seed", chosen, "--report", scratch / "report"}))
+          << name;
+      const Report report{scratch / "report"};
+      faults += report.count("faults_injected");
+      rollbacks += report.count("rollbacks");
+    }
   }
   EXPECT_GT(faults, 0);
+  EXPECT_GT(rollbacks, 0);
 }
 
 using ProcessFiles = InEachMode;
