@@ -24,19 +24,26 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/version.h"
 
 namespace twinvm {
 
 /// Reads from bytes that may hold anything.
-class BoundedArchive final : public cereal::BinaryInputArchive {
+class BoundedArchive final : public cereal::BinaryInputArchive, public Versioned {
  public:
-  explicit BoundedArchive(std::istringstream& stream)
-      : cereal::BinaryInputArchive(stream), buffer_(*stream.rdbuf()) {}
+  BoundedArchive(std::istringstream& stream, std::uint32_t number)
+      : cereal::BinaryInputArchive(stream), Versioned(number), buffer_(*stream.rdbuf()) {}
 
   std::streamsize left() const { return std::max<std::streamsize>(buffer_.in_avail(), 0); }
 
  private:
   std::streambuf& buffer_;
+};
+
+class OutputArchive final : public cereal::BinaryOutputArchive, public Versioned {
+ public:
+  OutputArchive(std::ostringstream& stream, std::uint32_t number)
+      : cereal::BinaryOutputArchive(stream), Versioned(number) {}
 };
 
 }  // namespace twinvm
@@ -57,23 +64,33 @@ inline void serialize(BinaryInputArchive& archive, SizeTag<size_type&>& tag) {
 namespace twinvm {
 
 template <class... T>
-Bytes serialise(const T&... values) {
+Bytes serialise_as(std::uint32_t version, const T&... values) {
   std::ostringstream stream;
-  cereal::BinaryOutputArchive{stream}(values...);
+  OutputArchive{stream, version}(values...);
   return copy_of(bytes_of_text(stream.view()));
+}
+
+template <class... T>
+Bytes serialise(const T&... values) {
+  return serialise_as(kFormatVersion, values...);
 }
 
 /// The `optional` values need not be there, and are then left as they are.
 template <class T, class... Optional>
-void deserialise(ByteView bytes, T& value, Optional&... optional) {
+void deserialise_as(std::uint32_t version, ByteView bytes, T& value, Optional&... optional) {
   std::istringstream stream{std::string{text_of(bytes)}};
-  BoundedArchive archive{stream};
+  BoundedArchive archive{stream, version};
   try {
     archive(value);
     ((archive.left() != 0 ? void(archive(optional)) : void()), ...);
   } catch (const cereal::Exception& error) {
     fail("stored state is malformed: {}", error.what());
   }
+}
+
+template <class... T>
+void deserialise(ByteView bytes, T&... values) {
+  deserialise_as(kFormatVersion, bytes, values...);
 }
 
 }  // namespace twinvm

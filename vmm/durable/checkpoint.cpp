@@ -26,12 +26,12 @@ void write_checkpoint(state::Sink sink, const Checkpoint& checkpoint,
 
 CheckpointReader::CheckpointReader(state::Source source, std::string name)
     : reader_(std::move(source), state::Content::checkpoint, std::move(name)) {
-  deserialise(reader_.expect(kHeader), checkpoint_.header);
+  deserialise_as(reader_.version(), reader_.expect(kHeader), checkpoint_.header);
   if (checkpoint_.header.parent == 0) {
     checkpoint_.origin = std::make_shared<state::Origin>(state::read_origin(reader_));
   }
   checkpoint_.replica = state::read_state(reader_);
-  deserialise(reader_.expect(kWorld), checkpoint_.world);
+  deserialise_as(reader_.version(), reader_.expect(kWorld), checkpoint_.world);
 }
 
 void CheckpointReader::read_attachments(world::Attachments::Blocks& blocks) {
@@ -74,6 +74,7 @@ void Loader::finish() {
     fail("the pages of checkpoint {} do not add up to the RAM that was saved", last_.header.number);
   }
   replica_.restore(last_.replica);
+  replica_.platform().upgrade();
   replica_.memory().drop_all_translations();
 }
 

@@ -70,9 +70,10 @@ Bytes record_run(const Golden::GuestMaker& make_guest, ByteView input,
 
 Snapshots read_snapshots(state::Reader& reader) {
   Snapshots snapshots;
-  deserialise(reader.expect(kBanks), snapshots.banks);
+  deserialise_as(reader.version(), reader.expect(kBanks), snapshots.banks);
   while (const auto chunk = reader.next()) {
-    if (chunk->tag == kPoint) deserialise(chunk->data, snapshots.points.emplace_back());
+    if (chunk->tag == kPoint)
+      deserialise_as(reader.version(), chunk->data, snapshots.points.emplace_back());
   }
   if (snapshots.points.empty()) reader.damaged("it has no points");
   return snapshots;

@@ -27,6 +27,7 @@ class ProcessPlatform final : public Platform {
   const std::optional<Outcome>& outcome() const override { return process_.outcome; }
   Bytes save() const override;
   void restore(ByteView state) override;
+  void upgrade() override;
   void pages_replaced(std::span<const PageNumber> pages) override;
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/version.h"
 #include "process/files/files.h"
 #include "process/memory/address_space.h"
 #include "process/memory/coherent_world.h"
@@ -39,6 +40,10 @@ struct Process {
 
   /// What /proc/self/maps calls it, which may be nothing.
   std::string name_of(const Region& region) const;
+
+  /// Of the format. It is 1 while a recording or golden run of that version is replayed, where each
+  /// request and each byte of state must be what it was then.
+  std::uint32_t version = kFormatVersion;
 
   Files files;
   AddressSpace memory;

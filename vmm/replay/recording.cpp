@@ -94,10 +94,11 @@ void Recording::read_chunk() {
   if (damage_) throw state::Damaged{*damage_};
   try {
     const std::optional<state::Chunk> chunk = reader_.next();
-    if (chunk && chunk->tag == kOutcome) return deserialise(chunk->data, outcome_.emplace());
+    if (chunk && chunk->tag == kOutcome)
+      return deserialise_as(reader_.version(), chunk->data, outcome_.emplace());
     if (!chunk || chunk->tag != kRecords) reader_.damaged("it does not say how the guest ended");
     std::vector<LoadedRecord> batch;
-    deserialise(chunk->data, batch);
+    deserialise_as(reader_.version(), chunk->data, batch);
     for (LoadedRecord& loaded : batch) records_.push_back(std::move(loaded.record));
   } catch (const state::Damaged& damage) {
     damage_ = damage;

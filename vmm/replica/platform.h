@@ -83,6 +83,10 @@ class Platform {
   virtual Bytes save() const = 0;
   virtual void restore(ByteView state) = 0;
 
+  /// State that an earlier release stored behaves as it did then, so that its recording replays.
+  /// This ends that, for a guest that goes on live.
+  virtual void upgrade() {}
+
   /// The engine has replaced these pages with all processors stopped. Drops the translations that
   /// could be stale because of it.
   virtual void pages_replaced(std::span<const PageNumber> pages) = 0;

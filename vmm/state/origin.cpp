@@ -21,7 +21,7 @@ void write_origin(Writer& writer, const Origin& origin) {
 
 Origin read_origin(Reader& reader) {
   Origin origin;
-  deserialise(reader.expect(kOrigin), origin);
+  deserialise_as(reader.version(), reader.expect(kOrigin), origin);
   return origin;
 }
 

@@ -77,7 +77,7 @@ void write_state(Writer& writer, const ReplicaState& state) {
 
 ReplicaState read_state(Reader& reader) {
   ReplicaState state;
-  deserialise(reader.expect(kState), state);
+  deserialise_as(reader.version(), reader.expect(kState), state);
   return state;
 }
 

@@ -123,6 +123,7 @@ Reader::Reader(Source source, Content content, std::string name)
   if (header.content != content) {
     fail("{} is a {}, not a {}", name_, name_of(header.content), name_of(content));
   }
+  version_ = header.version;
 }
 
 std::optional<Chunk> Reader::next() {

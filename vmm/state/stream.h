@@ -9,11 +9,9 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/version.h"
 
 namespace twinvm::state {
-
-/// Covers all that chunks hold, so it changes whenever a `serialize` does.
-constexpr std::uint32_t kFormatVersion = 1;
 
 enum class Content : std::uint32_t { checkpoint = 1, recording, golden_run };
 
@@ -74,6 +72,9 @@ class Reader {
   /// Throws a plain Error for another kind of content, or a newer format.
   Reader(Source source, Content content, std::string name);
 
+  /// Of the format in which its chunks were written.
+  std::uint32_t version() const { return version_; }
+
   /// Nothing at the end.
   std::optional<Chunk> next();
 
@@ -88,6 +89,7 @@ class Reader {
   Source source_;
   std::string name_;
   Checksum chain_ = 0;
+  std::uint32_t version_ = 0;
   bool ended_ = false;
 };
 

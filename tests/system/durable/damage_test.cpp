@@ -89,7 +89,7 @@ TEST_F(DamagedSaves, WhatCannotBeResumedRightlyIsRefusedByName) {
       [](const fs::path& path) {
         // The version follows the magic, and the header's checksum follows the kind of content.
         Bytes bytes = read_file(path);
-        store(bytes, 8, state::kFormatVersion + 1);
+        store(bytes, 8, kFormatVersion + 1);
         store(bytes, 16, checksum(ByteView{bytes}.first(16)));
         rewrite(path, bytes);
       },

@@ -123,7 +123,7 @@ TEST_F(Replaying, DamageAndNewerFormatsAreRefused) {
 
   constexpr std::size_t kVersionAt = 8, kSumAt = 16;
   Bytes newer = copy_of(bytes_of_text(whole));
-  store(newer, kVersionAt, state::kFormatVersion + 1);
+  store(newer, kVersionAt, kFormatVersion + 1);
   store(newer, kSumAt, checksum(ByteView{newer}.first(kSumAt), 0));
   expect_refusal(std::string{text_of(newer)}, "use a newer one");
 }

@@ -45,7 +45,7 @@ Checksum this_boot() {
 Change read_change(const Fd& segment, const Path& path) {
   state::Reader reader{state::source_of(segment.get(), path), state::Content::checkpoint, path};
   Change change;
-  deserialise(reader.expect(kChange), change);
+  deserialise_as(reader.version(), reader.expect(kChange), change);
   if (reader.next()) reader.damaged("a change does not end");
   return change;
 }
