@@ -74,9 +74,16 @@ void Call::raise(int signal) {
 }
 
 std::int64_t Call::unsupported(std::string_view what, int error) {
+  process_.stop_at(what);
+  return -error;
+}
+
+std::int64_t Call::noted_as_unsupported(std::string_view what, int error) {
   process_.note_unsupported(what);
   return -error;
 }
+
+bool Call::in_version_1() const { return process_.version == 1; }
 
 int Call::process_id() const { return process_.facts.id; }
 

@@ -11,6 +11,7 @@
 #include <variant>
 
 #include "base/address.h"
+#include "base/version.h"
 #include "world/world.h"
 
 namespace twinvm::process {
@@ -46,8 +47,12 @@ struct Progress {
   std::uint64_t done = 0;           ///< Bytes transferred so far.
   std::optional<Instant> deadline;  ///< A relative timeout, once it has been made absolute.
   bool waited = false;              ///< False on the first attempt.
+  Handle opening = Handle::none;    ///< A FIFO that has no writer yet. It is held until the end.
 
-  void serialize(auto& archive) { archive(done, deadline, waited); }
+  void serialize(auto& archive) {
+    archive(done, deadline, waited);
+    since(2, archive, opening);
+  }
 };
 
 /// The most data that one attempt should move before it yields.
@@ -60,7 +65,7 @@ struct Refusal {
 };
 
 /// The files of /proc/self that describe the guest rather than its descriptors.
-enum class SelfFile { cmdline, environ, auxv, maps, stat, statm, status };
+enum class SelfFile { cmdline, environ, auxv, maps, stat, statm, status, limits };
 
 /// One attempt at one system call.
 class Call {
@@ -131,9 +136,16 @@ class Call {
   /// Sends a signal to the calling thread, as a write to a closed pipe does.
   void raise(int signal);
 
-  /// Notes that the guest asked for something that `twinvm exec` lacks, such as "ioctl TIOCSTI".
-  /// If the run then fails, the user is told. Returns the negated `error`.
+  /// Ends the run with status 125, because the guest has asked for something that `twinvm exec`
+  /// lacks, such as "ioctl TIOCSTI". An error would be made up, and a program that ignores it would
+  /// go on to a wrong result. Returns the negated `error`, which only version 1 gets to see.
   std::int64_t unsupported(std::string_view what, int error);
+
+  /// The same, for what version 1 remembered in its state.
+  std::int64_t noted_as_unsupported(std::string_view what, int error);
+
+  /// Whether a run of version 1 is being replayed, which must get the answers that it got then.
+  bool in_version_1() const;
 
   int process_id() const;
   int thread_id() const;
@@ -141,7 +153,7 @@ class Call {
 
   /// The absolute path that /proc/self/exe points to.
   const std::string& executable() const;
-  std::string describe_self(SelfFile file);
+  std::string describe_self(SelfFile file, int thread);
 
  private:
   Process& process_;

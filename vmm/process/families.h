@@ -36,7 +36,7 @@ Result always(Call& /*call*/) {
 /// Serves a call that `twinvm exec` lacks.
 template <int kError>
 Result refused(Call& call) {
-  return call.unsupported(name_of_call(call.number()), kError);
+  return call.noted_as_unsupported(name_of_call(call.number()), kError);
 }
 
 inline Result as_result(VirtualAddress address) { return static_cast<std::int64_t>(address.value); }

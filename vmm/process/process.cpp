@@ -41,7 +41,17 @@ std::string Process::name_of(const Region& region) const {
   return (region.range & image.stack).empty() ? "" : "[stack]";
 }
 
+void Process::stop_at(std::string_view what) {
+  if (version == 1) return;
+  end({status::kFailure,
+       fmt::format("{} was stopped: it asked for {}, which `twinvm exec` does not offer; `twinvm "
+                   "boot` runs a whole Linux system",
+                   image.name, what)},
+      false);
+}
+
 void Process::note_unsupported(std::string_view what) {
+  if (version != 1) return stop_at(what);
   // The last few are the likeliest causes.
   constexpr std::size_t kRemembered = 3;
   std::erase(unsupported, what);

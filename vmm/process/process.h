@@ -35,7 +35,10 @@ struct Process {
   void exit(int status);
   void end_by_signal(int signal, std::string message);
 
-  /// Remembers something that the program asked for in vain, in case it fails.
+  /// Ends the run, because the program has asked for something that `twinvm exec` lacks.
+  void stop_at(std::string_view what);
+
+  /// The same, for what version 1 remembered in case the program failed.
   void note_unsupported(std::string_view what);
 
   /// What /proc/self/maps calls it, which may be nothing.
@@ -45,7 +48,7 @@ struct Process {
   /// request and each byte of state must be what it was then.
   std::uint32_t version = kFormatVersion;
 
-  Files files;
+  Files files{version};
   AddressSpace memory;
   CoherentWorld world;
   Processors cpus;
@@ -62,7 +65,7 @@ struct Process {
   std::optional<Instant> slice_end;      ///< Set while threads queue for a processor.
   bool retry_wanted = false;             ///< See Call::retry_waiting_calls.
   std::map<int, std::uint64_t> options;  ///< Settings of prctl that only need to be remembered.
-  std::vector<std::string> unsupported;
+  std::vector<std::string> unsupported;  ///< Only in version 1.
   std::optional<Outcome> outcome;
 
   void serialize(auto& archive) {

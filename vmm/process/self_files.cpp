@@ -87,7 +87,7 @@ std::string status(Process& process) {
 
 }  // namespace
 
-std::string Call::describe_self(SelfFile file) {
+std::string Call::describe_self(SelfFile file, int /*thread*/) {
   const auto text_in = [&](Range range) {
     return std::string{text_of(read(range.start, readable(range.start, range.size())))};
   };
@@ -98,6 +98,7 @@ std::string Call::describe_self(SelfFile file) {
     case SelfFile::maps: return maps(process_);
     case SelfFile::stat: return stat(process_);
     case SelfFile::statm: return statm(process_);
+    case SelfFile::limits: break;
     case SelfFile::status: return status(process_);
   }
   return {};

@@ -138,7 +138,7 @@ Result sys_prctl(Call& call) {
       call.put(call.pointer(1), padded);
       return 0;
     }
-    case PR_SET_SECCOMP: return call.unsupported("seccomp", EINVAL);
+    case PR_SET_SECCOMP: return call.noted_as_unsupported("seccomp", EINVAL);
     default: return -EINVAL;
   }
 }

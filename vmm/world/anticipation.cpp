@@ -1,6 +1,7 @@
 // What HostWorld does on a leader's word alone, and how it makes that good or takes it back.
 
 #include <fcntl.h>
+#include <sys/statfs.h>
 
 #include <cassert>
 
@@ -25,6 +26,29 @@ std::int64_t seek(File& file, std::int64_t offset, int whence) {
 
 Checksum checksum_of_write(const Request& request) {
   return checksum(request.data, checksum(bytes_of(request.args)));
+}
+
+/// How much can be promised to a file with little risk that its file system fills up meanwhile.
+/// Near that point each write is made before it returns, and so has its real result.
+std::uint64_t room_for_promises(File& file) {
+  constexpr std::uint64_t kReserve = 4 * Output::kCapacity;
+  const Reply reply = file.perform({.op = Op::stat_file_system});
+  if (reply.result < 0) return 0;
+  const auto system = load<struct statfs>(reply.data);
+  const bool boundless = system.f_blocks == 0 || !S_ISREG(file.type());
+  return boundless || system.f_bavail * system.f_frsize > kReserve ? Output::kCapacity : 0;
+}
+
+/// Whether a write to a file may return before it is made.
+bool can_wait(Channel& channel, const Request& request) {
+  if (request.args[2] != 0 || (flags_on_host(*channel.file) & (O_DSYNC | O_DIRECT)) != 0) {
+    return false;
+  }
+  const std::uint64_t size = request.data.size();
+  if (channel.room < size) channel.room = room_for_promises(*channel.file);
+  if (channel.room < size) return false;
+  channel.room -= size;
+  return true;
 }
 
 }  // namespace
@@ -64,7 +88,10 @@ auto HostWorld::try_early(const Request& request) -> std::optional<Anticipation>
   if (traits.subject == Subject::place) return try_on_place(request);
   const ChannelPtr channel = handles_.find(request.handle);
   if (!channel) return Anticipation{{-EBADF}};
-  if (request.op == Op::close) return try_close(channel, request.handle);
+  if (request.op == Op::close || request.op == Op::release_locks) {
+    if (handles_.may_be_locked(*channel->file)) return std::nullopt;
+    return request.op == Op::close ? try_close(channel, request.handle) : Anticipation{};
+  }
   if (traits.nature == Nature::deferrable) return try_write(channel, request);
   return try_on_handle(channel, request);
 }
@@ -129,6 +156,8 @@ auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
       bad_offset || size == 0) {
     return std::nullopt;
   }
+  const bool to_file = !channel->stream && !channel->device;
+  if (to_file && !can_wait(*channel, request)) return std::nullopt;
   if (!output_.has_room()) {
     const bool lossy = channel->device && channel->is(Stream::Kind::packets);
     if (!channel->stream || lossy || !output_.owes(*channel->file)) return std::nullopt;
@@ -138,12 +167,17 @@ auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
   output_.promise(*channel, size);
   auto undo = [this, channel, size] { output_.withdraw(*channel, size); };
   // The bytes come from the follower and the checksum from the leader.
-  auto keep = [this, channel, sum = checksum_of_write(request)](const Request& confirmed) {
+  auto keep = [this, channel, to_file, sum = checksum_of_write(request)](const Request& confirmed) {
     if (checksum_of_write(confirmed) != sum) {
       throw Error(fmt::format("a write to {} was damaged after it was compared", channel->name()),
                   status::kUnrecovered);
     }
     output_.keep(channel, confirmed);
+    // The guest has gone on as if the bytes were there, so nothing that it did since may leave.
+    if (to_file && channel->failure != 0) {
+      fail("some of what was written to {} is lost: {}", channel->name(),
+           describe_errno(channel->failure));
+    }
   };
   return Anticipation{{static_cast<std::int64_t>(size)}, std::move(undo), std::move(keep)};
 }
@@ -153,14 +187,14 @@ auto HostWorld::try_close(const ChannelPtr& channel, Handle handle) -> std::opti
   channel->closing = true;
   return Anticipation{{},
                       [channel] { channel->closing = false; },
-                      [this, handle](const Request&) { handles_.close(handle); }};
+                      [this, handle](const Request&) { handles_.close(handle, true); }};
 }
 
 auto HostWorld::closed_on_retraction(Reply opened) -> Anticipation {
   if (opened.result < 0) return {std::move(opened)};
   const Handle handle{opened.result};
   return {std::move(opened),
-          [this, handle] { handles_.close(handle); },
+          [this, handle] { handles_.close(handle, true); },
           {},
           {.handle = handle, .opened = true}};
 }

@@ -18,8 +18,11 @@ struct Channel {
   bool device = false;           ///< It stands behind one of a booted guest's devices.
   int inherited_as = -1;         ///< The descriptor by which TwinVM got it.
 
-  bool written = false;  ///< A write has succeeded, so the next can be promised.
-  bool closing = false;  ///< Its closing has been promised.
+  int opened_with = -1;  ///< The flags, if a request opened it.
+
+  std::uint64_t room = 0;  ///< Bytes that can be promised before the free space is looked at again.
+  bool written = false;    ///< A write has succeeded, so the next can be promised.
+  bool closing = false;    ///< Its closing has been promised.
 
   int failure = 0;    ///< The errno of a promised write that was lost. It is never cleared.
   bool told = false;  ///< A later write has reported that failure.

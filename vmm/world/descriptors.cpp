@@ -31,7 +31,7 @@ void apart(const std::function<void()>& job) {
 
 void with_reader(int fd, const std::function<void(int)>& use) {
   const int flags = ::fcntl(fd, F_GETFL);
-  if ((flags & O_PATH) == 0 && (flags & O_ACCMODE) != O_WRONLY) return use(fd);
+  if ((flags & (O_PATH | O_DIRECT)) == 0 && (flags & O_ACCMODE) != O_WRONLY) return use(fd);
   apart([&] { use(open_as_owner(path_to_descriptor(fd), O_RDONLY).get()); });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <compare>
@@ -72,6 +73,11 @@ class File {
 /// Negative for a file that cannot seek.
 inline std::int64_t offset_of(File& file) {
   return file.perform({.op = Op::seek, .args = {0, SEEK_CUR}}).result;
+}
+
+/// As from F_GETFL, or 0 if the host has no descriptor of it.
+inline int flags_on_host(const File& file) {
+  return std::max(::fcntl(file.descriptor(), F_GETFL), 0);
 }
 
 inline struct stat current_status(File& file) {

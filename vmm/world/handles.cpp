@@ -1,7 +1,6 @@
 #include "world/handles.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 
 #include "base/error.h"
@@ -62,6 +61,8 @@ void Handles::inherit(const std::vector<int>& descriptors) {
         insert(handle, file_system_->adopt(std::make_shared<HostFile>(std::move(copy)),
                                            is_output ? standard_output : inherited));
     channel.inherited_as = fd;
+    // Record locks outlast execve, so TwinVM may have been started with some.
+    if (S_ISREG(channel.file->type())) locked_.try_emplace(channel.file->identity());
     inherited_.emplace(channel.file->identity(), fd);
     list.push_back({handle, fd, ::fcntl(fd, F_GETFL), channel.file->status().st_mode});
   }
@@ -79,15 +80,22 @@ Handle Handles::adopt(FilePtr device) {
   return handle;
 }
 
-Reply Handles::create_anonymous() { return opened(file_system_->create_anonymous()); }
+Reply Handles::create_anonymous() { return opened(file_system_->create_anonymous(), -1); }
 
-std::int64_t Handles::close(Handle handle) {
+std::int64_t Handles::close(Handle handle, bool keep_locks) {
   const ChannelPtr channel = std::move(channels_.extract(handle).mapped());
+  if (keep_locks) {
+    park(*channel);
+  } else {
+    release_locks(*channel->file);
+  }
+  // Each way of closing the host's descriptor would drop the locks.
+  if (keep_locks && may_be_locked(*channel->file)) return -channel->failure;
+
   // Standard error stays, for TwinVM's own messages.
   if (channel->inherited_as >= 0 && channel->inherited_as != STDERR_FILENO) {
     plug_descriptor(channel->inherited_as);
   }
-  if (may_be_locked(*channel->file)) release_process_locks(*channel->file, {});
   if (channel->failure != 0) return -channel->failure;
   const bool may_fail = channel->written && !channel->stream;
   return may_fail ? channel->file->perform({.op = Op::close}).result : 0;
@@ -130,13 +138,14 @@ Reply Handles::open(const Route& route, const Request& request) {
   } else if (target) {
     if ((flags & O_DIRECTORY) != 0 && !S_ISDIR(target->type())) return {-ENOTDIR};
     if ((flags & O_PATH) == 0 && S_ISLNK(target->type())) return {-ELOOP};
-    found = target->open(flags, mode, umask);
+    const FilePtr parked = unpark(*target, flags);
+    found = parked ? Found{parked} : target->open(flags, mode, umask);
   }
   // Nobody reads this FIFO yet, and the guest would wait until somebody does.
   if (found.error == ENXIO && target && S_ISFIFO(target->type()) && (flags & O_NONBLOCK) == 0) {
     return {-EAGAIN};
   }
-  return opened(found);
+  return opened(found, flags);
 }
 
 Reply Handles::change_entry(const Request& request) {
@@ -167,36 +176,6 @@ Reply Handles::change_entry(const Request& request) {
   return {from.directory->rename(from.name, *to.directory, to.name, flags)};
 }
 
-Reply Handles::lock(Channel& channel, const Request& request) {
-  File& file = *channel.file;
-  const std::int64_t command = request.args[0];
-  if (request.op == Op::lock_range) locked_.insert(file.identity());
-  Reply reply = file.perform(request);
-  if (request.op == Op::lock_file) {
-    // A lock that cannot be converted is lost.
-    channel.file_lock = reply.result == 0 ? static_cast<int>(command) & (LOCK_SH | LOCK_EX) : 0;
-    return reply;
-  }
-  if (reply.result < 0 || (command != F_SETLK && command != F_OFD_SETLK)) return reply;
-
-  const auto given = load<struct flock>(request.data);
-  std::int64_t whence = 0;
-  if (given.l_whence == SEEK_CUR) whence = offset_of(file);
-  if (given.l_whence == SEEK_END) whence = current_status(file).st_size;
-  Locks::Lock lock{command == F_SETLK ? nullptr : &channel, given.l_type == F_WRLCK};
-  Locks::measure(lock, given, whence);
-  if (command == F_SETLK) release_process_locks(file, lock);
-  channel.range_locks.release(lock);
-  if (given.l_type != F_UNLCK) channel.range_locks.take(lock);
-  return reply;
-}
-
-void Handles::release_process_locks(const File& file, const Locks::Lock& range) {
-  for (const auto& [handle, channel] : channels_) {
-    if (channel->file->identity() == file.identity()) channel->range_locks.release(range);
-  }
-}
-
 void Handles::set_journal(Journal* journal) {
   journal_ = journal;
   for (const auto& [handle, channel] : channels_) channel->journal = journal;
@@ -216,10 +195,10 @@ Channel& Handles::insert(Handle handle, FilePtr file) {
 
 Handle Handles::next_handle() { return last_ = Handle{static_cast<std::int64_t>(last_) + 1}; }
 
-Reply Handles::opened(const Found& found) {
+Reply Handles::opened(const Found& found, int flags) {
   if (!found.file) return {-found.error};
   const Handle handle = next_handle();
-  insert(handle, found.file);
+  insert(handle, found.file).opened_with = flags;
   return {static_cast<std::int64_t>(handle), copy_of(bytes_of(found.file->status().st_mode))};
 }
 

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <set>
 #include <vector>
 
 #include "world/aliases.h"
@@ -24,7 +23,9 @@ class Handles {
 
   Handle adopt(FilePtr device);
   Reply create_anonymous();
-  std::int64_t close(Handle handle);
+
+  /// Returns the error of a write that failed late, or 0.
+  std::int64_t close(Handle handle, bool keep_locks);
 
   /// Where the handle and path of a request lead.
   Route route(const Request& request) const;
@@ -42,6 +43,9 @@ class Handles {
   /// Serves lock_file or lock_range.
   Reply lock(Channel& channel, const Request& request);
 
+  /// Drops the process's record locks on a file.
+  void release_locks(File& file);
+
   void set_journal(Journal* journal);
   Journal* journal() const { return journal_; }
 
@@ -50,10 +54,12 @@ class Handles {
   friend class Reopening;
 
   void release_process_locks(const File& file, const Locks::Lock& range);
+  void park(Channel& channel);
+  FilePtr unpark(File& target, int flags);
   void inherit(const std::vector<int>& descriptors);
   Channel& insert(Handle handle, FilePtr file);
   Handle next_handle();
-  Reply opened(const Found& found);
+  Reply opened(const Found& found, int flags);
   Route route(Handle start, const std::string& path, Last last) const;
 
   std::unique_ptr<FileSystem> file_system_;
@@ -62,7 +68,9 @@ class Handles {
   std::map<Handle, ChannelPtr> channels_;
   Handle last_ = Handle::standard_error;
   Reply inheritance_;
-  std::set<Identity> locked_;
+  /// The files that the guest may hold record locks on. Each has the descriptors that are kept open
+  /// only for their sake, by the flags that they were opened with.
+  std::map<Identity, std::multimap<int, FilePtr>> locked_;
   std::map<Identity, int> inherited_;  ///< By which descriptor, even if that is closed now.
   Aliases aliases_;
   Journal* journal_ = nullptr;

@@ -3,16 +3,20 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
 
 #include <cstdio>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "world/ioctls.h"
 #include "world/operations.h"
+#include "world/transfer.h"
 
 namespace twinvm::world {
 namespace {
@@ -53,6 +57,41 @@ std::int64_t set_append(int fd, bool on) {
   return result_of(::fcntl(fd, F_SETFL, on ? flags | O_APPEND : flags & ~O_APPEND));
 }
 
+std::int64_t control_file(int fd, std::int64_t command, int argument) {
+  if (command == F_GETPIPE_SZ || command == F_SETPIPE_SZ) {
+    return result_of(::fcntl(fd, static_cast<int>(command), argument));
+  }
+  if (command != F_SETFL) return -EINVAL;
+  const int rest = ::fcntl(fd, F_GETFL) & ~(O_DIRECT | O_NOATIME);
+  if (::fcntl(fd, F_SETFL, rest | (argument & (O_DIRECT | O_NOATIME))) < 0) return -errno;
+  return result_of(::fcntl(fd, F_SETFL, rest | (argument & O_NOATIME)));
+}
+
+std::int64_t has_writer(int fd) {
+  pollfd entry{.fd = fd, .events = POLLIN};
+  if (::poll(&entry, 1, 0) > 0) return 1;
+  // Like read, tee tells an empty pipe from one without a writer. But it takes nothing.
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) < 0) return -errno;
+  const Fd reader{ends[0]};
+  const Fd writer{ends[1]};
+  return ::tee(fd, writer.get(), 1, SPLICE_F_NONBLOCK) != 0 ? 1 : 0;
+}
+
+Reply inspect_socket(int fd, const Request& request) {
+  const auto level = static_cast<int>(request.args[1]);
+  const auto option = static_cast<int>(request.args[2]);
+  return fill(kPageSize, [&](char* to, auto room) -> std::int64_t {
+    auto size = static_cast<socklen_t>(room);
+    auto* name = reinterpret_cast<sockaddr*>(to);
+    const SocketFact fact{request.args[0]};
+    const int result = fact == SocketFact::name   ? ::getsockname(fd, name, &size)
+                       : fact == SocketFact::peer ? ::getpeername(fd, name, &size)
+                                                  : ::getsockopt(fd, level, option, to, &size);
+    return result < 0 ? result : std::int64_t{size};
+  });
+}
+
 Reply lock_range(int fd, std::int64_t command, Bytes lock) {
   const bool known =
       command == F_GETLK || command == F_SETLK || command == F_OFD_GETLK || command == F_OFD_SETLK;
@@ -80,9 +119,12 @@ Reply control(int fd, const Request& request) {
 std::string path_to_descriptor(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
 
 Found open_on_host(int directory, const std::string& path, int flags, mode_t mode) {
-  // Requests' buffers are not aligned as O_DIRECT wants, and O_ASYNC would signal the monitor.
-  const int safe_flags = (flags & ~(O_DIRECT | O_ASYNC)) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-  return found_at(::openat(directory, path.c_str(), safe_flags, mode));
+  // O_ASYNC would signal the monitor.
+  const int safe_flags = (flags & ~O_ASYNC) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+  const int fd = ::openat(directory, path.c_str(), safe_flags, mode);
+  // The file system has agreed to O_DIRECT, which is set again for each transfer that wants it.
+  if (fd >= 0 && (flags & O_DIRECT) != 0) ::fcntl(fd, F_SETFL, safe_flags & ~O_DIRECT);
+  return found_at(fd);
 }
 
 HostFile::HostFile(Fd fd) : File(status_of(fd)), fd_(std::move(fd)) {}
@@ -98,14 +140,13 @@ Reply HostFile::perform_on_handle(const Request& request) {
   const Bytes& data = request.data;
   const std::size_t size = transfer_size(args[0]);
   switch (request.op) {
-    case Op::read: return fill(size, [&](char* to, auto room) { return ::read(fd, to, room); });
+    case Op::read:
     case Op::read_at:
-      return fill(size, [&](char* to, auto room) { return ::pread(fd, to, room, args[1]); });
+    case Op::write:
+    case Op::write_at: return transfer_on_host(fd, request);
     case Op::list:
       // The C library insists on a buffer, even for a size of zero.
       return fill(size + 1, [&](char* to, auto) { return ::getdents64(fd, to, size); });
-    case Op::write: return {result_of(::write(fd, data.data(), data.size()))};
-    case Op::write_at: return {result_of(::pwrite(fd, data.data(), data.size(), args[0]))};
     case Op::seek: return {result_of(::lseek(fd, args[0], static_cast<int>(args[1])))};
     case Op::sync: return {result_of(args[0] != 0 ? ::fdatasync(fd) : ::fsync(fd))};
     case Op::sync_file_system: return {result_of(::syncfs(fd))};
@@ -115,6 +156,10 @@ Reply HostFile::perform_on_handle(const Request& request) {
     case Op::set_append: return {set_append(fd, args[0] != 0)};
     case Op::lock_file: return {result_of(::flock(fd, static_cast<int>(args[0]) | LOCK_NB))};
     case Op::lock_range: return lock_range(fd, args[0], data);
+    case Op::control_file: return {control_file(fd, args[0], static_cast<int>(args[1]))};
+    case Op::has_writer: return {has_writer(fd)};
+    case Op::inspect_socket: return inspect_socket(fd, request);
+    case Op::shut_down: return {result_of(::shutdown(fd, static_cast<int>(args[0])))};
     case Op::inspect:
     case Op::control: return control(fd, request);
     // A network file system reports delayed write errors at each close, even of a duplicate.

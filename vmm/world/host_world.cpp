@@ -134,6 +134,8 @@ Reply HostWorld::perform_on_nothing(const Request& request, int replicas) {
     case Op::inheritance: return handles_.inheritance();
     case Op::process_facts: return {0, copy_of(bytes_of(process_facts_))};
     case Op::system_load: return read_system_load();
+    case Op::inquire: return inquire(request, process_facts_);
+    case Op::sync_all: ::sync(); return {};
     case Op::create_anonymous: return handles_.create_anonymous();
     case Op::poll:
       return {0, copy_all(Readiness{handles_, output_, load_all<PollEntry>(request.data)}.ready())};
@@ -147,13 +149,14 @@ Reply HostWorld::perform_on_handle(const ChannelPtr& channel, const Request& req
     case Op::write:
     case Op::write_at: return {output_.write(channel, request)};
     case Op::close: {
-      const std::int64_t result = handles_.close(request.handle);
+      const std::int64_t result = handles_.close(request.handle, request.args[0] == kKeepLocks);
       changed_.ring();  // A wait may be keeping it open.
       return {result};
     }
     case Op::sync:
       if (channel->failure != 0) return {-channel->failure};
       break;
+    case Op::release_locks: handles_.release_locks(*channel->file); return {};
     case Op::lock_file:
     case Op::lock_range: return handles_.lock(*channel, request);
     default: break;

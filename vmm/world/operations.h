@@ -28,20 +28,25 @@ constexpr Traits traits_of(Op op) {
     case inheritance:
     case process_facts:
     case system_load:
+    case inquire:
     case poll: return {Subject::nothing, Nature::query};
     case take_events:
     case create_anonymous: return {Subject::nothing, Nature::undoable};
     case alert:
     case mode:
+    case sync_all:
     case stop: return {Subject::nothing, Nature::effect};
 
     case read_at:
+    case has_writer:
+    case inspect_socket:
     case inspect: return {Subject::handle, Nature::query};
     case read:
     case seek:
     case list: return {Subject::handle, Nature::undoable};
     case write:
     case write_at:
+    case release_locks:
     case close: return {Subject::handle, Nature::deferrable};
 
     case stat:

@@ -14,9 +14,17 @@ namespace {
 constexpr int kMostLinks = 40;
 constexpr ino_t kProcRootInode = 1;
 
-/// Files of /proc/self that tell of the host, and so read the same for the guest.
+/// Entries of /proc/self that tell of the host or of its hold on the process, and so are the same
+/// for the guest.
 constexpr auto kAboutTheHost = std::to_array<std::string_view>(
-    {"mounts", "mountinfo", "mountstats", "cgroup", "cpuset", "uid_map", "gid_map", "loginuid"});
+    {"mounts", "mountinfo", "mountstats", "cgroup", "cpuset", "uid_map", "gid_map", "setgroups",
+     "loginuid", "sessionid", "net", "oom_adj", "oom_score", "oom_score_adj", "coredump_filter"});
+
+bool is_about_the_host(const std::string& rest) {
+  // From `net`, ".." would lead to the monitor's own entries.
+  return std::ranges::count(kAboutTheHost, rest.substr(0, rest.find('/'))) != 0 &&
+         rest.find("..") == std::string::npos;
+}
 
 Route failing(int error) { return {.failure = Reply{-error}}; }
 
@@ -76,9 +84,9 @@ class Walker {
     const bool is_last = rest_.empty();
 
     if (!S_ISDIR(directory_->type())) return failing(ENOTDIR);
-    if (is_proc_root(*directory_) && names_monitor(name) &&
-        std::ranges::find(kAboutTheHost, rest_) == kAboutTheHost.end()) {
-      return Route{.failure = Reply{kLeadsToSelf, copy_of(bytes_of_text(rest_))}};
+    if (is_proc_root(*directory_) && names_monitor(name) && !is_about_the_host(rest_)) {
+      const std::string below = name == "thread-self" ? '/' + rest_ : rest_;
+      return Route{.failure = Reply{kLeadsToSelf, copy_of(bytes_of_text(below))}};
     }
     Route route{.directory = directory_, .name = slash ? name + '/' : name};
     if (is_last && last_ == Last::entry) return route;

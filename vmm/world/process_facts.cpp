@@ -1,11 +1,16 @@
 #include "world/process_facts.h"
 
+#include <linux/capability.h>
 #include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+
+#include "world/file.h"
 
 namespace twinvm::world {
 namespace {
@@ -27,6 +32,22 @@ void gather_groups(ProcessFacts& facts) {
   const int count = ::getgroups(static_cast<int>(groups.size()), groups.data());
   facts.group_count = std::min<std::size_t>(std::max(count, 0), facts.groups.size());
   std::copy_n(groups.begin(), facts.group_count, facts.groups.begin());
+}
+
+Reply read_capabilities() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  if (::syscall(SYS_capget, &header, sets.data()) < 0) return {-errno};
+  return {0, copy_of(bytes_of(sets))};
+}
+
+/// The request may be a faulty leader's, so nothing that changes a setting gets through.
+std::int64_t read_setting(std::int64_t option, std::int64_t first, std::int64_t second) {
+  const bool only_reads = option == PR_CAPBSET_READ || option == PR_GET_SECUREBITS ||
+                          option == PR_GET_SECCOMP || option == PR_GET_SPECULATION_CTRL ||
+                          option == PR_GET_TIMING ||
+                          (option == PR_CAP_AMBIENT && first == PR_CAP_AMBIENT_IS_SET);
+  return only_reads ? result_of(::prctl(static_cast<int>(option), first, second, 0L, 0L)) : -EINVAL;
 }
 
 }  // namespace
@@ -56,6 +77,17 @@ Reply read_system_load() {
   struct sysinfo load {};
   if (::sysinfo(&load) < 0) return {-errno};
   return {0, copy_of(bytes_of(load))};
+}
+
+Reply inquire(const Request& request, const ProcessFacts& facts) {
+  const auto& args = request.args;
+  switch (Inquiry{args[0]}) {
+    case Inquiry::new_parent: return {::getppid() == facts.parent ? 0 : ::getppid()};
+    case Inquiry::process: return {result_of(::kill(static_cast<pid_t>(args[1]), 0))};
+    case Inquiry::capabilities: return read_capabilities();
+    case Inquiry::setting: return {read_setting(args[1], args[2], args[3])};
+  }
+  return {-EINVAL};
 }
 
 }  // namespace twinvm::world

@@ -32,5 +32,8 @@ ProcessFacts gather_process_facts();
 /// The reply to Op::system_load.
 Reply read_system_load();
 
+/// The reply to Op::inquire.
+Reply inquire(const Request& request, const ProcessFacts& facts);
+
 }  // namespace world
 }  // namespace twinvm

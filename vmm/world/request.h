@@ -46,7 +46,7 @@ enum class Op : std::uint8_t {
 
   /// handle, path, args: open's flags and mode, a umask → result: a new Handle, data: its mode_t.
   open,
-  /// handle.
+  /// handle, args: kKeepLocks, unless it is the guest that closes a descriptor.
   close,
   /// handle, args: a size → result: the count, data. One packet, if the handle carries packets.
   read,
@@ -125,7 +125,42 @@ enum class Op : std::uint8_t {
 
   /// args: an Alert, and what that says.
   alert,
+  /// Makes all that was written durable, on every file system.
+  sync_all,
+  /// args: an Inquiry, and what that says.
+  inquire,
+
+  // ---- On a handle, too
+
+  /// handle. Drops the process's record locks on the file, as closing any descriptor of it does.
+  release_locks,
+  /// handle, args: F_GETPIPE_SZ, F_SETPIPE_SZ or F_SETFL, and its argument → result: fcntl's. Of
+  /// the flags, O_NOATIME is set, O_DIRECT is only tried, and the rest stay.
+  control_file,
+  /// handle → result: 1 if this FIFO has a writer or has had one, or else 0.
+  has_writer,
+  /// handle, args: a SocketFact, and a level and an option → data.
+  inspect_socket,
+  /// handle, args: shutdown's way.
+  shut_down,
 };
+
+/// Closes a handle that was only the monitor's, such as a mapping's. The guest's record locks stay.
+constexpr std::int64_t kKeepLocks = 1;
+
+/// The third argument of a read or write under O_DIRECT is this plus where in a page the guest's
+/// buffer starts, so that the host can judge its alignment.
+constexpr std::int64_t kDirectTransfer = 1 << 16;
+
+/// What only the host knows of TwinVM's process, and of others.
+enum class Inquiry : std::int64_t {
+  new_parent,    ///< → result: the parent's id if the first parent has ended, or else 0.
+  process,       ///< args: then an id → result: as from kill with signal 0.
+  capabilities,  ///< → data: as from capget.
+  setting,       ///< args: then an option of prctl that only returns a value, and two arguments.
+};
+
+enum class SocketFact : std::int64_t { name, peer, option };
 
 /// Something that a PC tells whoever looks after it.
 enum class Alert : std::int64_t {
@@ -135,7 +170,7 @@ enum class Alert : std::int64_t {
 };
 
 /// The result for a path that leads into /proc/self, which only the platform can describe. The
-/// reply's data is the rest of the path.
+/// reply's data is the rest of the path, with a slash before it for /proc/thread-self.
 constexpr std::int64_t kLeadsToSelf = -EREMOTE;
 
 /// The most data that one request or reply may carry. It bounds the log.

@@ -149,30 +149,20 @@ TEST_F(Output, ALossMustBeToldByAWriteOrItEndsTheRun) {
   EXPECT_EQ(status_of_finish(0), 0);
 }
 
-TEST_F(Output, NothingIsWrittenOrReplacedAfterALostWrite) {
+TEST_F(Output, ALostWriteToAFileEndsTheRunAtOnce) {
   const Handle file = open("file", O_WRONLY | O_CREAT);
   agree(writing(file, "ab"));
   early(writing(file, "cdef"));
-  early(writing(file, "gh"));
 
   rlimit usual{};
   ::getrlimit(RLIMIT_FSIZE, &usual);
   const rlimit small{4, usual.rlim_max};
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   ::setrlimit(RLIMIT_FSIZE, &small);
-  world_.confirm(writing(file, "cdef"));
+  EXPECT_THROW(world_.confirm(writing(file, "cdef")), Error);
   ::setrlimit(RLIMIT_FSIZE, &usual);
   static_cast<void>(std::signal(SIGXFSZ, handler));
-  world_.confirm(writing(file, "gh"));
-
   EXPECT_EQ(scratch_.read("file"), "abcd");
-  EXPECT_EQ(agree({.op = Op::sync, .handle = file}).result, -EFBIG);
-  EXPECT_EQ(agree(closing(file)).result, -EFBIG);
-  const std::string original = scratch_.write("original", "good");
-  EXPECT_EQ(agree({.op = Op::rename, .path = scratch_ / "file", .name = original}).result, -EFBIG);
-  EXPECT_EQ(agree({.op = Op::remove, .path = original}).result, -EFBIG);
-  EXPECT_EQ(agree({.op = Op::remove, .path = scratch_ / "file"}).result, 0);
-  EXPECT_EQ(status_of_finish(0), status::kFailure);
 }
 
 TEST_F(Output, PacketsAreDroppedRatherThanQueued) {

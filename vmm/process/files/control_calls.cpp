@@ -89,7 +89,7 @@ Result sys_fcntl(Call& call) {
     case F_OFD_SETLKW: return await_lock(call, F_OFD_SETLK);
     case F_GETPIPE_SZ:
     case F_SETPIPE_SZ: return pipe_size(call, opened(call, fd), command == F_SETPIPE_SZ);
-    default: return call.unsupported(fmt::format("fcntl {}", command), EINVAL);
+    default: return call.noted_as_unsupported(fmt::format("fcntl {}", command), EINVAL);
   }
 }
 
@@ -137,7 +137,7 @@ Result sys_ioctl(Call& call) {
   }
   // Programs try all sorts on a plain file, and expect to be turned down.
   if (!S_ISCHR(file.type)) return -ENOTTY;
-  return call.unsupported(fmt::format("ioctl {:#x}", number), ENOTTY);
+  return call.noted_as_unsupported(fmt::format("ioctl {:#x}", number), ENOTTY);
 }
 
 constexpr auto kControlCalls = std::to_array<SystemCall>({

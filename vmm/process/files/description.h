@@ -38,11 +38,15 @@ struct Pipe {
   unsigned writers = 0;
   bool shut = false;            ///< By shutdown, if it serves a socket.
   std::uint64_t transfers = 0;  ///< As in Description, for both ends.
+  bool reset = false;           ///< The socket that wrote to it was closed with input unread.
 
   bool ended() const { return shut || writers == 0; }
   bool broken() const { return shut || readers == 0; }
 
-  void serialize(auto& archive) { archive(contents, capacity, readers, writers, shut, transfers); }
+  void serialize(auto& archive) {
+    archive(contents, capacity, readers, writers, shut, transfers);
+    since(2, archive, reset);
+  }
 };
 
 struct PipeEnd {

@@ -43,7 +43,7 @@ Result make_directory(Call& call, const Place& place, mode_t mode) {
 
 Result make_special(Call& call, const Place& place, std::uint16_t mode) {
   if (S_ISDIR(mode)) return -EPERM;
-  if (S_ISCHR(mode) || S_ISBLK(mode)) return call.unsupported("mknod of a device", EPERM);
+  if (S_ISCHR(mode) || S_ISBLK(mode)) return call.noted_as_unsupported("mknod of a device", EPERM);
   return make_node(call, place, (mode & S_IFMT) == 0 ? mode | S_IFREG : mode);
 }
 
@@ -81,7 +81,7 @@ Result enter(Call& call, int directory, const std::string& path) {
   if (path.empty()) return -ENOENT;
   const Answer answer = ask(call, place_of(call, directory, path + "/.", 0),
                             {.op = Op::open, .args = {O_PATH | O_DIRECTORY}});
-  if (answer.own) return call.unsupported("chdir into /proc/self", EACCES);
+  if (answer.own) return call.noted_as_unsupported("chdir into /proc/self", EACCES);
   call.files().change_directory(call.world(), Handle{accepted(answer.reply.result)});
   return 0;
 }

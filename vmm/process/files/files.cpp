@@ -24,9 +24,14 @@ Files::Mappable Files::mappable(int fd) const {
 }
 
 std::int64_t Files::release(World& world, Handle handle) {
+  return release(world, handle, version_ != 1);
+}
+
+std::int64_t Files::release(World& world, Handle handle, bool keep_locks) {
   if (--holds_.at(handle) > 0) return 0;
   holds_.erase(handle);
-  return world.call({.op = Op::close, .handle = handle}).result;
+  return world.call({.op = Op::close, .handle = handle, .args = {keep_locks ? kKeepLocks : 0}})
+      .result;
 }
 
 void Files::close_on_exec(World& world) {
@@ -93,11 +98,20 @@ int Files::duplicate(int fd, int original, bool close_on_exec) {
 
 std::int64_t Files::close(World& world, int fd) {
   const ObjectId id = descriptor(fd).description;
+  const Description& closing = at(fd);
+  const auto* file = closing.as<WorldFile>();
+  if (version_ != 1 && file != nullptr && file->is_storage() && !closing.path_only() &&
+      (references_.at(id) > 1 || holds_.at(file->handle) > 1)) {
+    world.call({.op = Op::release_locks, .handle = file->handle});
+  }
   descriptors_.erase(fd);
   if (--references_.at(id) > 0) return 0;
   references_.erase(id);
   const Description closed = std::move(descriptions_.extract(id).mapped());
-  if (const auto* file = closed.as<WorldFile>()) return release(world, file->handle);
+  if (const auto* last = closed.as<WorldFile>()) return release(world, last->handle, false);
+  if (const auto* socket = closed.as<SocketEnd>(); socket != nullptr && version_ != 1) {
+    pipe(socket->out).reset = !pipe(socket->in).contents.empty();
+  }
   if (const auto end = closed.inflow()) leave(*end, &Pipe::readers);
   if (const auto end = closed.outflow()) leave(*end, &Pipe::writers);
   return 0;

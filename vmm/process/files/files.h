@@ -26,6 +26,9 @@ class Files {
     bool writable = false;
   };
 
+  /// `version` is the process's.
+  explicit Files(const std::uint32_t& version) : version_(version) {}
+
   // ---- For the loader and the memory calls
 
   /// Takes on the descriptors and the umask that TwinVM was started with.
@@ -35,7 +38,7 @@ class Files {
   Mappable mappable(int fd) const;
 
   /// A handle stays open while it is held. Each description holds its own, and so may a mapping.
-  /// `release` returns the result of closing it, or 0.
+  /// `release` returns the result of closing it, or 0. It leaves the guest's record locks alone.
   void hold(Handle handle) { ++holds_[handle]; }
   std::int64_t release(World& world, Handle handle);
 
@@ -65,6 +68,7 @@ class Files {
   int install(int fd, Description description, bool close_on_exec);
   int duplicate(int fd, int original, bool close_on_exec);
 
+  /// Drops the process's record locks on the file, whatever else still refers to it.
   std::int64_t close(World& world, int fd);
   void change_directory(World& world, Handle directory);
 
@@ -77,8 +81,10 @@ class Files {
   }
 
  private:
+  std::int64_t release(World& world, Handle handle, bool keep_locks);
   void leave(PipeEnd end, unsigned Pipe::*users);
 
+  const std::uint32_t& version_;
   std::map<int, Descriptor> descriptors_;
   std::map<ObjectId, Description> descriptions_;
   std::map<ObjectId, unsigned> references_;
@@ -89,8 +95,8 @@ class Files {
   mode_t umask_ = 0;
 };
 
-/// Opens for reading what execveat names by these arguments. The caller closes the handle, with
-/// Op::close. Throws a Refusal if it cannot be opened.
+/// Opens for reading what execveat names by these arguments. The caller holds and releases the
+/// handle. Throws a Refusal if it cannot be opened.
 Handle open_for_exec(Call& call, int directory, const std::string& path, int flags);
 
 SystemCalls file_system_calls();

@@ -69,7 +69,9 @@ Answer ask(Call& call, const Place& place, Request request) {
       request.path = std::get<WorldPath>(location).path;
       Reply reply = call.world().call(request);
       if (reply.result != kLeadsToSelf) return {std::move(reply)};
-      location = SelfPath{std::string{text_of(reply.data)}};
+      std::string below{text_of(reply.data)};
+      if (below.starts_with('/')) below.insert(0, "task/" + std::to_string(call.thread_id()));
+      location = SelfPath{std::move(below)};
     }
   }
   throw Refusal{ELOOP};

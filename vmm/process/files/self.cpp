@@ -142,7 +142,7 @@ std::variant<SelfEntry, Location> walk_self(Call& call, const std::string& path,
 
 std::string read_self(Call& call, const SelfEntry& entry) {
   if (entry.path == "comm") return thread_name(call, entry) + '\n';
-  if (S_ISREG(entry.type)) return call.describe_self(row_of(entry.path).file);
+  if (S_ISREG(entry.type)) return call.describe_self(row_of(entry.path).file, entry.thread);
   if (entry.path == "exe") return call.executable();
   if (entry.path == "root") return "/";
   if (entry.path == "cwd") return path_of(call, call.files().working_directory());

@@ -34,7 +34,7 @@ Result sys_socketpair(Call& call) {
   const int flags = call.arg<int>(1) & (SOCK_CLOEXEC | SOCK_NONBLOCK);
   if (call.arg<int>(0) != AF_UNIX) return -EOPNOTSUPP;
   if ((call.arg<int>(1) & ~flags) != SOCK_STREAM) {
-    return call.unsupported("a pair of packet sockets", ESOCKTNOSUPPORT);
+    return call.noted_as_unsupported("a pair of packet sockets", ESOCKTNOSUPPORT);
   }
   if (call.arg<int>(2) != 0 && call.arg<int>(2) != PF_UNIX) return -EPROTONOSUPPORT;
   announce_pair(call, call.pointer(3));
@@ -109,7 +109,7 @@ int socket_option(Call& call) {
     case SO_ACCEPTCONN:
     case SO_ERROR:
     case SO_PROTOCOL: return 0;
-    default: call.unsupported("a socket option", ENOPROTOOPT); throw Refusal{ENOPROTOOPT};
+    default: call.noted_as_unsupported("a socket option", ENOPROTOOPT); throw Refusal{ENOPROTOOPT};
   }
 }
 
@@ -145,7 +145,7 @@ Result sys_sendmsg(Call& call) {
   const int flags = message_flags(call, 2);
   const auto header = call.get<msghdr>(call.pointer(1));
   if (header.msg_name != nullptr && header.msg_namelen != 0) return -EISCONN;
-  if (header.msg_controllen != 0) return call.unsupported("ancillary data", EOPNOTSUPP);
+  if (header.msg_controllen != 0) return call.noted_as_unsupported("ancillary data", EOPNOTSUPP);
   return transmit(call, Buffers::message, flags);
 }
 

@@ -39,8 +39,9 @@ Result sys_truncate(Call& call) {
       ask(call, by_path(call, 0), {.op = Op::open, .args = {O_WRONLY | O_NONBLOCK}});
   if (answer.own || answer.reply.result == -ENXIO) return -EINVAL;
   const Handle handle{accepted(answer.reply.result)};
+  call.files().hold(handle);
   const Reply reply = call.world().call({.op = Op::truncate, .handle = handle, .args = {length}});
-  call.world().call({.op = Op::close, .handle = handle});
+  call.files().release(call.world(), handle);
   return reply.result;
 }
 
@@ -55,8 +56,8 @@ Result sync_data(Call& call) { return forward(call, {.op = Op::sync, .args = {1}
 
 Result sys_syncfs(Call& call) { return forward(call, {.op = Op::sync_file_system}, EINVAL); }
 
-/// Of all the host's file systems, this covers the one that the guest works in.
 Result sys_sync(Call& call) {
+  if (!call.in_version_1()) return call.world().call({.op = Op::sync_all}).result;
   const Reply directory = call.world().call(
       {.op = Op::open, .handle = call.files().working_directory(), .args = {O_RDONLY}});
   if (directory.result < 0) return 0;

@@ -190,7 +190,7 @@ Result sys_splice(Call& call) {
   const bool from_pipe = is_pipe(source(call, call.arg<int>(0)));
   const bool to_pipe = is_pipe(sink(call, call.arg<int>(2)));
   if ((from_pipe && call.arg(1) != 0) || (to_pipe && call.arg(3) != 0)) return -ESPIPE;
-  return from_pipe || to_pipe ? call.unsupported("splice", EINVAL) : -EINVAL;
+  return from_pipe || to_pipe ? call.noted_as_unsupported("splice", EINVAL) : -EINVAL;
 }
 
 constexpr auto kTransferCalls = std::to_array<SystemCall>({

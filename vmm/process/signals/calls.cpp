@@ -94,7 +94,7 @@ Result send_to_self(Call& call, int process_id, std::optional<int> thread_id,
                     const Signal& signal) {
   if (signal.number() != 0 && !is_signal(signal.number())) return -EINVAL;
   if (process_id != call.process_id())
-    return call.unsupported("a signal to another process", EPERM);
+    return call.noted_as_unsupported("a signal to another process", EPERM);
   Thread* thread = thread_id ? call.process().threads.find(*thread_id) : nullptr;
   if (thread_id && thread == nullptr) return *thread_id > 0 ? -ESRCH : -EINVAL;
   return signal.number() == 0 || send(call.process(), thread, signal) ? 0 : -EAGAIN;

@@ -22,7 +22,7 @@ VirtualAddress segment_base(std::uint64_t address) {
 Result start_thread(Call& call, const clone_args& wish) {
   Process& process = call.process();
   const auto has = [&](std::uint64_t flags) { return (wish.flags & flags) == flags; };
-  if (!has(kThreadFlags)) return call.unsupported("fork", ENOSYS);
+  if (!has(kThreadFlags)) return call.noted_as_unsupported("fork", ENOSYS);
   if (process.threads.all().size() >= kMostThreads) return -EAGAIN;
 
   const Thread& parent = call.thread();
@@ -55,7 +55,7 @@ Result sys_clone3(Call& call) {
   return start_thread(call, load<clone_args>(wish));
 }
 
-Result sys_fork(Call& call) { return call.unsupported("fork", ENOSYS); }
+Result sys_fork(Call& call) { return call.noted_as_unsupported("fork", ENOSYS); }
 
 Result sys_exit_group(Call& call) {
   if (!write_back_some(call, kUserSpace)) return Yield{};

@@ -166,7 +166,7 @@ Result sys_futex(Call& call) {
     case FUTEX_UNLOCK_PI: return hand_over(call.process(), call.pointer(0), call.thread_id());
     case FUTEX_WAIT_REQUEUE_PI:
     case FUTEX_CMP_REQUEUE_PI:
-      return call.unsupported("a requeue with priority inheritance", ENOSYS);
+      return call.noted_as_unsupported("a requeue with priority inheritance", ENOSYS);
     default: return -ENOSYS;
   }
 }
