@@ -8,6 +8,7 @@ void Fallback::propose(const Still& still) {
   const PageSet used = source != nullptr ? PageSet{} : memory.used_pages();
   Snapshot& snapshot = candidate_.emplace();
   snapshot.state = source != nullptr ? source->newest().state : still.replica.save();
+  candidate_sum_ = source != nullptr ? source->newest().state_sum : snapshot.state.checksum();
   for (PageNumber page = 0; page < memory.page_count(); ++page) {
     const ByteView bytes = source != nullptr ? source->page(page).bytes() : memory.page(page);
     const Checksum sum = source != nullptr     ? source->page(page).sum
@@ -20,8 +21,7 @@ void Fallback::propose(const Still& still) {
 
 bool Fallback::accept() {
   if (!candidate_) return false;
-  const Checksum state_sum = candidate_->state.checksum();
-  image_.commit(std::move(*candidate_), state_sum, 0);
+  image_.commit(std::move(*candidate_), candidate_sum_, 0);
   image_.forget_before(1);
   candidate_.reset();
   return true;

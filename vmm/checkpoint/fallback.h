@@ -24,6 +24,7 @@ class Fallback {
   PagePool pool_;
   Image image_;
   std::optional<Snapshot> candidate_;
+  Checksum candidate_sum_ = 0;  ///< Of its state.
 };
 
 }  // namespace twinvm

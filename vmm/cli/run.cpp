@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/confinement.h"
+#include "cli/buffer_watch.h"
 #include "cli/debugging.h"
 #include "cli/post_mortem.h"
 #include "cli/recording.h"
@@ -104,7 +105,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   }
 
   if (guest->booted() && !options.unconfined) confine();
-  Outcome outcome = outcome_of([&] {
+  const auto run_to_end = [&] {
     Outcome own = saving.run(machine);
     recording.finish(own);
     if (saving.suspended()) return own;
@@ -115,7 +116,8 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                       spec));
     }
     return own;
-  });
+  };
+  Outcome outcome = outcome_of([&] { return watching_buffers(host, health, run_to_end); });
   if (const auto evidence = health.evidence()) {
     outcome.message +=
         leave_core(options.core, machine.wreck(), *guest, outcome.message, *evidence);

@@ -121,6 +121,8 @@ Outcome SavingOption::run(Machine& machine) {
   parts.host.hurry_output();
   try {
     saver.save_last(*still);
+  } catch (const LostCopy&) {
+    throw;
   } catch (const std::exception& error) {
     fail("cannot save the guest before it ends: {}", error.what());
   }

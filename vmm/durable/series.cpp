@@ -3,6 +3,7 @@
 #include <random>
 
 #include "base/finally.h"
+#include "base/serial.h"
 
 namespace twinvm::durable {
 namespace {
@@ -18,6 +19,10 @@ constexpr int kSurveyShare = 100;
 std::uint64_t random_run() {
   std::random_device device;
   return std::uniform_int_distribution<std::uint64_t>{}(device);
+}
+
+Checksum sum_of_state(const Checkpoint& checkpoint) {
+  return checksum(serialise(checkpoint.world), checkpoint.replica.checksum());
 }
 
 }  // namespace
@@ -54,6 +59,7 @@ void Series::capture(const Still& still, bool last) {
   Draft draft{choose_kind(), {header_, parts_.origin, state_of(still)}};
   draft.pages = tracker_.copy(still, draft.kind, *pool_);
   capture_world(draft);
+  draft.sum = sum_of_state(draft.checkpoint);
 
   Header& header = draft.checkpoint.header;
   if (draft.kind != Kind::full) header.parent = draft.kind == Kind::diff ? since_.full : previous_;
@@ -101,6 +107,10 @@ Series::Written Series::write() {
       number, draft.kind,
       [&](state::Sink sink) {
         write_checkpoint(std::move(sink), draft.checkpoint, draft.attachments, pages);
+        if (sum_of_state(draft.checkpoint) != draft.sum ||
+            (draft.kind == Kind::full && checksum(parts_.origin->description) != origin_sum_)) {
+          fail("the guest's state was damaged on its way to being saved");
+        }
       },
       [&] { parts_.journal.settle(); });
   account(draft, bytes);

@@ -44,6 +44,7 @@ class Series {
     std::vector<StoredPage> attachments;
     Sums attached;
     std::uint64_t journal_volume = 0;
+    Checksum sum = 0;  ///< Of all that is not in pages, which have their own.
   };
 
   /// What has been written since the last full checkpoint.
@@ -62,6 +63,7 @@ class Series {
   void account(Draft& draft, std::uint64_t bytes);
 
   Parts parts_;
+  const Checksum origin_sum_ = checksum(parts_.origin->description);
   Header header_;
   Tracker tracker_;
   world::Attachments attachments_;

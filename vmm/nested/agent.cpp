@@ -80,7 +80,13 @@ class Agent {
       link_.prune(kFirstConnection);
       link_.watch(poller);
       poller.watch(children_.fd().get(), POLLIN, [this](int) { check_on_command(); });
-      poller.wait_until();
+      try {
+        poller.wait_until();
+      } catch (const LostCopy& lost) {
+        link_.send(Ended{.status = lost.exit_status(), .complaint = lost.what()});
+        link_.flush();
+        for (;;) ::pause();  // The other side ends this host.
+      }
     }
   }
 

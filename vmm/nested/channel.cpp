@@ -30,7 +30,7 @@ void Channel::receive(FrameType type, ByteView payload) {
   switch (type) {
     case FrameType::kData:
       if (ends_.sink) {
-        undelivered_.push_back({copy_of(payload), std::move(enclosed_)});
+        undelivered_.push_back({copy_of(payload), Seal{payload}, std::move(enclosed_)});
       } else {
         loss_ = sink_error_;
       }
@@ -92,6 +92,9 @@ void Channel::write(int events) {
     return;
   }
   Parcel& parcel = undelivered_.front();
+  const Seal::Verdict verdict = parcel.seal.mend(parcel.bytes);
+  if (verdict == Seal::Verdict::lost) throw LostCopy{"relay"};
+  if (verdict == Seal::Verdict::mended) say("a damaged word in the relay buffer was repaired");
   const ByteView rest = ByteView{parcel.bytes}.subspan(written_);
   ssize_t count = write_some(rest, parcel.enclosed);
   if (count < 0) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 
+#include "base/seal.h"
 #include "nested/wire.h"
 
 namespace twinvm::nested {
@@ -53,6 +54,7 @@ class Channel {
  private:
   struct Parcel {
     Bytes bytes;
+    Seal seal;
     Fd enclosed;
   };
 

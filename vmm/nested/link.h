@@ -26,6 +26,7 @@ class Link {
   void watch(Poller& poller);
 
   std::map<ChannelId, Channel>& channels() { return channels_; }
+  void flush() { wire_.flush(); }
   bool broken() const { return wire_.broken(); }
 
  private:

@@ -5,7 +5,7 @@
 #include <array>
 #include <cerrno>
 
-#include "base/error.h"
+#include "base/seal.h"
 
 namespace twinvm::nested {
 
@@ -14,8 +14,13 @@ Wire::Wire(Fd stream, Receiver receiver)
   checked(::fcntl(stream_.get(), F_SETFL, O_NONBLOCK), "fcntl");
 }
 
+Checksum Wire::sum_of(FrameType type, ChannelId channel, ByteView payload) {
+  return checksum(payload, checksum(bytes_of(channel), static_cast<Checksum>(type)));
+}
+
 void Wire::send(FrameType type, ChannelId channel, ByteView payload) {
-  const Header header{type, channel, static_cast<std::uint32_t>(payload.size())};
+  const auto size = static_cast<std::uint32_t>(payload.size());
+  const Header header{type, channel, size, size, sum_of(type, channel, payload)};
   for (const ByteView part : {bytes_of(header), payload}) {
     outgoing_.insert(outgoing_.end(), part.begin(), part.end());
   }
@@ -24,6 +29,11 @@ void Wire::send(FrameType type, ChannelId channel, ByteView payload) {
 void Wire::watch(Poller& poller) {
   write();
   poller.watch(stream_.get(), POLLIN | (outgoing_.empty() ? 0 : POLLOUT), [this](int) { read(); });
+}
+
+void Wire::flush() {
+  checked(::fcntl(stream_.get(), F_SETFL, 0), "fcntl");
+  write();
 }
 
 void Wire::write() {
@@ -47,8 +57,11 @@ void Wire::read() {
   ByteView rest = incoming_;
   while (rest.size() >= sizeof(Header)) {
     const auto header = load<Header>(rest);
+    if (header.size != header.size_again) throw LostCopy{"relay"};
     if (!fits(sizeof header, header.size, rest.size())) break;
-    receiver_(header.type, header.channel, rest.subspan(sizeof header, header.size));
+    const ByteView payload = rest.subspan(sizeof header, header.size);
+    if (sum_of(header.type, header.channel, payload) != header.sum) throw LostCopy{"relay"};
+    receiver_(header.type, header.channel, payload);
     rest = rest.subspan(sizeof header + header.size);
   }
   incoming_.erase(incoming_.begin(), incoming_.end() - rest.size());

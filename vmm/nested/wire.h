@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "base/checksum.h"
 #include "base/fd.h"
 #include "base/poller.h"
 #include "nested/protocol.h"
@@ -17,7 +18,8 @@ enum class FrameType : std::uint32_t {
   kRefusal,  ///< No more data can be delivered.
 };
 
-/// Frames over one byte stream. It never blocks: channels bound what it has to hold.
+/// Frames over one byte stream. It never blocks: channels bound what it has to hold. A frame
+/// that was damaged on its way makes the receiving side throw a LostCopy.
 class Wire {
  public:
   using Receiver = std::function<void(FrameType, ChannelId, ByteView)>;
@@ -27,6 +29,9 @@ class Wire {
   void send(FrameType type, ChannelId channel, ByteView payload = {});
   void watch(Poller& poller);
 
+  /// Waits until all that was sent has left, and receives nothing more.
+  void flush();
+
   /// Whether the other side has gone.
   bool broken() const { return broken_; }
 
@@ -35,8 +40,11 @@ class Wire {
     FrameType type;
     ChannelId channel;
     std::uint32_t size;
+    std::uint32_t size_again;  ///< A wrong size would have the receiver wait for ever.
+    Checksum sum;
   };
 
+  static Checksum sum_of(FrameType type, ChannelId channel, ByteView payload);
   void write();
   void read();
 

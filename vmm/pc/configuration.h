@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/checksum.h"
 #include "base/clock.h"
 #include "devices/virtio/net.h"
 #include "pc/loader/boot_plan.h"
@@ -49,6 +50,14 @@ struct Configuration {
   /// Whether KVM keeps copies of the guest's page tables, which flushing a TLB does not renew.
   bool shadow_paging = true;
   Monitoring monitoring;
+  /// Of the plan's segments, which a reboot installs again in both replicas alike.
+  std::optional<Checksum> kernel_sum;
+
+  Checksum sum_of_kernel() const {
+    Checksum sum = 0;
+    for (const Segment& segment : plan.segments) sum = checksum(segment.bytes, sum);
+    return sum;
+  }
 
   /// `shadow_paging` belongs to the host, and `monitoring` is stored apart.
   void serialize(auto& archive) {

@@ -9,7 +9,9 @@ namespace twinvm::pc {
 class PcGuest : public Guest {
  public:
   PcGuest(Configuration configuration, SymbolTable symbols)
-      : configuration_(std::move(configuration)), symbols_(std::move(symbols)) {}
+      : configuration_(std::move(configuration)), symbols_(std::move(symbols)) {
+    configuration_.kernel_sum = configuration_.sum_of_kernel();
+  }
 
   Shape shape() const override;
   bool booted() const override { return true; }

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/seal.h"
 #include "pc/memory_map.h"
 #include "pc/probe_window.h"
 #include "pc/processor.h"
@@ -60,6 +61,8 @@ void PcPlatform::install_kernel() {
     copy_bytes(segment.bytes, ram);
     std::ranges::fill(ram.subspan(segment.bytes.size()), 0);
   }
+  const auto sum = configuration_.kernel_sum;
+  if (sum && *sum != configuration_.sum_of_kernel()) throw LostCopy{"kernel"};
   if (plan.seed) WorldEntropy{world_}.fill(hardware_.memory.edit(*plan.seed, BootPlan::kSeedSize));
 }
 

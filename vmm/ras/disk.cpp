@@ -48,14 +48,17 @@ Reply Disk::perform(const Request& request) {
   if (request.op != Op::read_at && request.op != Op::write_at && request.op != Op::sync) {
     return HostFile::perform(request);
   }
-  if (!mirrored()) return serve(copies_[0].online ? copies_.front() : copies_.back(), request);
+  if (!mirrored()) {
+    return serve(copies_[0].online ? copies_.front() : copies_.back(), request,
+                 checksum(request.data));
+  }
   return request.op == Op::read_at ? read_both(request) : change_both(request);
 }
 
-Reply Disk::serve(Copy& copy, const Request& request) {
+Reply Disk::serve(Copy& copy, const Request& request, Checksum sum) {
   // A failed flush is not repeated: the kernel has dropped the data, and would report success.
   for (bool may_retry = request.op != Op::sync; copy.online;) {
-    std::optional<Reply> reply = copy.backend.attempt(request);
+    std::optional<Reply> reply = copy.backend.attempt(request, sum);
     if (reply && !is_device_error(reply->result)) return std::move(*reply);
     const bool again = !reply || std::exchange(may_retry, false);
     const bool worn_out = health_.report(
@@ -69,7 +72,8 @@ Reply Disk::serve(Copy& copy, const Request& request) {
 }
 
 Reply Disk::change_both(const Request& request) {
-  const std::array replies{serve(copies_[0], request), serve(copies_[1], request)};
+  const Checksum sum = checksum(request.data);
+  const std::array replies{serve(copies_[0], request, sum), serve(copies_[1], request, sum)};
   const std::array whole{is_whole(request, replies[0]), is_whole(request, replies[1])};
   if (request.op == Op::write_at) {
     const std::int64_t offset = request.args[0];
@@ -141,7 +145,7 @@ std::optional<std::size_t> Disk::right_copy(std::int64_t offset,
 void Disk::mend(Copy& copy, std::int64_t offset, const Bytes& data) {
   if ((::fcntl(descriptor(), F_GETFL) & O_ACCMODE) == O_RDONLY) return;
   const Request write{.op = Op::write_at, .args = {offset}, .data = data};
-  if (!is_whole(write, serve(copy, write))) take_offline(copy);
+  if (!is_whole(write, serve(copy, write, checksum(data)))) take_offline(copy);
 }
 
 void Disk::remember(std::int64_t offset, ByteView data) {

@@ -34,7 +34,8 @@ class Disk final : public world::HostFile {
   };
 
   bool mirrored() const { return copies_.size() == 2 && copies_[0].online && copies_[1].online; }
-  Reply serve(Copy& copy, const Request& request);
+  /// `sum` is that of the data when the request came, as a retry may be long after.
+  Reply serve(Copy& copy, const Request& request, Checksum sum = checksum({}));
   Reply change_both(const Request& request);
   Reply read_both(const Request& request);
   std::optional<std::size_t> right_copy(std::int64_t offset, const std::array<Reply, 2>& replies);

@@ -3,6 +3,8 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "base/seal.h"
+
 namespace twinvm::ras {
 namespace {
 
@@ -75,9 +77,10 @@ DiskBackend::~DiskBackend() {
   thread_.join();
 }
 
-std::optional<Reply> DiskBackend::attempt(const Request& request) {
+std::optional<Reply> DiskBackend::attempt(const Request& request, Checksum sum) {
   const Instant deadline = Clock::now() + timeout_;
   if (auto obstacle = outlast_stragglers(request, deadline); obstacle != Reply{}) return obstacle;
+  if (checksum(request.data) != sum) throw LostCopy{"disk"};
   const std::optional<DiskFault> fault = take_fault(request);
   if (fault == DiskFault::io) return Reply{-EIO};
 

@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/checksum.h"
 #include "base/clock.h"
 #include "world/file.h"
 
@@ -23,7 +24,8 @@ class DiskBackend {
   ~DiskBackend();
 
   /// Nothing if it timed out. The back end has then been reset, and the request may be made again.
-  std::optional<Reply> attempt(const Request& request);
+  /// Throws a LostCopy unless its data still has the checksum `sum` when its turn comes.
+  std::optional<Reply> attempt(const Request& request, Checksum sum);
 
   /// Makes the next so many requests go wrong. Any thread may call.
   void inject(DiskFault fault, unsigned requests);

@@ -18,7 +18,7 @@ std::string_view name_of(Severity severity) {
 }
 
 std::string_view name_of(Part::Kind kind) {
-  constexpr std::array kNames{"core", "page", "device", "guest", "unknown"};
+  constexpr std::array kNames{"core", "page", "device", "guest", "unknown", "buffer"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 

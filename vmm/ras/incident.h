@@ -19,7 +19,7 @@ enum class Severity {
 
 /// What failed.
 struct Part {
-  enum class Kind { core, page, device, guest, unknown };
+  enum class Kind { core, page, device, guest, unknown, buffer };
 
   Kind kind = Kind::unknown;
   std::string name;
@@ -28,6 +28,9 @@ struct Part {
   /// `copy` is a replica's role, or "image".
   static Part page(std::string_view copy, PageNumber number);
   static Part device(std::string name) { return {Kind::device, std::move(name)}; }
+
+  /// Where the monitor keeps guest data.
+  static Part buffer(std::string name) { return {Kind::buffer, std::move(name)}; }
 
   auto operator<=>(const Part&) const = default;
 };

@@ -55,6 +55,7 @@ bool can_wait(Channel& channel, const Request& request) {
 
 std::optional<Reply> HostWorld::anticipate(const Request& request) {
   const Lock lock{mutex_};
+  custody_.check();
   std::optional<Anticipation> anticipation = try_early(request);
   if (!anticipation) return std::nullopt;
   Reply reply = std::move(anticipation->reply);
@@ -64,6 +65,7 @@ std::optional<Reply> HostWorld::anticipate(const Request& request) {
 
 void HostWorld::confirm(const Request& request) {
   const Lock lock{mutex_};
+  custody_.check();
   assert(!unconfirmed_.empty());
   const Anticipation oldest = std::move(unconfirmed_.front());
   unconfirmed_.pop_front();
@@ -130,9 +132,10 @@ auto HostWorld::try_on_handle(const ChannelPtr& channel, const Request& request)
   }
 
   if (request.op == Op::read && channel->stream) {
-    const auto taken = std::make_shared<Bytes>();
-    Anticipation anticipation{channel->read(request, taken.get())};
+    Bytes bytes;
+    Anticipation anticipation{channel->read(request, &bytes)};
     if (anticipation.reply.result >= 0 && request.args[0] != 0) {
+      const auto taken = std::make_shared<Kept>(custody_, "input", std::move(bytes));
       anticipation.undo = [channel, taken] { channel->stream->put_back(*taken); };
       anticipation.trace = {.handle = request.handle, .taken = taken};
     }
@@ -168,10 +171,7 @@ auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
   auto undo = [this, channel, size] { output_.withdraw(*channel, size); };
   // The bytes come from the follower and the checksum from the leader.
   auto keep = [this, channel, to_file, sum = checksum_of_write(request)](const Request& confirmed) {
-    if (checksum_of_write(confirmed) != sum) {
-      throw Error(fmt::format("a write to {} was damaged after it was compared", channel->name()),
-                  status::kUnrecovered);
-    }
+    if (checksum_of_write(confirmed) != sum) throw LostCopy{"output"};
     output_.keep(channel, confirmed);
     // The guest has gone on as if the bytes were there, so nothing that it did since may leave.
     if (to_file && channel->failure != 0) {

@@ -25,10 +25,10 @@ constexpr Duration kGraceAfterSignal = 200ms;
 /// A reader that takes nothing for so long is stuck, if the guest has crashed meanwhile.
 constexpr Duration kStuckAfter = 2s;
 
-std::unique_ptr<FileSystem> make_file_system(HostWorld::Options options) {
+std::unique_ptr<FileSystem> make_file_system(HostWorld::Options options, Custody& custody) {
   if (!options.overlay) return std::make_unique<HostFileSystem>();
   const std::uint64_t memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  return std::make_unique<Overlay>(options.overlay_capacity.value_or(memory / 4));
+  return std::make_unique<Overlay>(options.overlay_capacity.value_or(memory / 4), custody);
 }
 
 Reply read_random(std::size_t size) {
@@ -63,7 +63,7 @@ bool can_say_at_once() {
 
 }  // namespace
 
-HostWorld::HostWorld(Options options) : handles_(make_file_system(options)) {}
+HostWorld::HostWorld(Options options) : handles_(make_file_system(options, custody_)) {}
 
 Handle HostWorld::adopt(Fd fd) {
   const Lock lock{mutex_};
@@ -90,14 +90,20 @@ Reply HostWorld::call(Request request) {
     return {};
   }
   Lock lock{mutex_};
+  custody_.check();
   if (traits_of(request.op).nature == Nature::effect || request.op == Op::open) {
     // A stuck console must not hold up a disk.
     const ChannelPtr channel = handles_.find(request.handle);
-    if (!channel || !channel->device) await_earlier_output(lock);
+    if (!channel || !channel->device) hold_behind_output(lock, request);
   }
   Reply reply = perform(request);
   if (Journal* journal = handles_.journal()) journal->after_request();
   return reply;
+}
+
+void HostWorld::on_repair(std::function<void(const char*)> listener) {
+  const Lock lock{mutex_};
+  custody_.on_repair = std::move(listener);
 }
 
 void HostWorld::set_journal(Journal* journal) {
@@ -222,6 +228,23 @@ void HostWorld::post(OutsideEvent event) {
   changed_.ring();
 }
 
+/// Has even a guest that only computes or sleeps ask for its events. It gets a LostCopy instead.
+void HostWorld::provoke_request() { post({OutsideEvent::Kind::signal, SIGCHLD}); }
+
+/// The request has been compared already, and the wait has no bound.
+void HostWorld::hold_behind_output(Lock& lock, Request& request) {
+  if (output_.backlog() == 0) return await_earlier_output(lock);
+  const auto span_of = [](std::string& text) {
+    return ByteSpan{reinterpret_cast<std::uint8_t*>(text.data()), text.size()};
+  };
+  const std::array<ByteSpan, 4> parts{request.data, writable_bytes_of(request.args),
+                                      span_of(request.path), span_of(request.name)};
+  const std::vector<Seal> seals(parts.begin(), parts.end());
+  await_earlier_output(lock);
+  custody_.check();
+  for (std::size_t i = 0; i < parts.size(); ++i) custody_.verify(seals[i], parts.at(i), "request");
+}
+
 /// Effects come after earlier output, unless that would keep a signal from ending the guest.
 void HostWorld::await_earlier_output(Lock& lock) {
   if (output_.backlog() == 0) {
@@ -229,7 +252,7 @@ void HostWorld::await_earlier_output(Lock& lock) {
     return;
   }
   Doorbell::Sleeper sleeper{changed_};
-  while (output_.backlog() > 0 && Clock::now() < patience_.load()) {
+  while (output_.backlog() > 0 && Clock::now() < patience_.load() && custody_.whole()) {
     lock.unlock();
     sleeper.sleep(patience_);
     lock.lock();
@@ -249,6 +272,7 @@ void HostWorld::await_last_output(Lock& lock, int exit_status) {
   Doorbell::Sleeper sleeper{changed_};
   Instant stuck = kNever;
   for (std::size_t before = 0; output_.backlog() > 0;) {
+    custody_.check();
     if (killed && output_.backlog() != before) stuck = Clock::now() + kStuckAfter;
     before = output_.backlog();
     const int further = events_.terminating_signal();
@@ -269,6 +293,7 @@ void HostWorld::await_last_output(Lock& lock, int exit_status) {
 void HostWorld::finish(int exit_status) {
   Lock lock{mutex_};
   await_last_output(lock, exit_status);
+  custody_.check();
   if (exit_status != 0) return;
   for (const Output::Loss& loss : output_.losses()) {
     if (loss.channel->told) continue;

@@ -47,6 +47,10 @@ class HostWorld final : public Host {
   /// Answers Op::mode, without waiting. Set it before the guest runs.
   std::function<std::int64_t(std::int64_t)> on_mode_request;
 
+  /// Tells `listener` of each repair to guest data that is kept here, with the buffer's name. It
+  /// must not call back. Data that cannot be repaired makes every later request throw a LostCopy.
+  void on_repair(std::function<void(const char*)> listener);
+
   /// Tells `journal` of every change to the host's files from now on. Null stops that.
   void set_journal(world::Journal* journal);
 
@@ -94,6 +98,8 @@ class HostWorld final : public Host {
   Reply perform_on_nothing(const Request& request, int replicas);
   Reply perform_on_handle(const world::ChannelPtr& channel, const Request& request);
   int loss_behind(const Request& request) const;
+  void provoke_request();
+  void hold_behind_output(Lock& lock, Request& request);
   void await_earlier_output(Lock& lock);
   void await_last_output(Lock& lock, int exit_status);
 
@@ -109,13 +115,14 @@ class HostWorld final : public Host {
 
   const ProcessFacts process_facts_ = world::gather_process_facts();
   std::mutex mutex_;  ///< Guards the handles, the output and what is unconfirmed.
+  world::Custody custody_;
   world::Handles handles_;
   world::Doorbell changed_;
   world::Events events_;
   world::Clocks clocks_;
   std::atomic<bool> interrupted_ = false;
   std::atomic<Instant> patience_ = kNever;  ///< A terminating signal brings it near.
-  world::Output output_{mutex_, changed_};
+  world::Output output_{mutex_, changed_, custody_, [this] { provoke_request(); }};
   std::deque<Anticipation> unconfirmed_;
   std::vector<Handle> disks_;
 };

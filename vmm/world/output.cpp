@@ -2,8 +2,6 @@
 
 #include <sched.h>
 
-#include "base/error.h"
-
 namespace twinvm::world {
 namespace {
 
@@ -75,8 +73,7 @@ std::int64_t Output::write(const ChannelPtr& channel, const Request& request) {
 void Output::for_each_unsent(const std::function<void(const Channel&, ByteView)>& visit) const {
   for (const auto& entry : backlogs_) {
     for (const Piece& piece : entry.second) {
-      if (checksum(piece.bytes) != piece.sum) fail("queued output is damaged");
-      visit(*piece.channel, ByteView{piece.bytes}.subspan(piece.sent));
+      visit(*piece.channel, ByteView{piece.kept.bytes()}.subspan(piece.sent));
     }
   }
 }
@@ -96,7 +93,7 @@ void Output::enqueue(const ChannelPtr& channel, ByteView bytes) {
   promise(*channel, bytes.size());
   backlog_size_ += bytes.size();
   auto& backlog = backlogs_[channel->file->identity()];
-  backlog.push_back({channel, copy_of(bytes), checksum(bytes)});
+  backlog.push_back({channel, Kept{custody_, "output", copy_of(bytes)}});
   if (backlog.size() == 1) work_.ring();
   if (!feeder_.joinable()) {
     feeder_ = std::jthread{[this](const std::stop_token& stop) { feed(stop); }};
@@ -105,9 +102,9 @@ void Output::enqueue(const ChannelPtr& channel, ByteView bytes) {
 
 /// Returns whether the piece is done with, for better or worse.
 bool Output::send(Piece& piece) {
-  if (checksum(piece.bytes) != piece.sum) lose(piece.channel, -EBADMSG);
-  while (piece.channel->failure == 0 && piece.sent < piece.bytes.size()) {
-    const auto count = piece.channel->stream->write(ByteView{piece.bytes}.subspan(piece.sent));
+  const ByteView bytes = piece.kept.bytes();
+  while (piece.channel->failure == 0 && piece.sent < bytes.size()) {
+    const auto count = piece.channel->stream->write(bytes.subspan(piece.sent));
     if (count == -EAGAIN) return false;
     if (count <= 0) {
       lose(piece.channel, count);
@@ -116,8 +113,8 @@ bool Output::send(Piece& piece) {
       backlog_size_ -= count;
     }
   }
-  backlog_size_ -= piece.bytes.size() - piece.sent;
-  withdraw(*piece.channel, piece.bytes.size());
+  backlog_size_ -= bytes.size() - piece.sent;
+  withdraw(*piece.channel, bytes.size());
   return true;
 }
 
@@ -126,7 +123,7 @@ void Output::feed(const std::stop_token& stop) {
   Doorbell::Sleeper sleeper{work_};
   while (!stop.stop_requested()) {
     std::vector<pollfd> peers;
-    {
+    try {
       const std::scoped_lock lock{mutex_};
       for (auto& [identity, backlog] : backlogs_) {
         while (!backlog.empty() && send(backlog.front())) backlog.pop_front();
@@ -134,6 +131,8 @@ void Output::feed(const std::stop_token& stop) {
         peers.push_back({.fd = backlog.front().channel->stream->descriptor(), .events = POLLOUT});
       }
       std::erase_if(backlogs_, [](const auto& entry) { return entry.second.empty(); });
+    } catch (const LostCopy&) {
+      return on_ruin_();
     }
     progress_.ring();
     sleeper.sleep(kNever, std::move(peers));

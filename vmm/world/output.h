@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "base/checksum.h"
 #include "world/channel.h"
+#include "world/custody.h"
 #include "world/doorbell.h"
 
 namespace twinvm::world {
@@ -27,8 +27,10 @@ class Output {
     std::string name;
   };
 
-  /// Rings `progress` whenever the backlog shrinks.
-  Output(std::mutex& mutex, Doorbell& progress) : mutex_(mutex), progress_(progress) {}
+  /// Rings `progress` whenever the backlog shrinks. If the backlog is damaged, no more of it
+  /// leaves, and `on_ruin` is called without the mutex.
+  Output(std::mutex& mutex, Doorbell& progress, Custody& custody, std::function<void()> on_ruin)
+      : mutex_(mutex), progress_(progress), custody_(custody), on_ruin_(std::move(on_ruin)) {}
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
   ~Output();
@@ -57,8 +59,7 @@ class Output {
  private:
   struct Piece {
     ChannelPtr channel;
-    Bytes bytes;
-    Checksum sum = 0;
+    Kept kept;
     std::size_t sent = 0;
   };
 
@@ -70,6 +71,8 @@ class Output {
 
   std::mutex& mutex_;
   Doorbell& progress_;
+  Custody& custody_;
+  std::function<void()> on_ruin_;
   std::size_t load_ = 0;
   std::map<Identity, std::size_t> owed_;  ///< Counts writes.
   std::map<Identity, std::deque<Piece>> backlogs_;

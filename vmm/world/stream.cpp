@@ -65,34 +65,37 @@ Stream::Stream(const File& file)
 
 Reply Stream::take(std::size_t size) {
   if (put_back_.empty()) return take_from_host(kind_ == Kind::packets ? kLargestPacket : size);
-  Bytes taken = std::move(put_back_.front());
-  put_back_.pop_front();
-  if (kind_ != Kind::packets && taken.size() > size) {
-    put_back_.emplace_front(taken.begin() + static_cast<std::ptrdiff_t>(size), taken.end());
-    taken.resize(size);
-  }
+  Bytes taken = take_put_back(kind_ == Kind::packets ? SIZE_MAX : size);
   // A faulty leader's short read must not make this one short.
   while (kind_ == Kind::bytes && taken.size() < size) {
     const std::size_t room = size - taken.size();
-    Bytes more = put_back_.empty() ? take_from_host(room).data : take(room).data;
+    Bytes more = put_back_.empty() ? take_from_host(room).data : take_put_back(room);
     if (more.empty()) break;
     taken.insert(taken.end(), more.begin(), more.end());
   }
   return {static_cast<std::int64_t>(taken.size()), std::move(taken)};
 }
 
-void Stream::put_back(Bytes taken) {
-  if (kind_ != Kind::bytes) {
-    put_back_.push_front(std::move(taken));
-  } else if (!taken.empty()) {  // The end of a pipe can be read again and again.
-    if (put_back_.empty()) put_back_.emplace_front();
-    put_back_.front().insert(put_back_.front().begin(), taken.begin(), taken.end());
+Bytes Stream::take_put_back(std::size_t size) {
+  Kept& first = put_back_.front();
+  Bytes taken = copy_of(ByteView{first.bytes()}.first(std::min(size, first.size())));
+  if (taken.size() == first.size()) {
+    put_back_.pop_front();
+  } else {
+    first.edit(
+        [&](Bytes& bytes) { bytes.erase(bytes.begin(), bytes.begin() + std::ssize(taken)); });
   }
+  return taken;
+}
+
+void Stream::put_back(Kept taken) {
+  // The end of a pipe can be read again and again.
+  if (kind_ != Kind::bytes || taken.size() != 0) put_back_.push_front(std::move(taken));
 }
 
 std::size_t Stream::available(std::size_t on_host) const {
   if (kind_ == Kind::packets && has_put_back()) return put_back_.front().size();
-  for (const Bytes& piece : put_back_) on_host += piece.size();
+  for (const Kept& piece : put_back_) on_host += piece.size();
   return on_host;
 }
 
@@ -108,10 +111,16 @@ Reply Stream::take_from_host(std::size_t size) {
   return reply;
 }
 
-void Stream::continue_from(const Progress& progress) {
+Stream::Progress Stream::progress() const {
+  Progress progress{taken_, ended_};
+  for (const Kept& piece : put_back_) progress.put_back.push_back(piece.bytes());
+  return progress;
+}
+
+void Stream::continue_from(const Progress& progress, Custody& custody) {
   taken_ = progress.taken;
   ended_ = progress.ended;
-  for (const Bytes& piece : Reversed{progress.put_back}) put_back(piece);
+  for (const Bytes& piece : Reversed{progress.put_back}) put_back({custody, "input", piece});
 }
 
 std::int64_t Stream::write(ByteView bytes) {

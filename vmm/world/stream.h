@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "world/custody.h"
 #include "world/file.h"
 
 namespace twinvm::world {
@@ -25,7 +26,7 @@ class Stream {
 
   /// Takes up to `size` bytes, or one whole packet however large it is.
   Reply take(std::size_t size);
-  void put_back(Bytes taken);
+  void put_back(Kept taken);
 
   bool has_put_back() const { return !put_back_.empty(); }
 
@@ -37,8 +38,8 @@ class Stream {
 
     void serialize(auto& archive) { archive(taken, ended, put_back); }
   };
-  Progress progress() const { return {taken_, ended_, put_back_}; }
-  void continue_from(const Progress& progress);
+  Progress progress() const;
+  void continue_from(const Progress& progress, Custody& custody);
 
   /// What FIONREAD should say, given what the host says.
   std::size_t available(std::size_t on_host) const;
@@ -47,6 +48,7 @@ class Stream {
   std::int64_t write(ByteView bytes);
 
  private:
+  Bytes take_put_back(std::size_t size);
   Reply take_from_host(std::size_t size);
   bool ready(short events) const;
   int private_descriptor();
@@ -56,7 +58,7 @@ class Stream {
   Kind kind_;
   bool tried_reopening_ = false;
   Fd reopened_;
-  std::deque<Bytes> put_back_;
+  std::deque<Kept> put_back_;
   std::uint64_t taken_ = 0;
   bool ended_ = false;
 };

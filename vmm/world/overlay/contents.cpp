@@ -13,7 +13,8 @@ Reply Contents::read(File* original, std::uint64_t offset, std::size_t size) con
        it != blocks_.end() && it->first < end; ++it) {
     const std::uint64_t from = std::max(offset, it->first);
     const std::uint64_t to = std::min(end, it->first + kBlockSize);
-    std::copy_n(&it->second[from - it->first], to - from, &bytes[from - offset]);
+    copy_bytes(ByteView{it->second.bytes()}.subspan(from - it->first, to - from),
+               ByteSpan{bytes}.subspan(from - offset));
   }
   return {std::ssize(bytes), std::move(bytes)};
 }
@@ -24,15 +25,20 @@ std::int64_t Contents::write(File* original, std::uint64_t offset, ByteView byte
   while (!bytes.empty()) {
     const std::uint64_t start = round_down(offset, kBlockSize);
     const std::size_t count = std::min(bytes.size(), start + kBlockSize - offset);
-    if (!blocks_.contains(start)) {
-      Block block{};
+    const auto put = [&](ByteSpan block) {
+      copy_bytes(bytes.first(count), block.subspan(offset - start));
+    };
+    if (const auto known = blocks_.find(start); known != blocks_.end()) {
+      known->second.edit(put);
+    } else {
+      Bytes block(kBlockSize);
       std::int64_t error = budget_.left == 0 ? -ENOSPC : 0;
       if (error == 0 && count < kBlockSize) error = read_original(original, start, block);
       if (error < 0) return done > 0 ? done : error;
-      blocks_.emplace(start, block);
+      put(block);
+      blocks_.emplace(start, budget_.keep(std::move(block)));
       --budget_.left;
     }
-    std::copy_n(bytes.begin(), count, &blocks_.at(start)[offset - start]);
     bytes = bytes.subspan(count);
     offset += count;
     done += static_cast<std::int64_t>(count);
@@ -46,7 +52,8 @@ void Contents::resize(std::uint64_t size) {
     ++budget_.left;
   }
   if (const auto last = blocks_.find(round_down(size, kBlockSize)); last != blocks_.end()) {
-    std::ranges::fill(ByteSpan{last->second}.subspan(size % kBlockSize), 0);
+    last->second.edit(
+        [&](ByteSpan block) { std::ranges::fill(block.subspan(size % kBlockSize), 0); });
   }
   original_size_ = std::min(original_size_, size);
   size_ = size;

@@ -1,22 +1,24 @@
 #pragma once
 
-#include <array>
 #include <map>
 
+#include "world/custody.h"
 #include "world/file.h"
 
 namespace twinvm::world {
 
-/// The memory that an overlay may use, in blocks.
+/// The memory that an overlay may use.
 struct Budget {
-  std::uint64_t left = 0;
+  std::uint64_t left = 0;  ///< In blocks.
+  Custody& custody;
+
+  Kept keep(Bytes bytes) const { return {custody, "overlay", std::move(bytes)}; }
 };
 
 /// A file's bytes, as blocks in memory over the host's original, which is passed to each call.
 class Contents {
  public:
   static constexpr std::size_t kBlockSize = 4 * kKiB;
-  using Block = std::array<std::uint8_t, kBlockSize>;
 
   Contents(Budget& budget, std::uint64_t original_size)
       : budget_(budget), size_(original_size), original_size_(original_size) {}
@@ -26,7 +28,7 @@ class Contents {
 
   std::uint64_t size() const { return size_; }
   std::uint64_t original_size() const { return original_size_; }
-  const std::map<std::uint64_t, Block>& blocks() const { return blocks_; }
+  const std::map<std::uint64_t, Kept>& blocks() const { return blocks_; }
 
   Reply read(File* original, std::uint64_t offset, std::size_t size) const;
 
@@ -41,8 +43,8 @@ class Contents {
 
   Budget& budget_;
   std::uint64_t size_;
-  std::uint64_t original_size_;            ///< How much of the original still shows through.
-  std::map<std::uint64_t, Block> blocks_;  ///< By their offsets.
+  std::uint64_t original_size_;           ///< How much of the original still shows through.
+  std::map<std::uint64_t, Kept> blocks_;  ///< By their offsets.
 };
 
 }  // namespace twinvm::world

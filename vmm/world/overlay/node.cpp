@@ -84,13 +84,14 @@ std::int64_t change_times(Node& node, std::vector<timespec> times) {
 }
 
 /// Copies the original's if they are not in memory yet.
-std::map<std::string, Bytes>& own_attributes(Node& node) {
+std::map<std::string, Kept>& own_attributes(Node& node, const Budget& budget) {
   if (node.attributes) return *node.attributes;
   auto& attributes = node.attributes.emplace();
   std::istringstream names{
       std::string{text_of(ask_host(node.origin, {.op = Op::list_attributes}).data)}};
   for (std::string name; std::getline(names, name, '\0');) {
-    attributes[name] = ask_host(node.origin, {.op = Op::get_attribute, .name = name}).data;
+    attributes.emplace(
+        name, budget.keep(ask_host(node.origin, {.op = Op::get_attribute, .name = name}).data));
   }
   return attributes;
 }
@@ -99,18 +100,18 @@ Reply read_attributes(const Node& node, const Request& request) {
   if (!node.attributes) return ask_host(node.origin, request);
   if (request.op == Op::get_attribute) {
     const auto found = node.attributes->find(request.name);
-    return found == node.attributes->end() ? Reply{-ENODATA} : reply_with(found->second);
+    return found == node.attributes->end() ? Reply{-ENODATA} : reply_with(found->second.bytes());
   }
   std::string names;
   for (const auto& attribute : *node.attributes) names += attribute.first + '\0';
   return reply_with(bytes_of_text(names));
 }
 
-std::int64_t change_attribute(Node& node, const Request& request) {
+std::int64_t change_attribute(Node& node, const Request& request, const Budget& budget) {
   // The other namespaces mean something to the kernel, as an access list does.
   if (!request.name.starts_with("user.")) return -EOPNOTSUPP;
   if (!node.permits(W_OK)) return -EACCES;
-  auto& attributes = own_attributes(node);
+  auto& attributes = own_attributes(node, budget);
   const bool exists = attributes.contains(request.name);
   const bool removes = request.op == Op::remove_attribute;
   if (!exists && (removes || (request.args[1] & XATTR_REPLACE) != 0)) return -ENODATA;
@@ -119,7 +120,7 @@ std::int64_t change_attribute(Node& node, const Request& request) {
   if (removes) {
     attributes.erase(request.name);
   } else {
-    attributes[request.name] = request.data;
+    attributes.insert_or_assign(request.name, budget.keep(request.data));
   }
   node.touch();
   return 0;
@@ -161,7 +162,7 @@ bool Node::permits(int access) const {
 
 bool Node::is_ours() const { return ::geteuid() == 0 || ::geteuid() == status.st_uid; }
 
-Reply Node::perform(const Request& request) {
+Reply Node::perform(const Request& request, const Budget& budget) {
   const auto argument = static_cast<unsigned>(request.args[1]);
   switch (request.op) {
     case Op::stat: return {0, copy_of(bytes_of(status))};
@@ -170,7 +171,7 @@ Reply Node::perform(const Request& request) {
     case Op::access: return {permits(static_cast<int>(argument)) ? 0 : -EACCES};
     case Op::read_link:
       if (!S_ISLNK(status.st_mode)) return {-EINVAL};
-      return origin.empty() ? reply_with(bytes_of_text(link_target)) : ask_host(origin, request);
+      return link_target ? reply_with(link_target->bytes()) : ask_host(origin, request);
     case Op::path_of: return reply_with(bytes_of_text(path_of(*this)));
     case Op::change_mode: return {change_mode(*this, argument)};
     case Op::change_owner:
@@ -179,7 +180,7 @@ Reply Node::perform(const Request& request) {
     case Op::get_attribute:
     case Op::list_attributes: return read_attributes(*this, request);
     case Op::set_attribute:
-    case Op::remove_attribute: return {change_attribute(*this, request)};
+    case Op::remove_attribute: return {change_attribute(*this, request, budget)};
     default: return {-EROFS};
   }
 }

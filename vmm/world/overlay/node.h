@@ -24,8 +24,8 @@ struct Node {
 
   std::optional<Contents> contents;        ///< Unset while they are the original's.
   std::map<std::string, NodePtr> entries;  ///< Those that differ. A null one was removed.
-  std::string link_target;
-  std::optional<std::map<std::string, Bytes>> attributes;  ///< Unset while the original's.
+  std::optional<Kept> link_target;
+  std::optional<std::map<std::string, Kept>> attributes;  ///< Unset while the original's.
   Locks file_locks;
   Locks range_locks;
 
@@ -41,7 +41,7 @@ struct Node {
   bool is_ours() const;
 
   /// Serves a request whose place this is.
-  Reply perform(const Request& request);
+  Reply perform(const Request& request, const Budget& budget);
 };
 
 }  // namespace twinvm::world

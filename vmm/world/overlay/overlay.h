@@ -9,7 +9,7 @@ namespace twinvm::world {
 class Overlay final : public FileSystem {
  public:
   /// Beyond `capacity` bytes of changes, the disk is full.
-  explicit Overlay(std::uint64_t capacity) : tree_(capacity) {}
+  Overlay(std::uint64_t capacity, Custody& custody) : tree_(capacity, custody) {}
 
   Found root() override;
   Found working_directory() override;

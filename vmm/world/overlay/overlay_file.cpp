@@ -26,7 +26,8 @@ OverlayFile::~OverlayFile() {
 
 Reply OverlayFile::perform(const Request& request) {
   if (request.op == Op::stat && original_ && !node_->changed) return original_->perform(request);
-  if (traits_of(request.op).subject == Subject::place) return node_->perform(request);
+  if (traits_of(request.op).subject == Subject::place)
+    return node_->perform(request, tree_.budget());
   if ((flags_ & O_PATH) != 0) return {-EBADF};
   auto args = request.args;
   switch (request.op) {

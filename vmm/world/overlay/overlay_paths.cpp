@@ -70,7 +70,7 @@ std::int64_t OverlayFile::change_entry(const std::string& name, const Request& r
       if (request.name.empty()) return -ENOENT;
       const Tree::Entry made = tree_.make(node_, name, S_IFLNK | ACCESSPERMS);
       if (!made.node) return -made.error;
-      made.node->link_target = request.name;
+      made.node->link_target = tree_.budget().keep(copy_of(bytes_of_text(request.name)));
       made.node->status.st_size = std::ssize(request.name);
       return 0;
     }

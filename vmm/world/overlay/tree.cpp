@@ -51,8 +51,8 @@ bool may_take_from(const Node& directory, const Node& node) {
 
 }  // namespace
 
-Tree::Tree(std::uint64_t capacity)
-    : budget_{capacity / Contents::kBlockSize},
+Tree::Tree(std::uint64_t capacity, Custody& custody)
+    : budget_{capacity / Contents::kBlockSize, custody},
       root_(std::make_shared<Node>()),
       last_inode_(kFirstInode) {
   root_->origin = '/';

@@ -18,7 +18,7 @@ class Tree {
     int error = 0;
   };
 
-  explicit Tree(std::uint64_t capacity);
+  Tree(std::uint64_t capacity, Custody& custody);
 
   const NodePtr& root() const { return root_; }
   Budget& budget() { return budget_; }

@@ -32,7 +32,7 @@ void hide(const Trace& trace, SavedWorld& saved) {
   const auto found = saved.channels.find(trace.handle);
   if (found == saved.channels.end()) return;
   SavedChannel& channel = found->second;
-  if (trace.taken) channel.input.put_back.push_front(*trace.taken);
+  if (trace.taken) channel.input.put_back.push_front(trace.taken->bytes());
   if (trace.offset) {
     (channel.twin == Handle::none ? channel : saved.channels.at(channel.twin)).offset =
         *trace.offset;
@@ -174,6 +174,7 @@ namespace twinvm {
 
 world::SavedWorld HostWorld::save(world::Attachments& attachments) {
   const Lock lock{mutex_};
+  custody_.check();
   // An earlier checkpoint leads to the whole file, and this one would not.
   for (const world::Output::Loss& loss : output_.losses()) {
     if (loss.channel->stream) continue;

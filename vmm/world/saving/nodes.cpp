@@ -24,7 +24,7 @@ NodePtr node_for(Tree& tree, const SavedNode& saved) {
 
 void restore_contents(Contents& contents, const SavedContents& saved,
                       const Attachments::Blocks& blocks) {
-  static constexpr Contents::Block kZeros{};
+  static constexpr std::array<std::uint8_t, kPageSize> kZeros{};
   for (const std::uint64_t offset : saved.blocks) {
     const auto found = blocks.find(Attachments::number_of(saved.id, offset));
     const ByteView block = found == blocks.end() ? ByteView{kZeros} : found->second;
@@ -47,12 +47,13 @@ std::size_t NodeTable::add(const NodePtr& node) {
 }
 
 SavedNode NodeTable::describe(const Node& node) {
-  SavedNode saved{.status = node.status,
-                  .origin = node.origin,
-                  .changed = node.changed,
-                  .name = node.name,
-                  .link_target = node.link_target,
-                  .attributes = node.attributes};
+  SavedNode saved{
+      .status = node.status, .origin = node.origin, .changed = node.changed, .name = node.name};
+  if (node.link_target) saved.link_target = text_of(node.link_target->bytes());
+  if (node.attributes) {
+    auto& attributes = saved.attributes.emplace();
+    for (const auto& [name, value] : *node.attributes) attributes[name] = value.bytes();
+  }
   if (const NodePtr parent = node.parent.lock()) saved.parent = add(parent);
   for (const auto& [name, entry] : node.entries) {
     saved.entries[name] = entry ? std::optional{add(entry)} : std::nullopt;
@@ -63,7 +64,7 @@ SavedNode NodeTable::describe(const Node& node) {
         SavedContents{node.contents->size(), node.contents->original_size(), {}, id});
     for (const auto& [offset, block] : node.contents->blocks()) {
       contents.blocks.push_back(offset);
-      attachments_.add(id, offset, block);
+      attachments_.add(id, offset, block.bytes());
     }
   }
   const bool shows_through = !node.contents || node.contents->original_size() != 0;
@@ -91,8 +92,15 @@ std::vector<NodePtr> restore_nodes(Tree& tree, const std::vector<SavedNode>& sav
     node.changed = from.changed;
     node.parent = from.parent ? nodes.at(*from.parent) : nullptr;
     node.name = from.name;
-    node.link_target = from.link_target;
-    node.attributes = from.attributes;
+    if (!from.link_target.empty()) {
+      node.link_target = tree.budget().keep(copy_of(bytes_of_text(from.link_target)));
+    }
+    if (from.attributes) {
+      auto& attributes = node.attributes.emplace();
+      for (const auto& [name, value] : *from.attributes) {
+        attributes.emplace(name, tree.budget().keep(value));
+      }
+    }
     for (const auto& [name, entry] : from.entries) {
       node.entries[name] = entry ? nodes.at(*entry) : nullptr;
     }

@@ -22,8 +22,9 @@ bool is_stray(const SavedChannel& saved) {
 
 }  // namespace
 
-Reopening::Reopening(Handles& handles, const SavedWorld& saved, const Resumption& resumption)
-    : handles_(handles), saved_(saved), resumption_(resumption) {
+Reopening::Reopening(Handles& handles, Custody& custody, const SavedWorld& saved,
+                     const Resumption& resumption)
+    : handles_(handles), custody_(custody), saved_(saved), resumption_(resumption) {
   auto* overlay = dynamic_cast<Overlay*>(handles.file_system_.get());
   if (saved.overlay && overlay == nullptr) fail("the guest was saved with --overlay, and needs it");
   if (overlay == nullptr) return;
@@ -71,7 +72,7 @@ void Reopening::restore(Handle handle, const SavedChannel& saved) {
   Channel& channel = handles_.insert(handle, file);
   if (saved.inherited) channel.inherited_as = saved.descriptor;
   channel.sent = saved.sent;
-  if (channel.stream) channel.stream->continue_from(saved.input);
+  if (channel.stream) channel.stream->continue_from(saved.input, custody_);
   if (saved.kind == Kind::stream) return;
 
   const bool moved = saved.kind == Kind::output && is_redirected_elsewhere(saved);
@@ -172,7 +173,7 @@ namespace twinvm {
 
 void HostWorld::resume(const world::SavedWorld& saved, const world::Resumption& resumption) {
   const Lock lock{mutex_};
-  world::Reopening reopening{handles_, saved, resumption};
+  world::Reopening reopening{handles_, custody_, saved, resumption};
   reopening.run();
   clocks_.continue_from(saved.clocks);
   for (const world::Unsent& unsent : saved.unsent) {
@@ -191,7 +192,7 @@ void HostWorld::continue_clocks(const world::SavedWorld& saved) {
 
 void HostWorld::take_over(const world::SavedWorld& saved, const world::Resumption& resumption) {
   const Lock lock{mutex_};
-  const world::Reopening overlay{handles_, saved, resumption};
+  const world::Reopening overlay{handles_, custody_, saved, resumption};
   clocks_.continue_from(saved.clocks);
 }
 

@@ -10,7 +10,8 @@ namespace twinvm::world {
 class Reopening {
  public:
   /// Restores the overlay, if there is one.
-  Reopening(Handles& handles, const SavedWorld& saved, const Resumption& resumption);
+  Reopening(Handles& handles, Custody& custody, const SavedWorld& saved,
+            const Resumption& resumption);
 
   /// Replaces the table, and then tells the user what did not carry over as it was.
   void run();
@@ -39,6 +40,7 @@ class Reopening {
   bool is_redirected_elsewhere(const SavedChannel& saved) const;
 
   Handles& handles_;
+  Custody& custody_;
   const SavedWorld& saved_;
   const Resumption& resumption_;
   Tree* tree_ = nullptr;

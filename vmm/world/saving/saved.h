@@ -140,7 +140,7 @@ struct Trace {
   Handle handle = Handle::none;
   bool opened = false;
   std::optional<std::int64_t> offset;  ///< Before it.
-  std::shared_ptr<const Bytes> taken;
+  std::shared_ptr<const Kept> taken;
 };
 
 /// Throws the Error that refuses a changed file.
