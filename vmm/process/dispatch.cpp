@@ -17,9 +17,10 @@ using Table = std::array<decltype(SystemCall::serve), kTableSize>;
 
 Table make_table() {
   Table table{};
-  for (const SystemCalls family : {file_system_calls(), clock_calls(), exec_calls(), futex_calls(),
-                                   identity_calls(), memory_calls(), scheduling_calls(),
-                                   signal_calls(), system_calls(), thread_calls(), timer_calls()}) {
+  for (const SystemCalls family :
+       {file_system_calls(), clock_calls(), exec_calls(), futex_calls(), identity_calls(),
+        memory_calls(), scheduling_calls(), setting_calls(), signal_calls(), system_calls(),
+        thread_calls(), timer_calls()}) {
     for (const auto [number, serve] : family) {
       assert(table.at(number) == nullptr);
       table.at(number) = serve;
@@ -33,7 +34,7 @@ Result serve(Call& call) {
   const auto number = static_cast<std::size_t>(call.number());
   try {
     return number < kTableSize && kTable[number] != nullptr ? kTable[number](call)
-                                                            : refused<ENOSYS>(call);
+                                                            : serve_unlisted(call);
   } catch (const Refusal& refusal) {
     const auto done = static_cast<std::int64_t>(call.progress().done);
     return done != 0 ? done : -refusal.error;
@@ -75,7 +76,8 @@ void attempt_call(Process& process, Thread& thread) {
 
 void finish_call(Process& process, Thread& thread, std::int64_t result) {
   process.threads.regs(thread).rax = result;
-  thread.progress = {};
+  const Handle opening = std::exchange(thread.progress, {}).opening;
+  if (opening != Handle::none) process.files.release(process.world, opening);
   thread.futex.reset();
   thread.yielded = false;
   ThreadSignals& signals = thread.signals;

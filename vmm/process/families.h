@@ -13,6 +13,7 @@ SystemCalls futex_calls();
 SystemCalls identity_calls();
 SystemCalls memory_calls();
 SystemCalls scheduling_calls();
+SystemCalls setting_calls();
 SystemCalls signal_calls();
 SystemCalls system_calls();
 SystemCalls thread_calls();
@@ -39,6 +40,25 @@ Result refused(Call& call) {
   return call.noted_as_unsupported(name_of_call(call.number()), kError);
 }
 
+/// Serves a call that is in no family's table.
+Result serve_unlisted(Call& call);
+
+bool has_capability(Call& call, int capability);
+
+/// Serves a call that `twinvm exec` lacks, and that Linux too refuses to a process without this.
+Result privileged(Call& call, int capability, std::string_view what);
+
+template <int kCapability>
+Result privileged(Call& call) {
+  return privileged(call, kCapability, name_of_call(call.number()));
+}
+
+/// What sending it no signal would give, or -ESRCH if the id is one that the guest's threads use.
+std::int64_t probe_other_process(Call& call, int id);
+
+/// The id of the process's parent, which changes if that ends.
+int parent_of(Process& process);
+
 inline Result as_result(VirtualAddress address) { return static_cast<std::int64_t>(address.value); }
 
 /// A wait that any signal handler ends with EINTR.
@@ -50,7 +70,8 @@ void put_if_wanted(Call& call, std::size_t argument, const T& value) {
   if (call.arg(argument) != 0) call.put(call.pointer(argument), value);
 }
 
-/// The thread with this id, or the caller for 0. Throws Refusal{ESRCH} if there is none.
+/// The thread with this id, or the caller for 0. Throws Refusal{ESRCH} if there is none, and stops
+/// the run if the id is that of another process.
 Thread& thread_named(Call& call, int id);
 
 /// Writes back the changed pages of shared files in `range`, as many as fit into one attempt.

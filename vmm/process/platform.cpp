@@ -43,6 +43,7 @@ void ProcessPlatform::step(const std::function<void()>& work) {
   try {
     work();
     signal_waiting_threads();
+    account_for_time(process_);
     if (!process_.threads.contended()) {
       process_.slice_end.reset();
     } else if (!process_.slice_end) {

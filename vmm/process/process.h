@@ -6,6 +6,7 @@
 #include "process/memory/coherent_world.h"
 #include "process/processors.h"
 #include "process/threads/threads.h"
+#include "process/time/account.h"
 #include "process/time/timers.h"
 #include "replica/platform.h"
 #include "world/process_facts.h"
@@ -58,6 +59,7 @@ struct Process {
   Image image;
   ProcessSignals signals;
   Timers timers;
+  TimeAccount time;
 
   int last_thread_id = 0;
   std::uint64_t futex_tickets = 0;
@@ -71,6 +73,7 @@ struct Process {
   void serialize(auto& archive) {
     archive(files, memory, threads, raw(facts), image, signals, timers, last_thread_id,
             futex_tickets, time_stamp, slice_end, retry_wanted, options, unsupported, outcome);
+    since(2, archive, time);
   }
 
  private:

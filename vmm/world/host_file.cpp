@@ -81,6 +81,8 @@ std::int64_t has_writer(int fd) {
 Reply inspect_socket(int fd, const Request& request) {
   const auto level = static_cast<int>(request.args[1]);
   const auto option = static_cast<int>(request.args[2]);
+  // The request may be a faulty leader's, and reading this option clears it.
+  if (level == SOL_SOCKET && option == SO_ERROR) return {-EINVAL};
   return fill(kPageSize, [&](char* to, auto room) -> std::int64_t {
     auto size = static_cast<socklen_t>(room);
     auto* name = reinterpret_cast<sockaddr*>(to);

@@ -18,7 +18,7 @@ constexpr ino_t kProcRootInode = 1;
 /// for the guest.
 constexpr auto kAboutTheHost = std::to_array<std::string_view>(
     {"mounts", "mountinfo", "mountstats", "cgroup", "cpuset", "uid_map", "gid_map", "setgroups",
-     "loginuid", "sessionid", "net", "oom_adj", "oom_score", "oom_score_adj", "coredump_filter"});
+     "loginuid", "sessionid", "net", "oom_adj", "oom_score", "oom_score_adj"});
 
 bool is_about_the_host(const std::string& rest) {
   // From `net`, ".." would lead to the monitor's own entries.

@@ -102,7 +102,8 @@ TEST_P(ProcessSignals, StopTheProgramUntilItIsContinued) {
 
 TEST_P(ProcessSignals, NeverReachAnotherProcess) {
   Running bystander{{.arguments = {"cat"}}};
-  EXPECT_EQ(exec({.arguments = {"sh", "-c", "kill " + std::to_string(bystander.pid())}}).status, 1);
+  EXPECT_EQ(exec({.arguments = {"sh", "-c", "kill " + std::to_string(bystander.pid())}}).status,
+            125);
   EXPECT_EQ(bystander.finish().status, 0);
 }
 

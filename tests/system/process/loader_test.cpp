@@ -39,18 +39,6 @@ TEST_P(ProcessLoader, ReplacesTheProgram) {
   expect_native({.arguments = {"env", "/nowhere"}}, 127);
 }
 
-TEST_P(ProcessLoader, NamesTheCallThatAFailedProgramLacked) {
-  const Outcome forked = exec({.arguments = {"sh", "-c", "ls | cat"}});
-  EXPECT_NE(forked.err.find("twinvm: sh failed after it asked for fork"), std::string::npos)
-      << forked;
-  EXPECT_NE(forked.err.find("twinvm boot"), std::string::npos);
-  const Outcome socket = exec({.arguments = {"perl", "-e", "socket(S, 2, 1, 0) or exit 1"}});
-  EXPECT_NE(socket.err.find("asked for socket"), std::string::npos) << socket;
-  // The C library's look for a name cache is not to blame.
-  const Command lookup{.arguments = {"id", "no-such-user"}};
-  EXPECT_EQ(exec(lookup), run(lookup));
-}
-
 TEST_P(ProcessLoader, SaysWhyAProgramCannotRun) {
   struct Case {
     std::string path;

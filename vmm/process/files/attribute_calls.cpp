@@ -17,11 +17,13 @@ constexpr int kPlaceFlags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
 using Times = std::array<timespec, 2>;
 constexpr Times kNow{{{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_NOW}}};
 
-/// A pipe takes such a change and nothing comes of it.
 Result change(Call& call, const Place& place, Request request) {
   const Answer answer = ask_about(call, place, std::move(request));
-  if (answer.own) return answer.own->as<PipeEnd>() != nullptr ? 0 : -EPERM;
-  return answer.reply.result;
+  if (!answer.own) return answer.reply.result;
+  // Nobody else can reach the guest's own pipes and sockets, so nothing comes of such a change.
+  const bool socket =
+      answer.own->as<SocketEnd>() != nullptr || answer.own->as<LooseSocket>() != nullptr;
+  return answer.own->as<PipeEnd>() != nullptr || (socket && !call.in_version_1()) ? 0 : -EPERM;
 }
 
 Result change_mode(Call& call, const Place& place, std::size_t index) {

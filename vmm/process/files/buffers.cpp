@@ -35,6 +35,12 @@ Buffers::Buffers(Call& call, std::vector<Segment> segments)
   }
 }
 
+std::uint64_t Buffers::alignment() const {
+  std::uint64_t bits = 0;
+  for (const Segment& segment : slice(0, size_)) bits |= segment.start.value | segment.size;
+  return bits;
+}
+
 Bytes Buffers::gather(std::size_t offset, std::size_t size) const {
   Bytes bytes;
   for (const Segment& segment : slice(offset, size)) {

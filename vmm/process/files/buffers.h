@@ -20,6 +20,9 @@ class Buffers {
 
   std::size_t size() const { return size_; }
 
+  /// A number that is as well aligned as the worst of the buffers' addresses and sizes.
+  std::uint64_t alignment() const;
+
   /// Up to `size` bytes from `offset` on, ending at a bad page. Refuses if the first is bad.
   Bytes gather(std::size_t offset, std::size_t size) const;
 

@@ -11,10 +11,12 @@ namespace twinvm::process {
 
 SystemCalls attribute_calls();
 SystemCalls control_calls();
+SystemCalls copy_calls();
 SystemCalls descriptor_calls();
 SystemCalls directory_calls();
 SystemCalls epoll_calls();
 SystemCalls event_calls();
+SystemCalls ioctl_calls();
 SystemCalls poll_calls();
 SystemCalls socket_calls();
 SystemCalls status_calls();
@@ -25,6 +27,12 @@ SystemCalls transfer_calls();
 /// send.
 Result receive(Call& call, Buffers (*parse)(Call&), int flags);
 Result transmit(Call& call, Buffers (*parse)(Call&), int flags);
+
+/// Serves F_SETFL.
+Result set_flags(Call& call, Description& description, int flags);
+
+/// Whether a file may reach this size under RLIMIT_FSIZE.
+bool may_grow_file(Call& call, std::uint64_t size);
 
 /// Passes a result through, or throws a Refusal if it is an errno.
 inline std::int64_t accepted(std::int64_t result) {

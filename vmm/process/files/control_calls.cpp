@@ -1,4 +1,4 @@
-// fcntl, flock and ioctl.
+// fcntl and flock.
 
 #include <fmt/core.h>
 #include <sys/file.h>
@@ -7,7 +7,6 @@
 #include <bit>
 
 #include "process/files/calls.h"
-#include "world/ioctls.h"
 
 namespace twinvm::process {
 namespace {
@@ -22,20 +21,35 @@ Result duplicate_from(Call& call, int fd, bool close_on_exec) {
   return files.duplicate(files.unused(call.descriptor_limit(), lowest), fd, close_on_exec);
 }
 
-/// O_NONBLOCK stays in the platform: on the host it would affect whoever shares the description.
-Result set_flags(Call& call, Description& description, int flags) {
+void change_other_flags(Call& call, const Description& description, int flags) {
+  const int changed = flags ^ description.flags;
   const auto* file = description.as<WorldFile>();
-  if (file != nullptr && file->is_storage() && ((flags ^ description.flags) & O_APPEND) != 0) {
-    accepted(call.world().call(
-        {.op = Op::set_append, .handle = file->handle, .args = {(flags & O_APPEND) != 0 ? 1 : 0}}));
+  if (file == nullptr || !file->is_storage()) {
+    if ((changed & flags & O_ASYNC) != 0) call.unsupported("O_ASYNC", 0);
+    if ((changed & flags & O_DIRECT) == 0) return;
+    if (description.as<PipeEnd>() != nullptr || (file != nullptr && S_ISFIFO(file->type))) {
+      call.unsupported("a pipe for packets", EINVAL);
+    }
+    throw Refusal{EINVAL};
   }
-  description.flags = (description.flags & ~kSettableFlags) | (flags & kSettableFlags);
-  return 0;
+  if ((changed & (O_DIRECT | O_NOATIME)) == 0) return;
+  const Reply reply =
+      call.world().call({.op = Op::control_file, .handle = file->handle, .args = {F_SETFL, flags}});
+  // To the overlay's files neither flag makes a difference.
+  if (reply.result != -EROFS) accepted(reply.result);
+}
+
+/// What a lock is taken on.
+Handle lockable(Call& call) {
+  if (opened(call, call.arg<int>(0)).as<WorldFile>() == nullptr) {
+    call.unsupported("a lock on something that is no file", EINVAL);
+  }
+  return opened_as<WorldFile>(call, call.arg<int>(0)).handle;
 }
 
 Reply lock_range(Call& call, int command) {
   return call.world().call({.op = Op::lock_range,
-                            .handle = opened_as<WorldFile>(call, call.arg<int>(0)).handle,
+                            .handle = lockable(call),
                             .args = {command},
                             .data = call.read(call.pointer(2), sizeof(struct flock))});
 }
@@ -54,9 +68,15 @@ Result await_lock(Call& call, int command) {
 Result pipe_size(Call& call, const Description& description, bool set) {
   const auto* end = description.as<PipeEnd>();
   if (end == nullptr) {
-    // A pipe of the host's is shared, so it keeps its size.
     const auto* file = description.as<WorldFile>();
     if (file == nullptr || !S_ISFIFO(file->type)) return -EBADF;
+    if (!call.in_version_1()) {
+      const Reply reply =
+          call.world().call({.op = Op::control_file,
+                             .handle = file->handle,
+                             .args = {call.arg<int>(1), set ? call.arg<int>(2) : 0}});
+      if (reply.result != -EROFS) return reply.result;
+    }
     return set ? -EPERM : static_cast<std::int64_t>(Pipe{}.capacity);
   }
   Pipe& pipe = call.files().pipe(*end);
@@ -68,6 +88,26 @@ Result pipe_size(Call& call, const Description& description, bool set) {
     call.retry_waiting_calls();
   }
   return static_cast<std::int64_t>(pipe.capacity);
+}
+
+Result serve_other_command(Call& call, int command) {
+  if (call.in_version_1())
+    return call.noted_as_unsupported(fmt::format("fcntl {}", command), EINVAL);
+  switch (command) {
+    // None of these can be set.
+    case F_GETOWN:
+    case F_GETSIG: return 0;
+    case F_GETLEASE: return F_UNLCK;
+    case F_GETOWN_EX: call.put(call.pointer(2), f_owner_ex{}); return 0;
+    case F_SETOWN:
+    case F_SETOWN_EX: return call.unsupported("fcntl F_SETOWN", EINVAL);
+    case F_SETSIG: return call.unsupported("fcntl F_SETSIG", EINVAL);
+    case F_SETLEASE: return call.unsupported("fcntl F_SETLEASE", EINVAL);
+    case F_NOTIFY: return call.unsupported("fcntl F_NOTIFY", EINVAL);
+    case F_ADD_SEALS: return call.unsupported("fcntl F_ADD_SEALS", EINVAL);
+    // The rest are hints, recent, or for few file systems.
+    default: return -EINVAL;
+  }
 }
 
 Result sys_fcntl(Call& call) {
@@ -89,64 +129,37 @@ Result sys_fcntl(Call& call) {
     case F_OFD_SETLKW: return await_lock(call, F_OFD_SETLK);
     case F_GETPIPE_SZ:
     case F_SETPIPE_SZ: return pipe_size(call, opened(call, fd), command == F_SETPIPE_SZ);
-    default: return call.noted_as_unsupported(fmt::format("fcntl {}", command), EINVAL);
+    default: return serve_other_command(call, command);
   }
 }
 
 Result sys_flock(Call& call) {
   const int operation = call.arg<int>(1);
-  const Handle handle = opened_as<WorldFile>(call, call.arg<int>(0)).handle;
+  const Handle handle = lockable(call);
   const Reply reply =
       call.world().call({.op = Op::lock_file, .handle = handle, .args = {operation}});
   if (reply.result == -EAGAIN && (operation & LOCK_NB) == 0) return try_again_soon(call);
   return reply.result;
 }
 
-Result forward_ioctl(Call& call, Handle handle, const world::Ioctl& ioctl) {
-  using enum world::Ioctl::Kind;
-  Request request{.op = ioctl.kind == inspects ? Op::inspect : Op::control,
-                  .handle = handle,
-                  .args = {ioctl.number}};
-  if (ioctl.kind == takes_integer) request.args[1] = call.arg<int>(2);
-  if (ioctl.kind == takes_data) request.data = call.read(call.pointer(2), ioctl.size);
-  const Reply reply = accepted(call.world().call(std::move(request)));
-  if (ioctl.kind == inspects) call.write(call.pointer(2), reply.data);
-  return reply.result;
-}
-
-Result sys_ioctl(Call& call) {
-  const int fd = call.arg<int>(0);
-  const auto number = call.arg<std::uint32_t>(1);
-  Description& description = opened(call, fd);
-  if (number == FIOCLEX || number == FIONCLEX) {
-    call.files().descriptor(fd).close_on_exec = number == FIOCLEX;
-    return 0;
-  }
-  if (number == FIONBIO) {
-    const int bit = call.get<int>(call.pointer(2)) != 0 ? O_NONBLOCK : 0;
-    return set_flags(call, description, (description.flags & ~O_NONBLOCK) | bit);
-  }
-  if (const auto end = description.inflow() ? description.inflow() : description.outflow();
-      end && number == FIONREAD) {
-    call.put(call.pointer(2), static_cast<int>(call.files().pipe(*end).contents.size()));
-    return 0;
-  }
-  const auto& file = opened_as<WorldFile>(call, fd, ENOTTY);
-  if (const world::Ioctl* known = world::find_ioctl(number)) {
-    return forward_ioctl(call, file.handle, *known);
-  }
-  // Programs try all sorts on a plain file, and expect to be turned down.
-  if (!S_ISCHR(file.type)) return -ENOTTY;
-  return call.noted_as_unsupported(fmt::format("ioctl {:#x}", number), ENOTTY);
-}
-
 constexpr auto kControlCalls = std::to_array<SystemCall>({
     {SYS_fcntl, sys_fcntl},
     {SYS_flock, sys_flock},
-    {SYS_ioctl, sys_ioctl},
 });
 
 }  // namespace
+
+/// O_NONBLOCK stays in the platform: on the host it would affect whoever shares the description.
+Result set_flags(Call& call, Description& description, int flags) {
+  const auto* file = description.as<WorldFile>();
+  if (!call.in_version_1()) change_other_flags(call, description, flags);
+  if (file != nullptr && file->is_storage() && ((flags ^ description.flags) & O_APPEND) != 0) {
+    accepted(call.world().call(
+        {.op = Op::set_append, .handle = file->handle, .args = {(flags & O_APPEND) != 0 ? 1 : 0}}));
+  }
+  description.flags = (description.flags & ~kSettableFlags) | (flags & kSettableFlags);
+  return 0;
+}
 
 SystemCalls control_calls() { return kControlCalls; }
 

@@ -63,6 +63,14 @@ struct SocketEnd {
   void serialize(auto& archive) { archive(in, out); }
 };
 
+/// A socket that is neither bound nor connected, and never will be.
+struct LooseSocket {
+  int domain = 0;
+  int type = 0;
+
+  void serialize(auto& archive) { archive(domain, type); }
+};
+
 /// A signalfd.
 struct SignalSource {
   SignalSet wanted = 0;
@@ -124,7 +132,7 @@ struct SelfEntry {
 /// An open file description: what duplicated descriptors share.
 struct Description {
   using Object = std::variant<WorldFile, PipeEnd, SocketEnd, SignalSource, Counter, Ticker,
-                              WatchList, SelfEntry>;
+                              WatchList, SelfEntry, LooseSocket>;
 
   Object object;
   int flags = O_RDWR;           ///< As for F_GETFL.

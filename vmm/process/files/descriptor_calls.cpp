@@ -1,6 +1,7 @@
 // Opening, duplicating and closing.
 
 #include <linux/close_range.h>
+#include <poll.h>
 #include <sys/mman.h>
 
 #include <csignal>
@@ -8,6 +9,7 @@
 
 #include "process/files/calls.h"
 #include "process/files/self.h"
+#include "process/process.h"
 
 namespace twinvm::process {
 namespace {
@@ -31,7 +33,10 @@ Description::Object reopen(Call& call, Description own, int flags) {
     throw Refusal{ENOTDIR};
   }
   // It would not keep the pipe alive.
-  if (own.as<PipeEnd>() != nullptr && (flags & O_PATH) != 0) throw Refusal{ENXIO};
+  if (own.as<PipeEnd>() != nullptr && (flags & O_PATH) != 0) {
+    call.unsupported("O_PATH on a pipe", ENXIO);
+    throw Refusal{ENXIO};
+  }
   if (own.as<WorldFile>() != nullptr || own.as<PipeEnd>() != nullptr) return own.object;
   if (entry == nullptr) throw Refusal{ENXIO};
   if ((flags & O_PATH) != 0) return *entry;
@@ -44,18 +49,36 @@ Description::Object reopen(Call& call, Description own, int flags) {
   return *entry;
 }
 
+/// Opening a FIFO for reading takes until it has a writer. Meanwhile it counts as a reader.
+Result await_writer(Call& call, int flags) {
+  const Handle fifo = call.progress().opening;
+  if (call.world().call({.op = Op::has_writer, .handle = fifo}).result != 0) {
+    return install(call, WorldFile{fifo, S_IFIFO}, flags);
+  }
+  Wait wait = try_again_soon(call);
+  wait.until.interests = {{fifo, POLLIN}};
+  return wait;
+}
+
 Result open(Call& call, Place place, int flags, mode_t mode) {
   flags = (flags & O_PATH) != 0 ? flags & kKeptWithPath : flags | kLargeFile;
   const bool creates = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
   place.follow = (flags & O_NOFOLLOW) == 0;
+  const int kept = flags & ~kOnlyForOpening;
+  if (call.progress().opening != Handle::none) return await_writer(call, kept);
   call.files().unused(call.descriptor_limit());  // Refuse before anything is created.
 
   Answer answer =
       ask(call, place, {.op = Op::open, .args = {flags, creates ? mode : 0, call.files().umask()}});
-  const int kept = flags & ~kOnlyForOpening;
   if (answer.own) return install(call, reopen(call, std::move(*answer.own), flags), kept);
   if (answer.reply.result == -EAGAIN && (flags & O_NONBLOCK) == 0) return try_again_soon(call);
-  return install(call, file_from(answer.reply), kept);
+  const WorldFile file = file_from(answer.reply);
+  if (S_ISFIFO(file.type) && (flags & (O_ACCMODE | O_NONBLOCK | O_PATH)) == O_RDONLY &&
+      !call.in_version_1()) {
+    call.files().hold(call.progress().opening = file.handle);
+    return await_writer(call, kept);
+  }
+  return install(call, file, kept);
 }
 
 Result sys_memfd_create(Call& call) {
@@ -80,6 +103,10 @@ Result sys_close_range(Call& call) {
   const auto last = call.arg<unsigned>(1);
   const int flags = only(CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC, call.arg<int>(2));
   if (first > last) return -EINVAL;
+  if ((flags & CLOSE_RANGE_UNSHARE) != 0 && call.process().threads.all().size() > 1 &&
+      !call.in_version_1()) {
+    return call.unsupported("descriptors for one thread alone", EINVAL);
+  }
   std::vector<int> chosen;
   for (const auto& [fd, descriptor] : call.files().descriptors()) {
     if (std::cmp_greater_equal(fd, first) && std::cmp_less_equal(fd, last)) chosen.push_back(fd);

@@ -1,7 +1,10 @@
 // Listing directories, changing their entries, and the working directory.
 
+#include <linux/capability.h>
+
 #include <algorithm>
 
+#include "process/families.h"
 #include "process/files/calls.h"
 #include "process/files/self.h"
 
@@ -43,7 +46,7 @@ Result make_directory(Call& call, const Place& place, mode_t mode) {
 
 Result make_special(Call& call, const Place& place, std::uint16_t mode) {
   if (S_ISDIR(mode)) return -EPERM;
-  if (S_ISCHR(mode) || S_ISBLK(mode)) return call.noted_as_unsupported("mknod of a device", EPERM);
+  if (S_ISCHR(mode) || S_ISBLK(mode)) return privileged(call, CAP_MKNOD, "mknod of a device");
   return make_node(call, place, (mode & S_IFMT) == 0 ? mode | S_IFREG : mode);
 }
 

@@ -1,11 +1,13 @@
 // Pipes, eventfds, signalfds and timerfds, all of which live in platform state.
 
+#include <linux/capability.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
 
 #include <algorithm>
 
+#include "process/families.h"
 #include "process/files/calls.h"
 #include "process/signals/signal.h"
 
@@ -16,6 +18,7 @@ namespace {
 constexpr Duration kLongestTime = std::chrono::years{100};
 
 Result make_pipe(Call& call, int flags) {
+  if ((flags & O_DIRECT) != 0) return call.unsupported("a pipe for packets", EINVAL);
   only(O_CLOEXEC | O_NONBLOCK, flags);
   announce_pair(call, call.pointer(0));
   const PipeEnd end = call.files().make_pipe();
@@ -43,6 +46,9 @@ Result watch_signals(Call& call, int flags) {
 
 Result sys_timerfd_create(Call& call) {
   const auto clock = call.arg<clockid_t>(0);
+  if ((clock == CLOCK_REALTIME_ALARM || clock == CLOCK_BOOTTIME_ALARM) && !call.in_version_1()) {
+    return privileged(call, CAP_WAKE_ALARM, "a timer that wakes the host");
+  }
   if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME && clock != CLOCK_BOOTTIME)
     return -EINVAL;
   return install(call, Ticker{clock}, O_RDWR | only(TFD_CLOEXEC | TFD_NONBLOCK, call.arg<int>(1)));

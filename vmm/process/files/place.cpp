@@ -1,7 +1,10 @@
 #include "process/files/place.h"
 
+#include <charconv>
+
 #include "process/files/calls.h"
 #include "process/files/self.h"
+#include "process/process.h"
 
 namespace twinvm::process {
 namespace {
@@ -17,19 +20,42 @@ bool can_share(const Description& description, const Request& request) {
          (access == O_RDONLY || description.writable());
 }
 
+/// On the host, the id of one of the guest's threads may be that of some other process.
+std::optional<std::string> below_thread(Call& call, std::string_view path) {
+  constexpr std::string_view kProc = "/proc/";
+  if (call.in_version_1() || !path.starts_with(kProc)) return std::nullopt;
+  path.remove_prefix(kProc.size());
+  int id = 0;
+  const char* end = std::from_chars(path.begin(), path.end(), id).ptr;
+  if ((end != path.end() && *end != '/') || call.process().threads.find(id) == nullptr) {
+    return std::nullopt;
+  }
+  return "task/" + std::string{path};
+}
+
 }  // namespace
 
 Location locate(Call& call, int directory, const std::string& path) {
   if (path.starts_with('/')) {
     const std::string own = "/proc/" + std::to_string(call.process_id()) + '/';
-    if ((path + '/').starts_with(own)) return SelfPath{path.substr(own.size() - 1)};
+    if ((path + '/').starts_with(own)) {
+      const std::string rest = path.substr(own.size() - 1);
+      if (call.in_version_1()) return SelfPath{rest};
+      // The World passes some entries through, and its process may have another id by now.
+      return WorldPath{Handle::none, "/proc/self" + rest + (rest.empty() ? "/" : "")};
+    }
+    if (auto below = below_thread(call, path)) return SelfPath{std::move(*below)};
     return WorldPath{Handle::none, path};
   }
   if (directory == AT_FDCWD) return WorldPath{call.files().working_directory(), path};
   const Description& start = call.files().at(directory);
   if (path.empty()) return OpenDescriptor{directory};
   if (const auto* file = start.as<WorldFile>()) return WorldPath{file->handle, path};
-  if (const auto* entry = start.as<SelfEntry>()) return SelfPath{entry->path + '/' + path};
+  if (const auto* entry = start.as<SelfEntry>()) {
+    const bool of_thread = entry->thread != 0 && !call.in_version_1();
+    return SelfPath{(of_thread ? "task/" + std::to_string(entry->thread) + '/' : "") + entry->path +
+                    '/' + path};
+  }
   throw Refusal{ENOTDIR};
 }
 

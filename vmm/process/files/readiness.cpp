@@ -30,7 +30,7 @@ unsigned state_of_pipe(const Pipe& pipe, const Description& end) {
 unsigned state_of_socket(const Pipe& in, const Pipe& out) {
   return when(!in.contents.empty(), kReadable) | when(in.ended(), kReadable | POLLRDHUP) |
          when(out.readers == 0 || out.contents.size() + PIPE_BUF <= out.capacity, kWritable) |
-         when(in.ended() && out.broken(), POLLHUP);
+         when(in.ended() && out.broken(), POLLHUP) | when(in.reset, POLLERR);
 }
 
 }  // namespace
@@ -100,6 +100,7 @@ unsigned Readiness::state_of(const Description& description) {
             };
             return when(std::ranges::any_of(list.watches, has_news), kReadable);
           },
+          [](const LooseSocket&) { return kWritable | POLLHUP; },
           [](const SelfEntry&) { return kReadable | kWritable; },
       },
       description.object);

@@ -32,7 +32,13 @@ constexpr auto kRows = std::to_array<Row>({
     {"statm", S_IFREG, SelfFile::statm},
     {"status", S_IFREG, SelfFile::status},
     {"task", S_IFDIR},
+    {"limits", S_IFREG, SelfFile::limits},
 });
+
+/// What Linux systems have there, and programs count on. Other names are often absent.
+constexpr auto kLackedEntries =
+    std::to_array<std::string_view>({"clear_refs", "fdinfo", "io", "map_files", "mem", "ns",
+                                     "pagemap", "personality", "smaps", "smaps_rollup", "syscall"});
 
 const Row& row_of(std::string_view name) {
   const auto* row = std::ranges::find(kRows, name, &Row::name);
@@ -53,13 +59,15 @@ int descriptor_of(const SelfEntry& link) {
 
 SelfEntry top(int thread = 0) { return {.type = S_IFDIR, .thread = thread}; }
 
-bool exists_in(const SelfEntry& directory, const Row& row) {
+bool exists_in(Call& call, const SelfEntry& directory, const Row& row) {
+  if (row.file == SelfFile::limits && call.in_version_1()) return false;
   return directory.thread == 0 || row.name != "task";
 }
 
 SelfEntry look_up(Call& call, const SelfEntry& directory, const std::string& name) {
   if (directory.path.empty()) {
-    if (!exists_in(directory, row_of(name))) throw Refusal{ENOENT};
+    if (std::ranges::count(kLackedEntries, name) != 0) call.unsupported("/proc/self/" + name, 0);
+    if (!exists_in(call, directory, row_of(name))) throw Refusal{ENOENT};
     return {.path = name, .type = row_of(name).type, .thread = directory.thread};
   }
   const int number = number_of(name);
@@ -67,7 +75,6 @@ SelfEntry look_up(Call& call, const SelfEntry& directory, const std::string& nam
     if (!call.files().descriptors().contains(number)) throw Refusal{ENOENT};
     return {.path = "fd/" + name, .type = S_IFLNK, .thread = directory.thread};
   }
-  // But for `comm`, a thread's directory says the same as that of its process.
   if (number != call.process_id() && call.process().threads.find(number) == nullptr)
     throw Refusal{ENOENT};
   return top(number);
@@ -106,6 +113,7 @@ std::string name_of(Call& call, const Description& description) {
           [&](const WorldFile& file) { return path_of(call, file.handle); },
           [](const PipeEnd& end) { return "pipe:[" + std::to_string(end.pipe) + ']'; },
           [](const SocketEnd& end) { return "socket:[" + std::to_string(end.in.pipe) + ']'; },
+          [](const LooseSocket&) { return string{"socket:[0]"}; },
           [](const SignalSource&) { return string{"anon_inode:[signalfd]"}; },
           [](const Counter&) { return string{"anon_inode:[eventfd]"}; },
           [](const Ticker&) { return string{"anon_inode:[timerfd]"}; },
@@ -166,7 +174,7 @@ std::vector<world::Listed> list_self(Call& call, const SelfEntry& directory) {
     }
   } else {
     for (const Row& row : kRows) {
-      if (exists_in(directory, row)) add(&row - kRows.data(), std::string{row.name});
+      if (exists_in(call, directory, row)) add(&row - kRows.data(), std::string{row.name});
     }
   }
   for (world::Listed& entry : entries) entry.position += 2;

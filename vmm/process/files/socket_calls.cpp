@@ -1,10 +1,12 @@
-// The only sockets that a program can make are pairs of local streams. One that it has inherited
-// passes for the same.
+// The calls on sockets. The only ones that a program can use are the pairs of local streams that it
+// makes, and those that it has inherited.
 
 #include <sys/socket.h>
 
 #include "process/families.h"
 #include "process/files/calls.h"
+#include "process/files/sockets.h"
+#include "process/files/transfer.h"
 #include "process/process.h"
 
 namespace twinvm::process {
@@ -14,7 +16,7 @@ namespace {
 constexpr int kSocketBuffer = 208 * kKiB;
 
 /// Before it looks a name up in files, the C library tries its cache daemon, and does well without.
-/// That call has these arguments, and comes from inside the library.
+/// That call has these arguments, and comes from inside the library. Version 1 did not note it.
 bool looks_for_name_cache(Call& call) {
   if (call.arg<int>(0) != AF_UNIX ||
       call.arg<int>(1) != (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)) {
@@ -27,6 +29,7 @@ bool looks_for_name_cache(Call& call) {
 }
 
 Result sys_socket(Call& call) {
+  if (!call.in_version_1()) return make_loose_socket(call);
   return looks_for_name_cache(call) ? -EAFNOSUPPORT : refused<EAFNOSUPPORT>(call);
 }
 
@@ -80,16 +83,6 @@ Result sys_shutdown(Call& call) {
   return 0;
 }
 
-/// Stores as much as the buffer in argument `index` holds, which the next argument says. Returns
-/// how much that was.
-int put_cut(Call& call, std::size_t index, ByteView value) {
-  const auto room = call.get<int>(call.pointer(index + 1));
-  if (room < 0) throw Refusal{EINVAL};
-  const int size = std::min(room, static_cast<int>(value.size()));
-  call.write(call.pointer(index), value.first(size));
-  return size;
-}
-
 /// Neither end has a name.
 Result socket_name(Call& call) {
   constexpr sa_family_t kFamily = AF_UNIX;
@@ -131,7 +124,10 @@ Result sys_setsockopt(Call& call) {
 
 int message_flags(Call& call, std::size_t index) {
   const int lacking = socket_of(call) != nullptr ? MSG_OOB : MSG_OOB | MSG_PEEK;
-  if ((call.arg<int>(index) & lacking) != 0) throw Refusal{EOPNOTSUPP};
+  if ((call.arg<int>(index) & lacking) != 0) {
+    call.unsupported("MSG_OOB, or MSG_PEEK on an inherited socket", EOPNOTSUPP);
+    throw Refusal{EOPNOTSUPP};
+  }
   return call.arg<int>(index);
 }
 
@@ -163,28 +159,48 @@ Result sys_recvmsg(Call& call) {
   return receive(call, Buffers::message, flags);
 }
 
+/// Sends a call to the code for its kind of socket. `kOnPair` serves the guest's own pairs.
+template <Result (*kOnPair)(Call&)>
+Result on_socket(Call& call) {
+  const Description& description = opened(call, call.arg<int>(0));
+  if (const auto* loose = description.as<LooseSocket>()) return serve_loose_socket(call, *loose);
+  if (has_type(description, S_IFSOCK) && !call.in_version_1()) {
+    if (auto result = serve_inherited_socket(call, description.as<WorldFile>()->handle))
+      return *result;
+  }
+  return kOnPair(call);
+}
+
 constexpr auto kSocketCalls = std::to_array<SystemCall>({
     {SYS_socket, sys_socket},
     {SYS_socketpair, sys_socketpair},
-    {SYS_accept, fails_on_a_socket<EINVAL>},
-    {SYS_accept4, fails_on_a_socket<EINVAL>},
-    {SYS_bind, not_offered_on_a_socket},
-    {SYS_connect, fails_on_a_socket<EISCONN>},
-    {SYS_listen, fails_on_a_socket<EINVAL>},
-    {SYS_shutdown, sys_shutdown},
-    {SYS_getpeername, socket_name},
-    {SYS_getsockname, socket_name},
-    {SYS_getsockopt, sys_getsockopt},
-    {SYS_setsockopt, sys_setsockopt},
-    {SYS_recvfrom, sys_recvfrom},
-    {SYS_sendto, sys_sendto},
-    {SYS_recvmsg, sys_recvmsg},
-    {SYS_sendmsg, sys_sendmsg},
-    {SYS_recvmmsg, not_offered_on_a_socket},
-    {SYS_sendmmsg, not_offered_on_a_socket},
+    {SYS_accept, on_socket<fails_on_a_socket<EINVAL>>},
+    {SYS_accept4, on_socket<fails_on_a_socket<EINVAL>>},
+    {SYS_bind, on_socket<not_offered_on_a_socket>},
+    {SYS_connect, on_socket<fails_on_a_socket<EISCONN>>},
+    {SYS_listen, on_socket<fails_on_a_socket<EINVAL>>},
+    {SYS_shutdown, on_socket<sys_shutdown>},
+    {SYS_getpeername, on_socket<socket_name>},
+    {SYS_getsockname, on_socket<socket_name>},
+    {SYS_getsockopt, on_socket<sys_getsockopt>},
+    {SYS_setsockopt, on_socket<sys_setsockopt>},
+    {SYS_recvfrom, on_socket<sys_recvfrom>},
+    {SYS_sendto, on_socket<sys_sendto>},
+    {SYS_recvmsg, on_socket<sys_recvmsg>},
+    {SYS_sendmsg, on_socket<sys_sendmsg>},
+    {SYS_recvmmsg, on_socket<not_offered_on_a_socket>},
+    {SYS_sendmmsg, on_socket<not_offered_on_a_socket>},
 });
 
 }  // namespace
+
+int put_cut(Call& call, std::size_t index, ByteView value) {
+  const auto room = call.get<int>(call.pointer(index + 1));
+  if (room < 0) throw Refusal{EINVAL};
+  const int size = std::min(room, static_cast<int>(value.size()));
+  call.write(call.pointer(index), value.first(size));
+  return size;
+}
 
 SystemCalls socket_calls() { return kSocketCalls; }
 

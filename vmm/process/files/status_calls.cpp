@@ -10,6 +10,7 @@
 
 #include "process/files/calls.h"
 #include "process/files/self.h"
+#include "process/process.h"
 
 namespace twinvm::process {
 namespace {
@@ -32,6 +33,8 @@ struct stat status_of_own(const Description& own) {
   } else if (const auto* socket = own.as<SocketEnd>()) {
     status.st_mode = S_IFSOCK | ACCESSPERMS;
     status.st_ino = socket->in.pipe;
+  } else if (own.as<LooseSocket>() != nullptr) {
+    status.st_mode = S_IFSOCK | ACCESSPERMS;
   } else if (const auto* entry = own.as<SelfEntry>()) {
     constexpr mode_t kReadableByAll = S_IRUSR | S_IRGRP | S_IROTH;
     constexpr mode_t kSearchable = S_IXUSR | S_IXGRP | S_IXOTH;
@@ -43,7 +46,13 @@ struct stat status_of_own(const Description& own) {
 
 struct stat status_of(Call& call, const Place& place) {
   const Answer answer = ask_about(call, place, {.op = Op::stat});
-  return answer.own ? status_of_own(*answer.own) : load<struct stat>(accepted(answer.reply).data);
+  if (!answer.own) return load<struct stat>(accepted(answer.reply).data);
+  struct stat status = status_of_own(*answer.own);
+  if (!call.in_version_1()) {
+    status.st_uid = call.process().facts.effective_user;
+    status.st_gid = call.process().facts.effective_group;
+  }
+  return status;
 }
 
 struct statx extended(const struct stat& status) {

@@ -4,6 +4,7 @@
 
 #include "process/files/calls.h"
 #include "process/files/place.h"
+#include "process/process.h"
 
 namespace twinvm::process {
 namespace {
@@ -28,13 +29,24 @@ Result sys_lseek(Call& call) {
   return entry->offset = target;
 }
 
+/// Refuses to let a file grow past RLIMIT_FSIZE.
+void check_growth(Call& call, const Place& place, std::int64_t size) {
+  if (size < 0 || may_grow_file(call, size)) return;
+  const Answer answer = ask_about(call, place, {.op = Op::stat});
+  if (answer.own || load<struct stat>(accepted(answer.reply).data).st_size >= size) return;
+  call.raise(SIGXFSZ);
+  throw Refusal{EFBIG};
+}
+
 Result sys_ftruncate(Call& call) {
+  check_growth(call, by_descriptor(call, 0), call.arg<off_t>(1));
   return forward(call, {.op = Op::truncate, .args = {call.arg<off_t>(1)}}, EINVAL);
 }
 
 Result sys_truncate(Call& call) {
   const auto length = call.arg<off_t>(1);
   if (length < 0) return -EINVAL;
+  check_growth(call, by_path(call, 0), length);
   const Answer answer =
       ask(call, by_path(call, 0), {.op = Op::open, .args = {O_WRONLY | O_NONBLOCK}});
   if (answer.own || answer.reply.result == -ENXIO) return -EINVAL;
@@ -46,6 +58,9 @@ Result sys_truncate(Call& call) {
 }
 
 Result sys_fallocate(Call& call) {
+  if ((call.arg<int>(1) & FALLOC_FL_KEEP_SIZE) == 0) {
+    check_growth(call, by_descriptor(call, 0), static_cast<off_t>(call.arg(2) + call.arg(3)));
+  }
   const Request request{.op = Op::allocate,
                         .args = {call.arg<int>(1), call.arg<off_t>(2), call.arg<off_t>(3)}};
   return forward(call, request, ESPIPE);
@@ -87,6 +102,10 @@ constexpr auto kStorageCalls = std::to_array<SystemCall>({
 });
 
 }  // namespace
+
+bool may_grow_file(Call& call, std::uint64_t size) {
+  return call.in_version_1() || size <= call.process().facts.limits[RLIMIT_FSIZE].rlim_cur;
+}
 
 SystemCalls storage_calls() { return kStorageCalls; }
 

@@ -8,6 +8,8 @@
 #include <csignal>
 
 #include "base/overloaded.h"
+#include "process/files/calls.h"
+#include "process/files/readiness.h"
 #include "process/files/self.h"
 #include "process/signals/delivery.h"
 #include "world/file.h"
@@ -19,6 +21,7 @@ namespace {
 constexpr std::size_t kStreamStep = 64 * kKiB;
 
 Reply read_pipe(Pipe& pipe, std::size_t size, int flags) {
+  if (pipe.contents.empty() && std::exchange(pipe.reset, false)) return {-ECONNRESET};
   if (pipe.contents.empty()) return {pipe.ended() ? 0 : -EAGAIN};
   Reply reply =
       world::reply_with(ByteView{pipe.contents}.first(std::min(size, pipe.contents.size())));
@@ -100,6 +103,21 @@ Reply read_entry(SelfEntry& entry, std::size_t size, Position position) {
   return reply;
 }
 
+/// How much of a write RLIMIT_FSIZE allows.
+std::size_t room_under_limit(Call& call, const Description& to, Position position,
+                             std::size_t size) {
+  if (may_grow_file(call, INT64_MAX) || !has_type(to, S_IFREG)) return size;
+  const Handle handle = to.as<WorldFile>()->handle;
+  if ((to.flags & O_APPEND) != 0) {
+    const Reply status = accepted(call.world().call({.op = Op::stat, .handle = handle}));
+    position = load<struct stat>(status.data).st_size;
+  } else if (!position) {
+    position = call.world().call({.op = Op::seek, .handle = handle, .args = {0, SEEK_CUR}}).result;
+  }
+  const rlim_t limit = call.process().facts.limits[RLIMIT_FSIZE].rlim_cur;
+  return std::min(size, limit - std::min<rlim_t>(std::max<std::int64_t>(*position, 0), limit));
+}
+
 /// Only the platform knows who waits for one of its own objects.
 void note_transfer(Call& call, Description& description, std::int64_t result) {
   ++description.transfers;
@@ -108,13 +126,48 @@ void note_transfer(Call& call, Description& description, std::int64_t result) {
 
 }  // namespace
 
+Description& source(Call& call, int fd) {
+  Description& description = call.files().at(fd);
+  if (!description.readable()) throw Refusal{EBADF};
+  return description;
+}
+
+Description& sink(Call& call, int fd) {
+  Description& description = call.files().at(fd);
+  if (!description.writable()) throw Refusal{EBADF};
+  return description;
+}
+
+bool has_type(const Description& description, mode_t type) {
+  const auto* file = description.as<WorldFile>();
+  return file != nullptr && file->type == type;
+}
+
+bool is_storage(const Description& description) {
+  const auto* file = description.as<WorldFile>();
+  return file != nullptr && file->is_storage();
+}
+
+Position advanced(Position position, std::uint64_t done) {
+  if (!position) return std::nullopt;
+  if (!fits(*position, done, INT64_MAX)) throw Refusal{EINVAL};
+  return *position + static_cast<std::int64_t>(done);
+}
+
+Result wait_until_ready(Call& call, const Description& description, unsigned events, int flags) {
+  if (!description.blocks() || (flags & MSG_DONTWAIT) != 0) throw Refusal{EAGAIN};
+  Readiness readiness{call};
+  readiness.want(description, events);
+  return Wait{readiness.wakeup(kNever)};
+}
+
 std::size_t step_size(const Description& description) {
   const auto* file = description.as<WorldFile>();
   return file == nullptr || file->is_storage() ? kLargestTransfer : kStreamStep;
 }
 
 Reply read_step(Call& call, Description& description, std::size_t size, Position position,
-                int flags) {
+                int flags, std::int64_t direct) {
   const Reply unseekable{-ESPIPE};
   Reply reply = std::visit(
       Overloaded{
@@ -122,7 +175,7 @@ Reply read_step(Call& call, Description& description, std::size_t size, Position
             return call.world().call(
                 {.op = position ? Op::read_at : Op::read,
                  .handle = file.handle,
-                 .args = {static_cast<std::int64_t>(size), position.value_or(0)}});
+                 .args = {static_cast<std::int64_t>(size), position.value_or(0), direct}});
           },
           [&](PipeEnd& end) {
             return position ? unseekable : read_pipe(call.files().pipe(end), size, flags);
@@ -137,6 +190,7 @@ Reply read_step(Call& call, Description& description, std::size_t size, Position
           [&](Ticker& ticker) {
             return position ? unseekable : read_ticker(ticker, size, call.now());
           },
+          [&](LooseSocket&) { return Reply{call.unsupported("read on a socket", ENOTCONN)}; },
           [](WatchList&) { return Reply{-EINVAL}; },
           [&](SelfEntry& entry) { return read_entry(entry, size, position); },
       },
@@ -146,14 +200,17 @@ Reply read_step(Call& call, Description& description, std::size_t size, Position
 }
 
 std::int64_t write_step(Call& call, Description& description, Bytes bytes, Position position,
-                        int flags) {
+                        int flags, std::int64_t direct) {
   std::int64_t result = -EINVAL;
   if (const auto* file = description.as<WorldFile>()) {
+    bytes.resize(room_under_limit(call, description, position, bytes.size()));
     Request request{.op = position ? Op::write_at : Op::write,
                     .handle = file->handle,
-                    .args = {position.value_or(0)},
+                    .args = {position.value_or(0), 0, direct},
                     .data = std::move(bytes)};
-    result = call.world().call(std::move(request)).result;
+    result = request.data.empty() ? -EFBIG : call.world().call(std::move(request)).result;
+  } else if (description.as<LooseSocket>() != nullptr) {
+    result = call.unsupported("write on a socket", ENOTCONN);
   } else if (position) {
     result = -ESPIPE;
   } else if (const auto end = description.outflow()) {

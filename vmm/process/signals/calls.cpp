@@ -89,15 +89,41 @@ Result sys_rt_sigtimedwait(Call& call) {
   return wait_until(deadline);
 }
 
-/// A guest signals only itself: a process id that a fault had changed could name anybody.
-Result send_to_self(Call& call, int process_id, std::optional<int> thread_id,
-                    const Signal& signal) {
+/// A guest signals only itself: a process id that a fault had changed could name anybody. It may
+/// ask whether another is there.
+Result send_to_other(Call& call, int process_id, int signal) {
+  if (!call.in_version_1()) {
+    const std::int64_t answer = probe_other_process(call, process_id);
+    if (answer < 0 || signal == 0) return answer;
+  }
+  return call.noted_as_unsupported("a signal to another process", EPERM);
+}
+
+/// Linux counts all of the user's signals, so it refuses at least where this does.
+bool exceeds_limit(Call& call, const Signal& signal) {
+  if (call.in_version_1() || signal.number() < kFirstRealTimeSignal) return false;
+  const Process& process = call.process();
+  std::size_t count = process.signals.pending.all().size();
+  for (const auto& [id, thread] : process.threads.all())
+    count += thread.signals.pending.all().size();
+  return signal.info.si_code != SI_USER &&
+         count >= process.facts.limits[RLIMIT_SIGPENDING].rlim_cur;
+}
+
+Result send_to_self(Call& call, int process_id, std::optional<int> thread_id, Signal signal) {
   if (signal.number() != 0 && !is_signal(signal.number())) return -EINVAL;
-  if (process_id != call.process_id())
-    return call.noted_as_unsupported("a signal to another process", EPERM);
+  if (process_id != call.process_id()) {
+    // The id of any thread stands for its process too.
+    if (call.in_version_1() || thread_id || call.process().threads.find(process_id) == nullptr) {
+      return send_to_other(call, process_id, signal.number());
+    }
+    signal.taker = process_id;
+  }
   Thread* thread = thread_id ? call.process().threads.find(*thread_id) : nullptr;
   if (thread_id && thread == nullptr) return *thread_id > 0 ? -ESRCH : -EINVAL;
-  return signal.number() == 0 || send(call.process(), thread, signal) ? 0 : -EAGAIN;
+  if (exceeds_limit(call, signal)) return -EAGAIN;
+  if (signal.number() == 0 || send(call.process(), thread, signal)) return 0;
+  return call.unsupported("more than 4096 queued signals", EAGAIN);
 }
 
 Signal from_self(Call& call, int number, int code) {
@@ -117,11 +143,17 @@ Signal with_information(Call& call, int number, VirtualAddress information) {
 Result sys_kill(Call& call) {
   const auto target = call.arg<int>(0);
   const bool own_group = target == 0 || target == -call.process().facts.group;
+  // An editor suspends itself so. Any other signal is meant for the rest of the group as well.
+  const auto signal = call.arg<int>(1);
+  if (own_group && is_signal(signal) && (set_of(signal) & kStopping) == 0) {
+    call.unsupported("a signal to its process group", EPERM);
+  }
   return send_to_self(call, own_group ? call.process_id() : target, std::nullopt,
                       from_self(call, call.arg<int>(1), SI_USER));
 }
 
 Result sys_tkill(Call& call) {
+  if (call.arg<int>(0) > 0) thread_named(call, call.arg<int>(0));
   return send_to_self(call, call.process_id(), call.arg<int>(0),
                       from_self(call, call.arg<int>(1), SI_TKILL));
 }

@@ -81,13 +81,25 @@ SignalSet deliverable(const Process& process, const Thread& thread) {
   const auto accepted = [](const Thread& by) {
     return by.ended ? 0 : ~by.signals.blocked | by.signals.awaited;
   };
-  // A signal for the process goes to the oldest thread that accepts it.
-  SignalSet shared = process.signals.pending.numbers();
+  // A signal for the process goes to its taker, or else to the oldest thread that accepts it.
+  SignalSet shared = 0;
+  SignalSet own = thread.signals.pending.numbers();
+  SignalSet seen = 0;
+  for (const Signal& signal : process.signals.pending.all()) {
+    const SignalSet bit = set_of(signal.number()) & ~seen;
+    seen |= bit;
+    const auto taker = process.threads.all().find(signal.taker);
+    if (taker == process.threads.all().end() || (accepted(taker->second) & bit) == 0) {
+      shared |= bit;
+    } else if (signal.taker == thread.id) {
+      own |= bit;
+    }
+  }
   for (const auto& [id, older] : process.threads.all()) {
     if (shared == 0 || id == thread.id) break;
     shared &= ~accepted(older);
   }
-  return (shared | thread.signals.pending.numbers()) & accepted(thread);
+  return (shared | own) & accepted(thread);
 }
 
 std::optional<Signal> take(Process& process, Thread& thread, SignalSet wanted) {

@@ -32,8 +32,12 @@ struct Signal {
 
   siginfo_t info{};
   Exception cause;  ///< If the processor raised it.
+  int taker = 0;    ///< The thread that is asked first, if it is sent to the process.
 
-  void serialize(auto& archive) { archive(raw(info), cause); }
+  void serialize(auto& archive) {
+    archive(raw(info), cause);
+    since(2, archive, taker);
+  }
 };
 
 /// The kernel's struct sigaction.
@@ -72,6 +76,7 @@ struct SignalStack {
 class SignalQueue {
  public:
   SignalSet numbers() const;
+  const std::deque<Signal>& all() const { return signals_; }
 
   /// Only real-time signals pile up. Returns false if there are too many.
   bool push(const Signal& signal);

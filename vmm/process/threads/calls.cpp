@@ -1,4 +1,5 @@
 #include <asm/prctl.h>
+#include <fmt/core.h>
 #include <linux/membarrier.h>
 #include <linux/sched.h>
 #include <sys/syscall.h>
@@ -13,6 +14,19 @@ constexpr std::size_t kMostThreads = 16 * kKiB;
 constexpr std::uint64_t kThreadFlags =
     CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
 
+/// What else a new thread may be given. The last few change nothing for one.
+constexpr std::uint64_t kOptionalThreadFlags =
+    CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | CLONE_SYSVSEM |
+    CLONE_DETACHED | CLONE_IO | CLONE_PARENT | CLONE_PTRACE | CLONE_UNTRACED | CSIGNAL;
+
+/// Linux counts all of the user's threads, so it refuses at least where this does.
+bool has_too_many_threads(Call& call) {
+  const Process& process = call.process();
+  const std::size_t count = process.threads.all().size();
+  return count >= kMostThreads || (!call.in_version_1() && process.facts.user != 0 &&
+                                   count >= process.facts.limits[RLIMIT_NPROC].rlim_cur);
+}
+
 VirtualAddress segment_base(std::uint64_t address) {
   if (address >= kUserSpace.end.value) throw Refusal{EPERM};
   return VirtualAddress{address};
@@ -23,7 +37,11 @@ Result start_thread(Call& call, const clone_args& wish) {
   Process& process = call.process();
   const auto has = [&](std::uint64_t flags) { return (wish.flags & flags) == flags; };
   if (!has(kThreadFlags)) return call.noted_as_unsupported("fork", ENOSYS);
-  if (process.threads.all().size() >= kMostThreads) return -EAGAIN;
+  const std::uint64_t others = wish.flags & ~(kThreadFlags | kOptionalThreadFlags);
+  if (others != 0 && !call.in_version_1()) {
+    return call.unsupported(fmt::format("clone with the flags {:#x}", others), EINVAL);
+  }
+  if (has_too_many_threads(call)) return -EAGAIN;
 
   const Thread& parent = call.thread();
   Thread child{.id = ++process.last_thread_id,
@@ -50,8 +68,9 @@ Result sys_clone(Call& call) {
 
 Result sys_clone3(Call& call) {
   if (call.arg(1) < CLONE_ARGS_SIZE_VER0) return -EINVAL;
-  Bytes wish = call.read(call.pointer(0), CLONE_ARGS_SIZE_VER0);
+  Bytes wish = call.read(call.pointer(0), std::min(call.arg(1), sizeof(clone_args)));
   wish.resize(sizeof(clone_args));
+  if (load<clone_args>(wish).set_tid_size != 0) call.unsupported("clone3 with a chosen id", 0);
   return start_thread(call, load<clone_args>(wish));
 }
 
@@ -86,11 +105,26 @@ Result sys_arch_prctl(Call& call) {
     case ARCH_GET_FS: call.put(call.pointer(1), context.fs_base); return 0;
     case ARCH_GET_GS: call.put(call.pointer(1), context.gs_base); return 0;
     case ARCH_GET_CPUID: return 1;
+    case ARCH_SET_CPUID:
+    case ARCH_MAP_VDSO_32:
+    case ARCH_MAP_VDSO_64:
+      return call.unsupported(fmt::format("arch_prctl {:#x}", call.arg<int>(0)), EINVAL);
+    // The rest are for features that only some kernels and processors have.
     default: return -EINVAL;
   }
 }
 
-Result sys_membarrier(Call& call) { return call.arg<int>(0) == MEMBARRIER_CMD_QUERY ? 0 : -EINVAL; }
+/// It offers no barrier, as the query says and a registration finds.
+Result sys_membarrier(Call& call) {
+  switch (call.arg<int>(0)) {
+    case MEMBARRIER_CMD_QUERY: return 0;
+    case MEMBARRIER_CMD_GLOBAL:
+    case MEMBARRIER_CMD_GLOBAL_EXPEDITED:
+    case MEMBARRIER_CMD_PRIVATE_EXPEDITED:
+    case MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE: return call.unsupported("membarrier", EINVAL);
+    default: return -EINVAL;
+  }
+}
 
 constexpr auto kThreadCalls = std::to_array<SystemCall>({
     {SYS_clone, sys_clone},
@@ -112,8 +146,13 @@ constexpr auto kThreadCalls = std::to_array<SystemCall>({
 
 Thread& thread_named(Call& call, int id) {
   Thread* thread = id == 0 ? &call.thread() : call.process().threads.find(id);
-  if (thread == nullptr) throw Refusal{ESRCH};
-  return *thread;
+  if (thread != nullptr) return *thread;
+  if (call.in_version_1() || id < 0) throw Refusal{ESRCH};
+  if (id == call.process_id()) return call.process().threads.first();
+  if (probe_other_process(call, id) != -ESRCH) {
+    call.unsupported(name_of_call(call.number()) + " of another process", ESRCH);
+  }
+  throw Refusal{ESRCH};
 }
 
 SystemCalls thread_calls() { return kThreadCalls; }

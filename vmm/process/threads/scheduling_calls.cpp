@@ -1,5 +1,7 @@
-// How threads are scheduled. What a program sets is checked as on Linux, and has no effect.
+// How threads are scheduled. Affinities and real-time priorities hold among the guest's processors
+// and threads. Niceness would only change speeds, and is only remembered.
 
+#include <linux/capability.h>
 #include <sched.h>
 #include <sys/syscall.h>
 
@@ -16,21 +18,29 @@ Result sys_sched_yield(Call& call) {
 
 Result sys_sched_getaffinity(Call& call) {
   constexpr std::size_t kWord = sizeof(std::uint64_t);
-  thread_named(call, call.arg<int>(0));
+  const Scheduling& scheduling = thread_named(call, call.arg<int>(0)).scheduling;
   const unsigned count = call.process().cpus.count();
   Bytes mask(round_up(count, 8 * kWord) / 8);
   if (call.arg<unsigned>(1) < mask.size() || call.arg<unsigned>(1) % kWord != 0) return -EINVAL;
-  for (unsigned cpu = 0; cpu < count; ++cpu) mask[cpu / 8] |= 1U << cpu % 8;
+  for (unsigned cpu = 0; cpu < count; ++cpu) {
+    if (scheduling.allows(cpu)) mask[cpu / 8] |= 1U << cpu % 8;
+  }
   call.write(call.pointer(2), mask);
   return std::ssize(mask);
 }
 
 Result sys_sched_setaffinity(Call& call) {
   const unsigned count = call.process().cpus.count();
-  const Bytes mask = call.read(call.pointer(2), std::min(call.arg<unsigned>(1), (count + 7) / 8));
-  thread_named(call, call.arg<int>(0));
-  for (unsigned cpu = 0; cpu < count && cpu / 8 < mask.size(); ++cpu) {
-    if ((mask[cpu / 8] & 1U << cpu % 8) != 0) return 0;
+  Bytes mask = call.read(call.pointer(2), std::min(call.arg<unsigned>(1), (count + 7) / 8));
+  Thread& thread = thread_named(call, call.arg<int>(0));
+  mask.resize((count + 7) / 8);
+  const Scheduling wish{.affinity = mask};
+  for (unsigned cpu = 0; cpu < count; ++cpu) {
+    if (!wish.allows(cpu)) continue;
+    if (call.in_version_1()) return 0;
+    thread.scheduling.affinity = mask;
+    call.process().threads.reschedule(thread);
+    return 0;
   }
   return -EINVAL;
 }
@@ -57,6 +67,11 @@ Scheduling& scheduling_of(Call& call) {
   return thread_named(call, call.arg<int>(0)).scheduling;
 }
 
+bool may_hurry(Call& call) {
+  return call.in_version_1() ? call.process().facts.effective_user == 0
+                             : has_capability(call, CAP_SYS_NICE);
+}
+
 Result set_scheduling(Call& call, int policy, VirtualAddress parameters) {
   if (parameters.value == 0 || policy == SCHED_DEADLINE) return -EINVAL;
   const int priority = call.get<sched_param>(parameters).sched_priority;
@@ -64,9 +79,40 @@ Result set_scheduling(Call& call, int policy, VirtualAddress parameters) {
   const Priorities allowed = priorities_of(policy & ~SCHED_RESET_ON_FORK);
   if (priority < allowed.lowest || priority > allowed.highest) return -EINVAL;
   const ProcessFacts& facts = call.process().facts;
-  if (facts.effective_user != 0 && std::cmp_greater(priority, facts.limits[RLIMIT_RTPRIO].rlim_cur))
+  if (std::cmp_greater(priority, facts.limits[RLIMIT_RTPRIO].rlim_cur) && !may_hurry(call)) {
     return -EPERM;
-  scheduling = {policy, priority};
+  }
+  scheduling.policy = policy;
+  scheduling.priority = priority;
+  if (call.in_version_1()) return 0;
+  scheduling.rank = priority;
+  call.process().threads.reschedule(thread_named(call, call.arg<int>(0)));
+  return 0;
+}
+
+/// The thread that getpriority or setpriority names.
+Scheduling& niceness_of(Call& call) {
+  if (call.in_version_1()) return call.thread().scheduling;
+  const auto which = call.arg<unsigned>(0);
+  if (which > PRIO_USER) throw Refusal{EINVAL};
+  if (which != PRIO_PROCESS) call.unsupported("the priority of a group or user", 0);
+  return thread_named(call, call.arg<int>(1)).scheduling;
+}
+
+Result sys_getpriority(Call& call) {
+  return PRIO_MAX - niceness_of(call).niceness.value_or(call.process().facts.niceness);
+}
+
+Result sys_setpriority(Call& call) {
+  thread_named(call, call.arg<int>(1));
+  ProcessFacts& facts = call.process().facts;
+  std::optional<int>& niceness = niceness_of(call).niceness;
+  const int wish = std::clamp(call.arg<int>(2), PRIO_MIN, PRIO_MAX - 1);
+  if (wish < niceness.value_or(facts.niceness) &&
+      std::cmp_greater(PRIO_MAX - wish, facts.limits[RLIMIT_NICE].rlim_cur) && !may_hurry(call)) {
+    return -EACCES;
+  }
+  (call.in_version_1() ? facts.niceness : niceness.emplace()) = wish;
   return 0;
 }
 
@@ -89,6 +135,8 @@ Result sys_getcpu(Call& call) {
 }
 
 constexpr auto kSchedulingCalls = std::to_array<SystemCall>({
+    {SYS_getpriority, sys_getpriority},
+    {SYS_setpriority, sys_setpriority},
     {SYS_getcpu, sys_getcpu},
     {SYS_sched_yield, sys_sched_yield},
     {SYS_sched_getaffinity, sys_sched_getaffinity},

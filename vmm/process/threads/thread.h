@@ -17,12 +17,21 @@ struct FutexWait {
   void serialize(auto& archive) { archive(address, bits, ticket); }
 };
 
-/// As from sched_setscheduler. It is only remembered.
 struct Scheduling {
-  int policy = 0;
+  int policy = 0;  ///< As from sched_setscheduler.
   int priority = 0;
+  int rank = 0;                 ///< The priority that is in force. Version 1 had none.
+  std::optional<int> niceness;  ///< If it is not the inherited one. It is only remembered.
+  Bytes affinity;               ///< A bit for each processor, or empty for all.
 
-  void serialize(auto& archive) { archive(policy, priority); }
+  bool allows(unsigned cpu) const {
+    return affinity.empty() || (affinity[cpu / 8] >> cpu % 8 & 1) != 0;
+  }
+
+  void serialize(auto& archive) {
+    archive(policy, priority);
+    since(2, archive, rank, niceness, affinity);
+  }
 };
 
 struct Thread {
@@ -47,9 +56,13 @@ struct Thread {
   VirtualAddress id_to_clear;  ///< When it ends.
   VirtualAddress robust_list;
 
+  Duration time_used{};     ///< Of a processor's, as of the TimeAccount's last reading.
+  Duration time_sampled{};  ///< The same when a timer of the process's time last picked it.
+
   void serialize(auto& archive) {
     archive(id, name, scheduling, context, cpu, loaded, ended, wait, yielded, progress, futex,
             signals, id_to_clear, robust_list);
+    since(2, archive, time_used, time_sampled);
   }
 };
 

@@ -1,5 +1,8 @@
 #include "process/threads/threads.h"
 
+#include <sched.h>
+
+#include <algorithm>
 #include <cassert>
 
 namespace twinvm::process {
@@ -60,7 +63,10 @@ void Threads::unload(Thread& thread) {
 }
 
 void Threads::make_runnable(Thread& thread) {
-  queue_.push_back(thread.id);
+  const auto ahead = std::find_if(queue_.rbegin(), queue_.rend(), [&](int id) {
+    return threads_.at(id).scheduling.rank >= thread.scheduling.rank;
+  });
+  queue_.insert(ahead.base(), thread.id);
   fill_seats();
 }
 
@@ -73,10 +79,42 @@ void Threads::end_slices() {
   for (Seat& seat : seats_) seat.slice_over = seat.thread.has_value();
 }
 
+bool Threads::slice_over(unsigned cpu) const {
+  const Scheduling& seated = on(cpu)->scheduling;
+  if (!seated.allows(cpu)) return true;
+  const auto next = next_for(cpu);
+  if (next == queue_.end()) return false;
+  const int rank = threads_.at(*next).scheduling.rank;
+  if (rank != seated.rank) return rank > seated.rank;
+  return seats_[cpu].slice_over &&
+         (rank == 0 || (seated.policy & ~SCHED_RESET_ON_FORK) == SCHED_RR);
+}
+
 void Threads::yield(Thread& thread) {
-  if (!contended()) return;
+  const unsigned cpu = thread.cpu.value();
+  const auto next = next_for(cpu);
+  const bool has_rival =
+      next != queue_.end() && threads_.at(*next).scheduling.rank >= thread.scheduling.rank;
+  if (!has_rival && thread.scheduling.allows(cpu)) return;
   suspend(thread);
   make_runnable(thread);
+}
+
+void Threads::reschedule(Thread& thread) {
+  if (std::erase(queue_, thread.id) != 0) make_runnable(thread);
+}
+
+std::vector<int> Threads::seated() const {
+  std::vector<int> ids;
+  for (const Seat& seat : seats_) {
+    if (seat.thread) ids.push_back(*seat.thread);
+  }
+  return ids;
+}
+
+std::deque<int>::const_iterator Threads::next_for(unsigned cpu) const {
+  return std::ranges::find_if(queue_,
+                              [&](int id) { return threads_.at(id).scheduling.allows(cpu); });
 }
 
 void Threads::vacate(Thread& thread) {
@@ -88,9 +126,11 @@ void Threads::vacate(Thread& thread) {
 void Threads::fill_seats() {
   for (unsigned cpu = 0; cpu < seats_.size() && !queue_.empty(); ++cpu) {
     if (seats_[cpu].thread) continue;
-    threads_.at(queue_.front()).cpu = cpu;
-    seats_[cpu].thread = queue_.front();
-    queue_.pop_front();
+    const auto next = next_for(cpu);
+    if (next == queue_.end()) continue;
+    threads_.at(*next).cpu = cpu;
+    seats_[cpu].thread = *next;
+    queue_.erase(next);
   }
 }
 

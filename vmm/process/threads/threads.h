@@ -9,7 +9,8 @@ namespace twinvm::process {
 
 /// A process's threads, and which processor runs which.
 ///
-/// A thread that can run is given a free processor, or else queues for one. Its registers move only
+/// A thread that can run is given a free processor, or else queues for one, behind those of at
+/// least its real-time priority. Its registers move only
 /// in `load` and `unload`, which the platform may use only on the processor that it was given.
 class Threads {
  public:
@@ -48,8 +49,16 @@ class Threads {
 
   /// Every thread that has a processor now is to pass it on.
   void end_slices();
-  bool slice_over(unsigned cpu) const { return seats_[cpu].slice_over && contended(); }
+
+  /// Whether the thread that has this processor must leave it now.
+  bool slice_over(unsigned cpu) const;
   void yield(Thread& thread);
+
+  /// Heeds a change in its Scheduling. If it has a processor, `slice_over` may turn true.
+  void reschedule(Thread& thread);
+
+  /// Those that have a processor.
+  std::vector<int> seated() const;
 
   void serialize(auto& archive) { archive(threads_, seats_, queue_); }
 
@@ -61,6 +70,8 @@ class Threads {
     void serialize(auto& archive) { archive(thread, slice_over); }
   };
 
+  /// The first in the queue that may run there.
+  std::deque<int>::const_iterator next_for(unsigned cpu) const;
   void vacate(Thread& thread);
   void fill_seats();
 

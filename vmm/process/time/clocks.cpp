@@ -1,5 +1,6 @@
 #include "process/time/clocks.h"
 
+#include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -13,18 +14,18 @@ namespace {
 
 constexpr Duration kTick = Duration{1s} / kTicksPerSecond;
 
-bool counts_processor_time(clockid_t clock) {
-  return clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;
+Duration read_named(Call& call, clockid_t clock) {
+  return read_clock(call.process(), resolve_clock(call, clock));
 }
 
 Result sys_clock_gettime(Call& call) {
-  call.put(call.pointer(1), to_timespec(read_clock(call.world(), call.arg<clockid_t>(0))));
+  call.put(call.pointer(1), to_timespec(read_named(call, call.arg<clockid_t>(0))));
   return 0;
 }
 
 Result sys_clock_getres(Call& call) {
   const auto clock = call.arg<clockid_t>(0);
-  read_clock(call.world(), clock);
+  read_named(call, clock);
   const bool coarse = clock == CLOCK_REALTIME_COARSE || clock == CLOCK_MONOTONIC_COARSE;
   put_if_wanted(call, 1, to_timespec(coarse ? kTick : 1ns));
   return 0;
@@ -43,7 +44,7 @@ Result sys_time(Call& call) {
 }
 
 Result sys_times(Call& call) {
-  put_if_wanted(call, 0, tms{read_clock(call.world(), CLOCK_PROCESS_CPUTIME_ID) / kTick});
+  put_if_wanted(call, 0, tms{read_named(call, CLOCK_PROCESS_CPUTIME_ID) / kTick});
   return call.now().time_since_epoch() / kTick;
 }
 
@@ -52,7 +53,8 @@ Result sys_getrusage(Call& call) {
   if (who != RUSAGE_SELF && who != RUSAGE_THREAD && who != RUSAGE_CHILDREN) return -EINVAL;
   rusage usage{};
   if (who != RUSAGE_CHILDREN) {
-    usage.ru_utime = to_timeval(read_clock(call.world(), CLOCK_PROCESS_CPUTIME_ID));
+    usage.ru_utime = to_timeval(
+        read_named(call, who == RUSAGE_SELF ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_THREAD_CPUTIME_ID));
     usage.ru_maxrss = call.process().memory.tables().frames().peak() / kKiB;
   }
   call.put(call.pointer(1), usage);
@@ -72,8 +74,28 @@ Result sleep_for(Call& call, std::size_t request) {
 
 Result sys_nanosleep(Call& call) { return sleep_for(call, 0); }
 
+/// Progress::deadline is on that clock.
+Result sleep_by_processor_time(Call& call, clockid_t clock) {
+  if (clock == clock_of_thread(call.thread_id())) return -EINVAL;
+  const bool absolute = (call.arg<int>(1) & TIMER_ABSTIME) != 0;
+  const Instant reading{read_clock(call.process(), clock)};
+  std::optional<Instant>& deadline = call.progress().deadline;
+  if (!deadline)
+    deadline = later_by(absolute ? Instant{} : reading, call.timeout_at(call.pointer(2)));
+  if (reading >= *deadline) return 0;
+  if (!absolute && deliverable(call.process(), call.thread()) != 0) {
+    put_if_wanted(call, 3, to_timespec(*deadline - reading));
+  }
+  const Duration soonest = (*deadline - reading) / call.process().cpus.count();
+  return wait_until(later_by(call.now(), std::max(soonest, kProcessorTick)));
+}
+
 Result sys_clock_nanosleep(Call& call) {
-  const auto clock = call.arg<clockid_t>(0);
+  const clockid_t clock = resolve_clock(call, call.arg<clockid_t>(0));
+  check_clock_for_timers(call, clock);
+  if (counts_processor_time(clock) && !call.in_version_1()) {
+    return sleep_by_processor_time(call, clock);
+  }
   if (clock > CLOCK_TAI || counts_processor_time(clock)) return -EINVAL;
   if ((call.arg<int>(1) & TIMER_ABSTIME) == 0) return sleep_for(call, 2);
   const auto look = next_look(call.world(), clock, call.timeout_at(call.pointer(2)));
@@ -89,8 +111,8 @@ constexpr auto kClockCalls = std::to_array<SystemCall>({
     {SYS_getrusage, sys_getrusage},
     {SYS_nanosleep, sys_nanosleep},
     {SYS_clock_nanosleep, sys_clock_nanosleep},
-    {SYS_clock_settime, refused<EPERM>},
-    {SYS_settimeofday, refused<EPERM>},
+    {SYS_clock_settime, privileged<CAP_SYS_TIME>},
+    {SYS_settimeofday, privileged<CAP_SYS_TIME>},
 });
 
 }  // namespace
@@ -101,6 +123,12 @@ Duration read_clock(World& world, clockid_t clock) {
   const Reply reply = world.call({.op = Op::clock, .args = {clock}});
   if (reply.result < 0) throw Refusal{EINVAL};
   return Duration{reply.result};
+}
+
+void check_clock_for_timers(Call& call, clockid_t clock) {
+  const bool only_read = clock == CLOCK_MONOTONIC_RAW || clock == CLOCK_REALTIME_COARSE ||
+                         clock == CLOCK_MONOTONIC_COARSE;
+  if (only_read && !call.in_version_1()) throw Refusal{EOPNOTSUPP};
 }
 
 Duration checked_duration(timespec time) {

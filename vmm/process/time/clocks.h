@@ -1,14 +1,22 @@
 #pragma once
 
 #include "process/call.h"
+#include "process/time/account.h"
 
 namespace twinvm::process {
 
 /// A clock's reading. Throws Refusal{EINVAL} if there is no such clock. Every clock of processor
-/// time shows that of the whole guest.
+/// time shows that of the whole monitor: see account.h.
 Duration read_clock(World& world, clockid_t clock);
 
 inline Instant monotonic_now(World& world) { return Instant{read_clock(world, CLOCK_MONOTONIC)}; }
+
+/// The least wait for processor time. It may stand still, and then looking often would be all that
+/// moves it.
+constexpr Duration kProcessorTick = 4ms;
+
+/// Throws Refusal{EOPNOTSUPP} for a clock that Linux has no timers for.
+void check_clock_for_timers(Call& call, clockid_t clock);
 
 /// The sum of two times that are not negative, or else the longest time there is.
 constexpr Duration saturated_sum(Duration a, Duration b) {

@@ -1,8 +1,5 @@
 #include "process/time/timers.h"
 
-#include <sys/syscall.h>
-#include <sys/time.h>
-
 #include <climits>
 
 #include "process/families.h"
@@ -12,35 +9,32 @@
 namespace twinvm::process {
 namespace {
 
-constexpr int kMostTimers = 4096;
-
 /// Each signal costs several exits. Any faster, and the program would do nothing else.
 constexpr Duration kShortestPeriod = 1ms;
 
-struct Setting {
-  Duration interval{};
-  Duration left{};  ///< Zero for a timer that is not armed.
-};
+/// The ids of the platform's own timers.
+enum : int { kParentWatch = -4, kSoftTimeLimit = -5, kHardTimeLimit = -6 };
 
-Setting setting_of(World& world, const Timer& timer) {
-  if (timer.look == kNever) return {timer.interval};
-  return {timer.interval, std::max<Duration>(timer.expiry - read_clock(world, timer.clock), 1us)};
+bool is_accounted(const Process& process, const Timer& timer) {
+  return process.version != 1 && counts_processor_time(timer.clock);
 }
 
-/// Returns the previous setting.
-Setting set(World& world, Timer& timer, Setting setting, bool absolute = false) {
-  const Setting old = setting_of(world, timer);
-  timer.interval = setting.interval;
+/// The soonest that a timer of processor time can expire with the threads that run now.
+void plan_look(Process& process, Timer& timer, Duration least) {
+  const std::int64_t speed = speed_of(process, timer.clock);
+  timer.stalled = speed == 0;
   timer.look = kNever;
-  timer.overruns = 0;
-  if (setting.left == 0ns) return old;
-  timer.expiry = saturated_sum(absolute ? 0ns : read_clock(world, timer.clock), setting.left);
+  if (timer.stalled) return;
+  const Duration left = (timer.expiry - read_clock(process, timer.clock)) / speed;
   timer.look =
-      std::min(next_look(world, timer.clock, timer.expiry).value_or(Instant{}), kNever - 1ns);
-  return old;
+      std::min(later_by(monotonic_now(process.world), std::max(left, least)), kNever - 1ns);
 }
 
 void expire(Process& process, int id, Timer& timer, std::int64_t missed) {
+  if (id == kParentWatch) {
+    if (parent_of(process) == process.facts.parent) return;
+    timer.interval = 0ns;
+  }
   Thread* thread = timer.thread ? process.threads.find(*timer.thread) : nullptr;
   if (timer.signal.number() == 0 || (timer.thread && thread == nullptr)) return;
   Signal* waiting =
@@ -49,123 +43,88 @@ void expire(Process& process, int id, Timer& timer, std::int64_t missed) {
   timer.overruns = static_cast<int>(std::min<std::int64_t>(missed, INT_MAX));
   Signal fresh = timer.signal;
   if (id >= 0) (waiting != nullptr ? *waiting : fresh).info.si_overrun = timer.overruns;
-  if (waiting == nullptr) send(process, thread, fresh);
-}
-
-Timer& interval_timer(Call& call, int which) {
-  constexpr std::array kSignalOf{SIGALRM, SIGVTALRM, SIGPROF};
-  if (which < ITIMER_REAL || which > ITIMER_PROF) throw Refusal{EINVAL};
-  const Timer fresh{.clock = which == ITIMER_REAL ? CLOCK_MONOTONIC : CLOCK_PROCESS_CPUTIME_ID,
-                    .signal = {kSignalOf.at(which), SI_KERNEL}};
-  return call.process().timers.try_emplace(-1 - which, fresh).first->second;
-}
-
-Timer& posix_timer(Call& call) {
-  const auto found = call.process().timers.find(call.arg<int>(0));
-  if (found == call.process().timers.end() || found->first < 0) throw Refusal{EINVAL};
-  return found->second;
-}
-
-itimerval to_itimerval(Setting s) { return {to_timeval(s.interval), to_timeval(s.left)}; }
-itimerspec to_itimerspec(Setting s) { return {to_timespec(s.interval), to_timespec(s.left)}; }
-
-Result sys_alarm(Call& call) {
-  const Setting old = set(call.world(), interval_timer(call, ITIMER_REAL),
-                          {.left = std::chrono::seconds{call.arg<unsigned>(0)}});
-  return old.left == 0ns ? 0 : std::max<std::int64_t>(saturated_sum(old.left, 500ms) / 1s, 1);
-}
-
-Result sys_getitimer(Call& call) {
-  const Timer& timer = interval_timer(call, call.arg<int>(0));
-  call.put(call.pointer(1), to_itimerval(setting_of(call.world(), timer)));
-  return 0;
-}
-
-Result sys_setitimer(Call& call) {
-  const auto wish = call.arg(1) == 0 ? itimerval{} : call.get<itimerval>(call.pointer(1));
-  const Setting old = set(call.world(), interval_timer(call, call.arg<int>(0)),
-                          {checked_duration(wish.it_interval), checked_duration(wish.it_value)});
-  put_if_wanted(call, 2, to_itimerval(old));
-  return 0;
-}
-
-Result sys_timer_create(Call& call) {
-  Timers& timers = call.process().timers;
-  int id = 0;
-  while (timers.contains(id)) ++id;
-  if (id >= kMostTimers) return -EAGAIN;
-
-  const auto event =
-      call.arg(1) != 0 ? call.get<sigevent>(call.pointer(1)) : sigevent{.sigev_signo = SIGALRM};
-  Timer timer{.clock = call.arg<clockid_t>(0)};
-  read_clock(call.world(), timer.clock);
-  if (event.sigev_notify != SIGEV_NONE) {
-    if (!is_signal(event.sigev_signo)) return -EINVAL;
-    timer.signal = {event.sigev_signo, SI_TIMER};
-    timer.signal.info.si_timerid = id;
-    timer.signal.info.si_int = id;
-    if (call.arg(1) != 0) timer.signal.info.si_value = event.sigev_value;
+  if (waiting != nullptr) return;
+  if (thread == nullptr && is_accounted(process, timer)) {
+    const Thread* user = is_thread_clock(timer.clock) ? owner_of_clock(process, timer.clock)
+                                                      : pick_for_sample(process, fresh.number());
+    if (user != nullptr) fresh.taker = user->id;
   }
-  if (event.sigev_notify == SIGEV_THREAD_ID) {
-    timer.thread = event._sigev_un._tid;
-    if (call.process().threads.find(event._sigev_un._tid) == nullptr) return -EINVAL;
-  }
-  call.put(call.pointer(2), id);
-  timers[id] = timer;
-  return 0;
+  send(process, thread, fresh);
 }
-
-Result sys_timer_settime(Call& call) {
-  const auto wish = call.get<itimerspec>(call.pointer(2));
-  const Setting old = set(call.world(), posix_timer(call),
-                          {checked_duration(wish.it_interval), checked_duration(wish.it_value)},
-                          (call.arg<int>(1) & TIMER_ABSTIME) != 0);
-  put_if_wanted(call, 3, to_itimerspec(old));
-  return 0;
-}
-
-Result sys_timer_gettime(Call& call) {
-  call.put(call.pointer(1), to_itimerspec(setting_of(call.world(), posix_timer(call))));
-  return 0;
-}
-
-Result sys_timer_getoverrun(Call& call) { return posix_timer(call).overruns; }
-
-Result sys_timer_delete(Call& call) {
-  posix_timer(call);
-  call.process().timers.erase(call.arg<int>(0));
-  return 0;
-}
-
-constexpr auto kTimerCalls = std::to_array<SystemCall>({
-    {SYS_alarm, sys_alarm},
-    {SYS_getitimer, sys_getitimer},
-    {SYS_setitimer, sys_setitimer},
-    {SYS_timer_create, sys_timer_create},
-    {SYS_timer_settime, sys_timer_settime},
-    {SYS_timer_gettime, sys_timer_gettime},
-    {SYS_timer_getoverrun, sys_timer_getoverrun},
-    {SYS_timer_delete, sys_timer_delete},
-});
 
 }  // namespace
+
+TimerSetting setting_of(Process& process, const Timer& timer) {
+  if (!timer.armed()) return {timer.interval};
+  return {timer.interval, std::max<Duration>(timer.expiry - read_clock(process, timer.clock), 1us)};
+}
+
+TimerSetting set_timer(Process& process, Timer& timer, TimerSetting setting, bool absolute) {
+  const TimerSetting old = setting_of(process, timer);
+  timer.interval = setting.interval;
+  timer.look = kNever;
+  timer.stalled = false;
+  timer.overruns = 0;
+  if (setting.left == 0ns) return old;
+  timer.expiry = saturated_sum(absolute ? 0ns : read_clock(process, timer.clock), setting.left);
+  if (is_accounted(process, timer)) {
+    plan_look(process, timer, 0ns);
+  } else {
+    const auto look = next_look(process.world, timer.clock, timer.expiry);
+    timer.look = std::min(look.value_or(Instant{}), kNever - 1ns);
+  }
+  return old;
+}
 
 void run_timers(Process& process, Instant now) {
   for (auto& [id, timer] : process.timers) {
     if (timer.look > now) continue;
-    const Duration late = read_clock(process.world, timer.clock) - timer.expiry;
+    // As on Linux, only a running thread notices that its time is up, so no sleep is cut short.
+    if (is_accounted(process, timer) && speed_of(process, timer.clock) == 0) {
+      plan_look(process, timer, 0ns);
+      continue;
+    }
+    const Duration late = read_clock(process, timer.clock) - timer.expiry;
     if (late >= 0ns) {
       const std::int64_t missed = timer.interval == 0ns ? 0 : late / timer.interval;
       expire(process, id, timer, missed);
       timer.expiry = saturated_sum(timer.expiry + missed * timer.interval, timer.interval);
     }
-    const bool over = late >= 0ns && timer.interval == 0ns;
-    timer.look = over ? kNever
-                      : std::max(next_look(process.world, timer.clock, timer.expiry).value_or(now),
-                                 now + kShortestPeriod);
+    if (late >= 0ns && timer.interval == 0ns) {
+      timer.look = kNever;
+    } else if (is_accounted(process, timer)) {
+      plan_look(process, timer, kProcessorTick);
+    } else {
+      timer.look = std::max(next_look(process.world, timer.clock, timer.expiry).value_or(now),
+                            now + kShortestPeriod);
+    }
   }
 }
 
-SystemCalls timer_calls() { return kTimerCalls; }
+void heed_running_threads(Process& process) {
+  for (auto& [id, timer] : process.timers) {
+    if (timer.armed() && is_accounted(process, timer)) plan_look(process, timer, 0ns);
+  }
+}
+
+void limit_processor_time(Process& process, const rlimit& limit) {
+  const auto arm = [&](int id, int signal, rlim_t seconds) {
+    process.timers.erase(id);
+    if (seconds > INT_MAX) return;
+    Timer& timer = process.timers[id] = {CLOCK_PROCESS_CPUTIME_ID, {signal, SI_KERNEL}};
+    set_timer(process, timer, {1s, std::max<Duration>(std::chrono::seconds{seconds}, 1ns)}, true);
+  };
+  arm(kSoftTimeLimit, SIGXCPU, limit.rlim_cur < limit.rlim_max ? limit.rlim_cur : RLIM_INFINITY);
+  arm(kHardTimeLimit, SIGKILL, limit.rlim_max);
+}
+
+void watch_parent(Process& process, int signal) {
+  constexpr Duration kPeriod = 100ms;
+  process.timers.erase(kParentWatch);
+  process.facts.parent = parent_of(process);
+  if (signal == 0) return;
+  Timer& timer = process.timers[kParentWatch] = {.signal = {signal, SI_USER}};
+  set_timer(process, timer, {kPeriod, kPeriod});
+}
 
 }  // namespace twinvm::process

@@ -1,0 +1,65 @@
+// What `twinvm exec` lacks stops the run, and what only probes for it does not.
+
+#include <gmock/gmock.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "system/process/modes.h"
+
+namespace twinvm::test {
+namespace {
+
+using ProcessRefusals = InEachMode;
+IN_EACH_MODE(ProcessRefusals);
+
+TEST_P(ProcessRefusals, StopTheRunBeforeHarmIsDone) {
+  scratch.write("a", "precious");
+  const Outcome outcome = exec(
+      {.arguments = {"perl", "-e", R"($| = 1; print "earlier"; system("cp a b"); unlink("a"))"},
+       .directory = scratch.path()});
+  EXPECT_EQ(outcome, (Outcome{status::kFailure, "earlier",
+                              "twinvm: perl was stopped: it asked for fork, which `twinvm exec` "
+                              "does not offer; `twinvm boot` runs a whole Linux system\n"}));
+  EXPECT_EQ(scratch.read("a"), "precious");
+}
+
+TEST_P(ProcessRefusals, SpareAProgramThatOnlyProbes) {
+  expect_native(scenario("lacking_calls", "probes"));
+  expect_native({.arguments = {"id", "no-such-user"}}, 1);
+}
+
+TEST(ProcessRefusalsOfEachKind, NameWhatWasAskedFor) {
+  const Scratch scratch;
+  ASSERT_EQ(::mknod((scratch / "service").c_str(), S_IFSOCK | S_IRWXU, 0), 0);
+  for (const auto& [name, what] : std::map<std::string, std::string>{
+           {"shell", "fork"},
+           {"watch", "inotify_init"},
+           {"segment", "shmdt"},
+           {"packet_pipe", "a pipe for packets"},
+           {"packet_pair", "a pair of packet sockets"},
+           {"raw_socket", "a socket of family 17"},
+           {"server", "listen on a socket"},
+           {"client", "connect to the socket service"},
+           {"lease", "fcntl F_SETLEASE"},
+           {"input_signal", "O_ASYNC"},
+           {"space_used", "ioctl 0x5460"},
+           {"counter_trap", "prctl 26"},
+           {"old_names", "another personality"},
+           {"barrier", "membarrier"},
+           {"parents_group", "getpgid of another process"},
+           {"wake_parent", "a signal to another process"},
+           {"wake_group", "a signal to its process group"},
+           {"own_memory", "/proc/self/smaps"},
+           {"old_entry", "a 32-bit system call"},
+       }) {
+    const Outcome outcome = run(under_exec(
+        {.arguments = {guest_program("lacking_calls"), name}, .directory = scratch.path()},
+        {"--mode", "performance"}));
+    EXPECT_EQ(outcome.status, status::kFailure) << name;
+    EXPECT_EQ(outcome.out, "") << name;
+    EXPECT_THAT(outcome.err, testing::HasSubstr("it asked for " + what));
+  }
+}
+
+}  // namespace
+}  // namespace twinvm::test
