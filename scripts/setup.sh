@@ -37,8 +37,9 @@ install_packages() {
 }
 
 # configure [CMAKE-OPTION...] keeps the generator and the options of an existing build folder.
+# It fails without the test libraries, unless it is given -DTWINVM_TESTS=OFF.
 configure() {
-  CMAKE_GENERATOR=Ninja cmake -S . -B "$build" --log-level=WARNING "$@" >/dev/null
+  CMAKE_GENERATOR=Ninja cmake -S . -B "$build" --log-level=WARNING -DTWINVM_TESTS=ON "$@" >/dev/null
 }
 
 # compile TARGET...

@@ -1,5 +1,4 @@
 include(GoogleTest)
-find_package(rapidcheck REQUIRED)
 get_property(modules GLOBAL PROPERTY TWINVM_MODULES)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
