@@ -11,6 +11,7 @@
 #include <memory>
 #include <sstream>
 
+#include <array>
 #include "base/error.h"
 
 namespace twinvm {
@@ -18,6 +19,13 @@ namespace {
 
 /// KVMIO, the type of all of KVM's ioctls.
 constexpr unsigned kKvmIoctls = 0xae;
+
+/// TCGETS2 and TCSETS2, TCSETSW2 and TCSETSF2, which glibc uses from 2.42 on. The kernel's header
+/// for their structure cannot be included along with the C library's.
+constexpr unsigned kTermios2Bytes = 44;
+constexpr std::array<std::uint32_t, 4> kTermios2Ioctls{
+    _IOC(_IOC_READ, 'T', 0x2a, kTermios2Bytes), _IOC(_IOC_WRITE, 'T', 0x2b, kTermios2Bytes),
+    _IOC(_IOC_WRITE, 'T', 0x2c, kTermios2Bytes), _IOC(_IOC_WRITE, 'T', 0x2d, kTermios2Bytes)};
 
 constexpr const char* kAllowedCalls =
     // Memory
@@ -95,6 +103,7 @@ void confine() {
        {FIONREAD, FIONBIO, SIOCATMARK, TCGETS, TCSETS, TCSETSW, TCSETSF, TIOCGWINSZ, TIOCGPGRP}) {
     filter.allow(SCMP_SYS(ioctl), 1, request);
   }
+  for (const std::uint32_t request : kTermios2Ioctls) filter.allow(SCMP_SYS(ioctl), 1, request);
   filter.load();
 }
 
