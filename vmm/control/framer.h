@@ -7,7 +7,8 @@
 namespace twinvm::control {
 
 /// Cuts a stream into JSON texts. QMP has no delimiter: a text ends where its brackets balance.
-/// Whatever else arrives comes out as texts too, for the parser to refuse.
+/// Whatever else arrives comes out as texts too, for the parser to refuse. QMP's own additions to
+/// JSON, single quotes around a string and the escape \', come out as plain JSON.
 class Framer {
  public:
   static constexpr std::size_t kLongestText = 64 * 1024;
@@ -20,11 +21,13 @@ class Framer {
 
  private:
   bool ends_text(char c);
+  void continue_string(char c);
 
   std::string buffer_;
+  std::string text_;  ///< What the scanned part of the buffer stands for.
   std::size_t scanned_ = 0;
   std::size_t depth_ = 0;
-  bool in_string_ = false;
+  char quote_ = 0;  ///< That of the string which is being scanned.
   bool escaped_ = false;
 };
 

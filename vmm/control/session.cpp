@@ -14,7 +14,10 @@ struct NotFound : Error {
   using Error::Error;
 };
 
-std::string on_the_wire(const Json& message) { return to_text(message) + "\r\n"; }
+/// The specification promises clients ASCII.
+std::string on_the_wire(const Json& message) {
+  return message.dump(-1, ' ', true, Json::error_handler_t::replace) + "\r\n";
+}
 
 /// Clients gauge the protocol by QEMU's version. This is the one whose shapes are followed.
 Json version() {
@@ -91,6 +94,7 @@ Answer Session::dispatch(const Json& request) {
     return at_once(Json::object());
   }
   if (!negotiated_) throw NotFound{"Expecting capabilities negotiation with 'qmp_capabilities'"};
+  if (answers_itself(name)) check_members(arguments, {}, "Parameter");
   if (name == "query-version") return at_once(version());
   if (name == "query-commands") {
     Json names = Json::array();

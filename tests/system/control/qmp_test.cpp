@@ -47,6 +47,9 @@ TEST_F(Qmp, SocatHoldsTheSpecificationsExchanges) {
   exchange(R"({"execute":"cont"})", {R"("event":"RESUME")", R"({"return":{}})"});
   exchange(R"({ "execute": })",
            {R"({"error":{"class":"GenericError","desc":"JSON parse error"}})"});
+  exchange(R"({'execute': 'query-status', 'id': 'é}"\'😀'})",
+           {R"("status":"running"},"id":"\u00e9}\"'\ud83d\ude00"})"});
+  exchange(R"({"execute":"query-version","arguments":{"é":1}})", {R"('\u00e9' is unexpected)"});
   exchange(R"({"execute":"query-commands"})", {R"({"name":"set-mode"})"});
   exchange(R"({"execute":"system_reset"})", {"only a booted guest"});
   exchange(R"({"execute":"inject-fault","arguments":{"spec":"mem=state,bit=1"}})",

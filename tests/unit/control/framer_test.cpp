@@ -39,5 +39,10 @@ TEST(Framer, RefusesWhatIsTooLongOrTooDeep) {
   EXPECT_THROW(byte_by_byte(std::string(Framer::kDeepest + 1, '[')), Error);
 }
 
+TEST(Framer, TurnsSingleQuotesIntoJson) {
+  EXPECT_EQ(byte_by_byte(R"({'a':'}"\'\"\\',"b":"'\'"}{})"),
+            (Texts{R"({"a":"}\"'\"\\","b":"''"})", "{}"}));
+}
+
 }  // namespace
 }  // namespace twinvm::control
