@@ -11,8 +11,9 @@ bool Health::report(const Incident& incident) {
   Account& account = account_of(incident.part);
   account.errors.at(severity) += incident.count;
   account.recent += static_cast<double>(incident.count);
-  const Policy::Response response = policy_.respond(incident.severity, incident.part.kind,
-                                                    account.recent, worst_core(incident.part));
+  account.held_against += static_cast<double>(incident.count);
+  const Policy::Response response = policy_.respond(
+      incident.severity, incident.part.kind, account.held_against, worst_core(incident.part));
   if (response == Policy::Response::stop && !evidence_) evidence_.emplace();
   std::optional<Event> event = announce(incident);
   lock.unlock();
@@ -59,7 +60,7 @@ void Health::removed(const Part& part, Action how, const std::string& detail) {
     const std::scoped_lock lock{mutex_};
     Account& account = account_of(part);
     account.removal = how;
-    account.recent = 0;
+    account.held_against = 0;
   }
   telemetry_.count([&](Statistics& all) {
     ++(how == Action::retired   ? all.pages_retired
@@ -79,7 +80,7 @@ bool Health::suspects_a_core() {
   fade();
   return std::ranges::any_of(summary_.parts, [this](const auto& entry) {
     return entry.first.kind == Part::Kind::core &&
-           entry.second.recent > Policy::kPeerWeight * worst_core(entry.first);
+           entry.second.held_against > Policy::kPeerWeight * worst_core(entry.first);
   });
 }
 
@@ -99,7 +100,10 @@ void Health::fade() {
   if (age < 1s) return;
   faded_ += age;
   const double weight = std::exp(-to_seconds(age) / to_seconds(kMemory));
-  for (auto& [part, account] : summary_.parts) account.recent *= weight;
+  for (auto& [part, account] : summary_.parts) {
+    account.recent *= weight;
+    account.held_against *= weight;
+  }
 }
 
 /// Only pages are numerous. The one that is least likely to fail again makes room.
@@ -107,7 +111,7 @@ Health::Account& Health::account_of(const Part& part) {
   auto& parts = summary_.parts;
   if (parts.size() >= kMostParts && !parts.contains(part)) {
     parts.erase(std::ranges::min_element(parts, {}, [](const auto& entry) {
-      return std::pair{entry.first.kind != Part::Kind::page, entry.second.recent};
+      return std::pair{entry.first.kind != Part::Kind::page, entry.second.held_against};
     }));
   }
   return parts[part];
@@ -117,7 +121,7 @@ double Health::worst_core(const Part& except) const {
   double worst = 0;
   for (const auto& [part, account] : summary_.parts) {
     if (part.kind != Part::Kind::core) break;  // They come first.
-    if (part != except) worst = std::max(worst, account.recent);
+    if (part != except) worst = std::max(worst, account.held_against);
   }
   return worst;
 }

@@ -25,6 +25,7 @@ class Health {
   struct Account {
     std::array<std::uint64_t, 3> errors{};  ///< By Severity.
     double recent = 0;                      ///< Errors, each weighed by its age.
+    double held_against = 0;                ///< Those of them since it was last removed.
     std::optional<Action> removal;
   };
 

@@ -4,7 +4,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <nlohmann/json.hpp>
+
 #include "base/mapping.h"
+#include "control/health_report.h"
 #include "ras/interval_tuner.h"
 #include "replica/poison.h"
 
@@ -25,6 +28,13 @@ TEST_F(HealthTest, ACoreIsRemovedOnlyIfItStandsOut) {
   for (int i = 0; i < 29; ++i) EXPECT_FALSE(report(Part::core(1)));
   EXPECT_TRUE(health_.suspects_a_core());
   EXPECT_TRUE(report(Part::core(1)));
+}
+
+TEST_F(HealthTest, ARemovedPartKeepsItsRateAndStartsAfresh) {
+  while (!report(Part::core(1))) continue;
+  health_.removed(Part::core(1), Action::drained, "");
+  EXPECT_GT(control::health_report(health_)["parts"][0]["per_hour"].get<double>(), 10);
+  EXPECT_FALSE(report(Part::core(1)));
 }
 
 TEST_F(HealthTest, AFloodIsCountedInBoundedSpace) {
