@@ -5,6 +5,8 @@
 #include <mutex>
 
 #include "atlas/object.h"
+#include "base/checksum.h"
+#include "base/fd.h"
 
 namespace twinvm {
 namespace {
@@ -142,20 +144,52 @@ Atlas::Label Atlas::label(Areas areas, VirtualAddress address) const {
   return {.region = region_of(*area)};
 }
 
-std::vector<Atlas::Extent> Atlas::region(Areas areas, std::string_view name) const {
+std::vector<Area> Atlas::divided(Areas areas) const {
   const std::scoped_lock lock{library_->mutex};
   const std::vector<Loaded> files = library_->loaded(areas);
-  std::vector<Extent> extents;
+  std::vector<Area> parts;
   for (const Area& area : areas) {
     Span rest = span_of(area);
-    // A file's zeros are anonymous memory, and may be joined with more of that.
     for (const Loaded& file : files) {
       if (is_file(area) || rest.size == 0 || !file.span.holds(rest.start)) continue;
       const Span zeros{rest.start, std::min(rest.end(), file.span.end()) - rest.start};
-      if (region_of(*file.first) == name) extents.push_back(extent_of(zeros));
+      parts.push_back({VirtualAddress{zeros.start}, zeros.size, file.first->name,
+                       file.first->offset + (zeros.start - file.span.start)});
       rest = {zeros.end(), rest.size - zeros.size};
     }
-    if (rest.size > 0 && region_of(area) == name) extents.push_back(extent_of(rest));
+    if (rest.size > 0)
+      parts.push_back({VirtualAddress{rest.start}, rest.size, area.name, area.offset});
+  }
+  return parts;
+}
+
+Atlas::Fingerprints Atlas::fingerprints() const {
+  const std::scoped_lock lock{library_->mutex};
+  Fingerprints all;
+  for (const auto& [path, object] : library_->objects) {
+    if (!object.segments().empty()) all[path] = checksum(read_file(path));
+  }
+  return all;
+}
+
+std::vector<std::string> Atlas::forget_changed(const Fingerprints& fingerprints) {
+  const std::scoped_lock lock{library_->mutex};
+  std::vector<std::string> changed;
+  for (const auto& [path, sum] : fingerprints) {
+    std::error_code gone;
+    const bool readable =
+        std::filesystem::is_regular_file(path, gone) && ::access(path.c_str(), R_OK) == 0;
+    if (readable && checksum(read_file(path)) == sum) continue;
+    library_->objects.try_emplace(path, "");
+    changed.push_back(path);
+  }
+  return changed;
+}
+
+std::vector<Atlas::Extent> Atlas::region(Areas areas, std::string_view name) const {
+  std::vector<Extent> extents;
+  for (const Area& area : divided(areas)) {
+    if (region_of(area) == name) extents.push_back(extent_of(span_of(area)));
   }
   return extents;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "replica/platform.h"
 
 namespace twinvm {
@@ -35,6 +36,17 @@ class Atlas {
   ~Atlas();
 
   Label label(Areas areas, VirtualAddress address) const;
+
+  /// The same memory, but with each file's zeros apart from the heap or the anonymous memory that
+  /// they may be joined with, and named after the file. So no area is in two regions.
+  std::vector<Area> divided(Areas areas) const;
+
+  /// Checksums of the ELF files that have been consulted, by their paths.
+  using Fingerprints = std::map<std::string, std::uint64_t>;
+  Fingerprints fingerprints() const;
+
+  /// Treats the files that have changed since as gone, and returns their paths. Call it first.
+  std::vector<std::string> forget_changed(const Fingerprints& fingerprints);
 
   /// Regions are named as in a Label.
   std::vector<Extent> region(Areas areas, std::string_view name) const;

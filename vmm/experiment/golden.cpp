@@ -12,6 +12,7 @@ namespace twinvm::experiment {
 namespace {
 
 constexpr state::Tag kBanks = state::tag("bank");
+constexpr state::Tag kNamedFiles = state::tag("elfs");
 constexpr state::Tag kPoint = state::tag("pont");
 
 /// Puts files in memory in the place of the standard descriptors while it lives.
@@ -72,6 +73,7 @@ Snapshots read_snapshots(state::Reader& reader) {
   Snapshots snapshots;
   deserialise_as(reader.version(), reader.expect(kBanks), snapshots.banks);
   while (const auto chunk = reader.next()) {
+    if (chunk->tag == kNamedFiles) deserialise_as(reader.version(), chunk->data, snapshots.files);
     if (chunk->tag == kPoint)
       deserialise_as(reader.version(), chunk->data, snapshots.points.emplace_back());
   }
@@ -100,6 +102,7 @@ void Golden::record(const GuestMaker& make_guest, ByteView input, const Settings
   state::Reader again{state::source_of(run), state::Content::recording, "the golden run"};
   while (const auto chunk = again.next()) writer.write(chunk->tag, chunk->data);
   writer.write(kBanks, serialise(snapshots.banks));
+  writer.write(kNamedFiles, serialise(snapshots.files));
   for (const Point& point : snapshots.points) writer.write(kPoint, serialise(point));
   writer.finish();
 }
@@ -115,6 +118,11 @@ Golden::Contents::Contents(const state::Source& source, std::string name)
       guest(state::revive(recording.origin())),
       atlas(guest->symbols()) {
   system.imitate(recording.origin().processor);
+  // Another build's names would send faults to the wrong addresses, and put the blame there.
+  for (const std::string& path : atlas.forget_changed(snapshots.files)) {
+    say(fmt::format("{} is not as in the golden run, so its symbols and sections are unknown",
+                    path));
+  }
 }
 
 Golden::Golden(const state::Source& source, std::string name)

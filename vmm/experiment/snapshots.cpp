@@ -37,6 +37,7 @@ class Photographer final : private Runner {
 
   Duration duration() const { return timeline_.back(); }
   std::vector<Point>& points() { return points_; }
+  const Atlas& atlas() const { return atlas_; }
   std::size_t bytes() const { return bytes_; }
 
   /// Only whole passes are kept, or the start of the run would have too many points.
@@ -98,7 +99,7 @@ class Photographer final : private Runner {
   void take_point() {
     Point point{.position = player_.position(),
                 .at = in_stretch_,
-                .areas = guest_.areas(replica().platform())};
+                .areas = atlas_.divided(guest_.areas(replica().platform()))};
     const VirtualAddress rip{replica().vcpu().regs().rip};
     const Target* target = player_.target();
     if (target != nullptr && rip - target->site.window.base < kHugePageSize) return;
@@ -147,6 +148,7 @@ class Photographer final : private Runner {
   }
 
   Guest& guest_;
+  const Atlas atlas_{std::vector<Symbol>{}};
   const std::vector<Duration> timeline_;
   Ledger ledger_;
   Player player_;
@@ -189,7 +191,8 @@ Snapshots take_snapshots(const kvm::System& system, Guest& guest, replay::Record
          photographer.bytes() + bytes_of_a_pass < kMostPointBytes && photographer.try_pass(gap)) {
     gap = std::max(gap / 2, shortest);
   }
-  return {std::move(photographer.points()), replica.memory().banks()};
+  return {std::move(photographer.points()), replica.memory().banks(),
+          photographer.atlas().fingerprints()};
 }
 
 }  // namespace twinvm::experiment

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "atlas/atlas.h"
 #include "experiment/point.h"
 #include "replay/recording.h"
 #include "replica/worker.h"
@@ -13,6 +14,7 @@ struct Snapshots {
   /// The first is the start of the run. The others are spread evenly over its time, at random.
   std::vector<Point> points;
   std::vector<GuestMemory::Bank> banks;  ///< All that the run comes to use.
+  Atlas::Fingerprints files;             ///< Those that names come from. Version 1 has none.
 };
 
 /// Replays a run, as often as it takes, and stops it by a timer for each point. A point is kept
