@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "control/socket.h"
+#include "gdb/doorkeeper.h"
 #include "gdb/live.h"
 #include "gdb/port.h"
 #include "gdb/replayed.h"
@@ -108,6 +109,7 @@ std::shared_ptr<void> hand_over_debugger(const RunOptions& options, nested::Job&
   if (options.gdb.empty()) return nullptr;
   auto socket = std::make_shared<DebuggerSocket>(options.gdb);
   job.handover.emplace(DebuggerSocket::kHandover, socket->take());
+  job.admits[DebuggerSocket::kHandover] = gdb::Doorkeeper{};
   return socket;
 }
 

@@ -6,14 +6,18 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "gdb/doorkeeper.h"
 
 namespace twinvm::gdb {
 
 Connection::Connection(const Fd& listener, std::function<void()> meanwhile)
     : meanwhile_(std::move(meanwhile)) {
-  await(listener, POLLIN);
-  socket_ = Fd{checked(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK),
-                       "cannot accept gdb's connection")};
+  for (Doorkeeper admits; !socket_; meanwhile_()) {
+    await(listener, POLLIN);
+    Fd client{checked(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK),
+                      "cannot accept gdb's connection")};
+    if (admits(client)) socket_ = std::move(client);
+  }
 }
 
 void Connection::await(const Fd& socket, short events) {

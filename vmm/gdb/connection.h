@@ -12,8 +12,8 @@ namespace twinvm::gdb {
 /// The line to one gdb.
 class Connection {
  public:
-  /// Waits for the first client. `meanwhile` is called several times a second during every wait,
-  /// and may throw to end it.
+  /// Waits for the first client that is our own user. `meanwhile` is called several times a second
+  /// during every wait, and may throw to end it.
   Connection(const Fd& listener, std::function<void()> meanwhile);
 
   /// The next packet, or nothing once gdb is gone.

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include <functional>
 #include "base/fd.h"
 
 namespace twinvm::nested {
@@ -42,6 +43,9 @@ struct Job {
   std::map<std::string, Fd> handover;
 
   std::uint64_t memory = kDefaultMemory;
+
+  /// For some of those listeners: which of their clients are carried in. Inside, all look alike.
+  std::map<std::string, std::function<bool(const Fd&)>> admits;
 };
 
 /// Runs a job to its end and returns its status as a shell shows it. Meanwhile it takes over this

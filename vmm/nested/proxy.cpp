@@ -62,8 +62,9 @@ Fd name_the_agent(Fd link) {
 
 class Proxy {
  public:
-  Proxy(Emulator& emulator, Start start)
-      : emulator_(emulator),
+  Proxy(const Job& job, Emulator& emulator, Start start)
+      : job_(job),
+        emulator_(emulator),
         start_(std::move(start)),
         link_(name_the_agent(emulator.take_link()), std::bind_front(&Proxy::receive, this)) {}
 
@@ -145,7 +146,8 @@ class Proxy {
 
   void accept(const Descriptor& listener) {
     Fd client{::accept4(listener.numbers.front(), nullptr, nullptr, SOCK_CLOEXEC)};
-    if (!client) return;
+    const auto admits = job_.admits.find(listener.name);
+    if (!client || (admits != job_.admits.end() && !admits->second(client))) return;
     link_.send(Connect{listener.channel(), next_connection_});
     carry_stream(next_connection_++, std::move(client));
   }
@@ -214,6 +216,7 @@ class Proxy {
     return result;
   }
 
+  const Job& job_;
   Emulator& emulator_;
   Start start_;
   SignalReader signals_{SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
@@ -235,7 +238,7 @@ int run(const Job& job) {
 
   std::signal(SIGPIPE, SIG_IGN);
   Emulator emulator{job.memory};
-  return Proxy{emulator, std::move(start)}.run();
+  return Proxy{job, emulator, std::move(start)}.run();
 }
 
 }  // namespace twinvm::nested
