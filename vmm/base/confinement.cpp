@@ -8,10 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <memory>
 #include <sstream>
 
-#include <array>
 #include "base/error.h"
 
 namespace twinvm {

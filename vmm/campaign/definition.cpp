@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "base/checksum.h"
+#include "base/letter_case.h"
 #include "base/overloaded.h"
 #include "campaign/text.h"
 
@@ -82,7 +83,7 @@ void Subject::take_fingerprints(ByteView standard_input) {
   take(kernel, kernel);
   take(initrd, initrd);
   for (const std::string& disk : disks) {
-    take(disk, disk.ends_with(",ro") ? disk.substr(0, disk.rfind(',')) : disk);
+    take(disk, lowered(disk).ends_with(",ro") ? disk.substr(0, disk.rfind(',')) : disk);
   }
 }
 

@@ -1,11 +1,14 @@
 #include "campaign/settings.h"
 
+#include <fcntl.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/error.h"
+#include "base/fd.h"
+#include "base/letter_case.h"
 #include "base/units.h"
 #include "campaign/text.h"
 
@@ -27,23 +30,43 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::string hint_for(std::string_view key, const std::vector<std::string>& keys) {
   constexpr std::size_t kMostSlips = 2;
-  const auto distance = [&](const std::string& known) { return edit_distance(key, known); };
+  constexpr std::size_t kLongerThanAny = 64;
+  const std::string typed = lowered(key.substr(0, kLongerThanAny));
+  const auto distance = [&](const std::string& known) { return edit_distance(typed, known); };
   const std::string& nearest = *std::ranges::min_element(keys, {}, distance);
   if (distance(nearest) <= kMostSlips) return fmt::format("did you mean '{}'?", nearest);
   return "the keys are the flags of 'twinvm campaign run --help', and 'command'";
 }
 
 std::string text_of_value(const toml::node& node, const std::string& origin) {
-  if (const auto* text = node.as_string()) return text->get();
+  if (const auto* text = node.as_string()) {
+    // A path or an argument would end there.
+    if (text->get().find('\0') != std::string::npos) fail("{}: text cannot hold \\u0000", origin);
+    return text->get();
+  }
   if (const auto* number = node.as_integer()) return std::to_string(number->get());
   if (const auto* number = node.as_floating_point()) return fmt::format("{}", number->get());
   fail("{}: expected text in quotes, a number, or a list of those", origin);
+}
+
+/// The parser bounds the depth of brackets, but goes one call deeper for each part of a dotted key.
+void refuse_deep_keys(std::string_view text, const std::string& name) {
+  constexpr std::size_t kMostDots = 4096;
+  std::size_t line = 1;
+  for (std::size_t dots = 0; const char letter : text) {
+    if (letter == '\n') ++line;
+    if (letter == '.' && ++dots > kMostDots) {
+      fail("{}:{}: a campaign file can have {} dots at most, and none in a key", name, line,
+           kMostDots);
+    }
+  }
 }
 
 toml::table parse_toml(std::string_view text, const std::string& name) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     fail("{} is in UTF-16; save it as UTF-8", name);
   }
+  refuse_deep_keys(text, name);
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
@@ -52,6 +75,17 @@ toml::table parse_toml(std::string_view text, const std::string& name) {
 }
 
 }  // namespace
+
+std::string read_campaign_file(const std::string& path) {
+  const Fd file = open_file(path, O_RDONLY);
+  std::string text(kMiB + 1, '\0');
+  for (std::size_t size = 0; size < text.size();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(file.get(), &text[size], text.size() - size));
+    if (checked(count, path) == 0) return text.substr(0, size);
+    size += count;
+  }
+  fail("{} is too large for a campaign file, which can have 1 MiB at most", path);
+}
 
 std::vector<Setting> read_settings(std::string_view text, const std::string& name,
                                    const std::vector<std::string>& keys) {

@@ -13,6 +13,9 @@ struct Setting {
   std::string origin;  ///< For messages: "--jobs", or "FILE:LINE: jobs".
 };
 
+/// The text of a campaign file. Throws an Error if it is too large to be one.
+std::string read_campaign_file(const std::string& path);
+
 /// Reads a campaign file, which is TOML, in the order of its lines. Throws an Error that gives the
 /// line of what is malformed, or of a key that is not among `keys`.
 std::vector<Setting> read_settings(std::string_view text, const std::string& name,

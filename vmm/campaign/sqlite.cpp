@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/private_file.h"
 
 namespace twinvm::campaign {
 namespace {
@@ -82,12 +83,13 @@ ByteView Statement::blob(int column) const {
 void Database::Close::operator()(sqlite3* database) const { sqlite3_close_v2(database); }
 
 Database::Database(const std::filesystem::path& path, Access access) : path_(path) {
+  // SQLite would make it readable for all. It gives a journal the mode of its database.
+  if (access == Access::write && !std::filesystem::exists(path)) create_private(path, 0);
   // A reader too must be able to take back what a killed writer left half done. SQLite falls back
   // to reading if the file is protected. An absolute path is never taken for a URI or ":memory:".
-  const int flags = SQLITE_OPEN_READWRITE | (access == Access::write ? SQLITE_OPEN_CREATE : 0);
   sqlite3* database = nullptr;
-  const int code =
-      sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &database, flags, nullptr);
+  const int code = sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &database,
+                                   SQLITE_OPEN_READWRITE, nullptr);
   database_.reset(database);
   if (code != SQLITE_OK) fail_sqlite(database, path_);
   sqlite3_busy_timeout(database, static_cast<int>(kLongestWaitForLock.count()));

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "base/overloaded.h"
+#include "base/private_file.h"
 #include "campaign/schema.h"
 #include "campaign/text.h"
 
@@ -86,6 +87,7 @@ std::optional<Store> Store::find(const std::filesystem::path& path, Access acces
   if (!std::filesystem::is_regular_file(path)) fail("{} is not a regular file", path.native());
   Database database{path, access};
   if (!has_schema(database)) return std::nullopt;
+  if (access == Access::write) close_to_everyone(path);
   return Store{std::move(database)};
 }
 
@@ -98,6 +100,8 @@ Store Store::open(const std::filesystem::path& path, Access access) {
 Store Store::create(const std::filesystem::path& path, const Definition& definition,
                     const GoldenRun& golden, const state::Source& bytes) {
   Store store{Database{path, Access::write}};
+  has_schema(store.database_);  // Refuses a file of another kind, which must stay as it is.
+  close_to_everyone(path);
   {
     Transaction transaction{store.database_};
     if (has_schema(store.database_)) {

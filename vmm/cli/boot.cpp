@@ -85,8 +85,7 @@ Parts gather_parts(const BootOptions& options) {
       fail("a mirrored disk cannot be used with --checkpoint-dir, which rewinds only one file");
     }
   }
-  pc::Kernel kernel =
-      pc::load_kernel(options.kernel, nested::image_folder().parent_path() / "kernels");
+  pc::Kernel kernel = pc::load_kernel(options.kernel, nested::cache_folder() / "kernels");
   parts.configuration.plan = pc::plan_boot(
       kernel,
       {.memory = memory,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/child.h"
+#include "base/private_file.h"
 #include "base/units.h"
 #include "campaign/report/report.h"
 #include "campaign/slurm.h"
@@ -89,7 +90,7 @@ struct ReportCommand {
     if (path == "-") return print_out(text);
     if (campaign::is_database(path))
       fail("{} is a database, and a report would overwrite it", path);
-    write_all(open_file(path, O_WRONLY | O_CREAT | O_TRUNC).get(), bytes_of_text(text), path);
+    write_all(create_private(path, O_TRUNC).get(), bytes_of_text(text), path);
   }
 };
 

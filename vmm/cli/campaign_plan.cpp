@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/letter_case.h"
 #include "base/units.h"
 #include "campaign/text.h"
 #include "cli/run_options.h"
@@ -26,11 +27,25 @@ struct PlanKey {
   std::variant<One, Many> take;
 };
 
+/// A database stores these words and compares them, so each has one spelling. The names of files,
+/// symbols and taps stay as they are.
+std::string spelling_of(const std::string& word) {
+  std::string all = lowered(word);
+  for (const char* region : {"heap", "stack", "anonymous", "kernel"}) {
+    if (all == fmt::format("region:{}", region)) return all;
+  }
+  const std::size_t name = std::min(word.find_first_of(":="), word.size());
+  return all.substr(0, name) + word.substr(name);
+}
+
 Arguments split_lists(const Arguments& lists) {
+  constexpr std::size_t kMostItems = 1000;
   Arguments items;
   for (const std::string& list : lists) {
-    for (std::string& item : campaign::split_list(list)) {
+    for (const std::string& word : campaign::split_list(list)) {
+      std::string item = spelling_of(word);
       if (std::ranges::count(items, item) == 0) items.push_back(std::move(item));
+      if (items.size() > kMostItems) fail("a list can have {} items at most", kMostItems);
     }
   }
   if (items.empty()) fail("the list is empty");
@@ -58,58 +73,59 @@ std::vector<PlanKey> plan_keys(CampaignPlan& plan) {
   const auto count = [&](auto& field, std::uint64_t most) {
     return parsed(field, [most](const std::string& text) { return parse_count(text, most); });
   };
-  const auto word = [&](std::string& field) { return parsed(field, std::identity{}); };
+  const auto word = [&](std::string& field) { return parsed(field, spelling_of); };
   const auto exact = [](std::string& field) -> PlanKey::One {
     return [&field](const std::string& text) { field = text; };
   };
-  return {
-      {"db", "FILE", "The SQLite file for the results; one that exists is continued",
-       exact(plan.database)},
-      {"experiments", "N", "How many in each mode (default 1000)",
-       count(plan.goal.experiments, kMostExperiments)},
-      {"margin", "SHARE", "Stop once every share is known this closely, such as 1%",
-       parsed(plan.goal.margin, campaign::parse_margin)},
-      {"mode", "MODE", "reliable (the default), performance or both",
-       listed(plan.modes, parse_modes)},
-      {"target", "LIST",
-       "Where faults go (default reg,mem): reg, general, flags, vector, control, ip, mem, "
-       "region:NAME, section:NAME, symbol:NAME, read-error, read-corrupt, packet-drop",
-       listed(model.targets, split_lists)},
-      {"fault", "KIND", "single (the default), multi:N, burst:N, stuck-0, stuck-1 or null",
-       word(model.fault)},
-      {"window", "FROM..TO", "Only in this part of the run, such as 10ms..1s", word(model.window)},
-      {"function", "NAME", "Only while this function runs", word(model.function)},
-      {"replica", "WHICH", "In reliable mode: leader, follower or either (the default)",
-       word(model.replica)},
-      {"seed", "N", "For drawing the faults (default 1)",
-       parsed(plan.definition.seed, parse_number)},
-      {"judge", "COMMAND",
-       "Is given a golden and a faulty output as files, and ends with 0 to accept it",
-       exact(plan.definition.judge)},
-      {"jobs", "N", "Experiments at a time (default: as many as the cores allow)",
-       count(plan.jobs, kMostJobs)},
-      {"shard", "I/N", "Run only this part, for campaign merge",
-       parsed(plan.goal.shard, campaign::parse_shard)},
-      {"golden", "FILE", "Use the golden run of this database", exact(plan.golden)},
-      {"input", "FILE", "The guest's stdin (default: this one, unless it is a terminal)",
-       exact(plan.input)},
-      {"interval", "TIME", "Between checkpoints (default 10ms)",
-       parsed(subject.interval, parse_interval)},
-      {"points", "N", "About how many moments faults can strike at (default 1000)",
-       count(subject.points, kMostPoints)},
-      {"memory", "SIZE", "The guest's RAM, such as 512M or 2G",
-       parsed(subject.memory, parse_memory)},
-      {"cpus", "N", "The guest's processors (default 1)", parsed(subject.cpus, parse_cpus)},
-      {"host", "HOST", "Where KVM comes from: auto (the default), native or nested",
-       parsed(plan.host, parse_host)},
-      {"kernel", "FILE", "Boot this instead of running a program", exact(subject.kernel)},
-      {"initrd", "FILE", "An initial RAM disk, or a Multiboot module", exact(subject.initrd)},
-      {"append", "TEXT", "Arguments for the kernel", exact(subject.append)},
-      {"disk", "FILE[,ro]", "A raw disk image, which is never changed; repeatable",
-       listed(subject.disks, std::identity{})},
-      {"net", "KIND", "A network for the golden run: user, user,restrict or tap=NAME",
-       word(subject.network)},
-      {kCommandKey, "", "", listed(subject.command, std::identity{})}};
+  return {{"db", "FILE", "The SQLite file for the results; one that exists is continued",
+           exact(plan.database)},
+          {"experiments", "N", "How many in each mode (default 1000)",
+           count(plan.goal.experiments, kMostExperiments)},
+          {"margin", "SHARE", "Stop once every share is known this closely, such as 1%",
+           parsed(plan.goal.margin, campaign::parse_margin)},
+          {"mode", "MODE", "reliable (the default), performance or both",
+           listed(plan.modes, parse_modes)},
+          {"target", "LIST",
+           "Where faults go (default reg,mem): reg, general, flags, vector, control, ip, mem, "
+           "region:NAME, section:NAME, symbol:NAME, read-error, read-corrupt, packet-drop",
+           listed(model.targets, split_lists)},
+          {"fault", "KIND", "single (the default), multi:N, burst:N, stuck-0, stuck-1 or null",
+           word(model.fault)},
+          {"window", "FROM..TO", "Only in this part of the run, such as 10ms..1s",
+           parsed(model.window, std::identity{})},
+          {"function", "NAME", "Only while this function runs",
+           parsed(model.function, std::identity{})},
+          {"replica", "WHICH", "In reliable mode: leader, follower or either (the default)",
+           word(model.replica)},
+          {"seed", "N", "For drawing the faults (default 1)",
+           parsed(plan.definition.seed, parse_number)},
+          {"judge", "COMMAND",
+           "Is given a golden and a faulty output as files, and ends with 0 to accept it",
+           exact(plan.definition.judge)},
+          {"jobs", "N", "Experiments at a time (default: as many as the cores allow)",
+           count(plan.jobs, kMostJobs)},
+          {"shard", "I/N", "Run only this part, for campaign merge",
+           parsed(plan.goal.shard, campaign::parse_shard)},
+          {"golden", "FILE", "Use the golden run of this database", exact(plan.golden)},
+          {"input", "FILE", "The guest's stdin (default: this one, unless it is a terminal)",
+           exact(plan.input)},
+          {"interval", "TIME", "Between checkpoints (default 10ms)",
+           parsed(subject.interval, parse_interval)},
+          {"points", "N", "About how many moments faults can strike at (default 1000)",
+           count(subject.points, kMostPoints)},
+          {"memory", "SIZE", "The guest's RAM, such as 512M or 2G",
+           parsed(subject.memory, parse_memory)},
+          {"cpus", "N", "The guest's processors (default 1)", parsed(subject.cpus, parse_cpus)},
+          {"host", "HOST", "Where KVM comes from: auto (the default), native or nested",
+           parsed(plan.host, parse_host)},
+          {"kernel", "FILE", "Boot this instead of running a program", exact(subject.kernel)},
+          {"initrd", "FILE", "An initial RAM disk, or a Multiboot module", exact(subject.initrd)},
+          {"append", "TEXT", "Arguments for the kernel", exact(subject.append)},
+          {"disk", "FILE[,ro]", "A raw disk image, which is never changed; repeatable",
+           listed(subject.disks, std::identity{})},
+          {"net", "KIND", "A network for the golden run: user, user,restrict or tap=NAME",
+           word(subject.network)},
+          {kCommandKey, "", "", listed(subject.command, std::identity{})}};
 }
 
 void apply_setting(const PlanKey& key, const campaign::Setting& setting) {
@@ -156,7 +172,7 @@ void CampaignFlags::declare(Command& command) {
 }
 
 Arguments CampaignFlags::take_file() {
-  if (rest_.empty() || !rest_.front().ends_with(".toml")) return {};
+  if (rest_.empty() || !lowered(rest_.front()).ends_with(".toml")) return {};
   const Arguments words = std::exchange(rest_, {});
   file_ = words.front();
   return {words.begin() + 1, words.end()};
@@ -167,7 +183,7 @@ std::vector<campaign::Setting> CampaignFlags::settings() const {
   if (!file_.empty()) {
     Arguments names;
     for (CampaignPlan unused; const PlanKey& key : plan_keys(unused)) names.push_back(key.name);
-    settings = campaign::read_settings(text_of(read_file(file_)), file_, names);
+    settings = campaign::read_settings(campaign::read_campaign_file(file_), file_, names);
   }
   const auto set = [&](const std::string& key, const Arguments& values) {
     if (values.empty()) return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/letter_case.h"
 #include "cli/commands.h"
 #include "cli/watch.h"
 #include "control/client.h"
@@ -67,7 +68,7 @@ void print_health(Json health) {
 
 int ctl(const Arguments& words) {
   if (words.size() < 2) fail("usage: twinvm ctl {}", kUsage);
-  const auto* verb = std::ranges::find(kVerbs, words[1], &Verb::name);
+  const auto* verb = std::ranges::find(kVerbs, lowered(words[1]), &Verb::name);
   if (verb == kVerbs.end()) fail("'{}' is unknown; usage: twinvm ctl {}", words[1], kUsage);
   if (words.size() != (verb->parameter != nullptr ? 3 : 2)) fail("usage: twinvm ctl {}", kUsage);
 

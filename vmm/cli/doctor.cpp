@@ -7,6 +7,7 @@
 #include "base/child.h"
 #include "base/cores.h"
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "kvm/trial.h"
@@ -96,9 +97,10 @@ int examine() {
   return kernels || nests ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-int answer(const std::string& guests) {
+int answer(const std::string& text) {
+  const std::string guests = lowered(text);
   if (guests != "programs" && guests != "kernels") {
-    fail("--can: '{}' is neither programs nor kernels", guests);
+    fail("--can: '{}' is neither programs nor kernels", text);
   }
   const kvm::Obstacle obstacle = guests == "programs" ? kvm::try_program() : kvm::try_kernel();
   if (obstacle) say(*obstacle);

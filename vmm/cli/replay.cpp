@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/finally.h"
+#include "base/private_file.h"
 #include "cli/commands.h"
 #include "cli/debugging.h"
 #include "cli/run.h"
@@ -109,8 +110,7 @@ int replay_file(const ReplayOptions& options) {
   if (std::error_code ignored; std::filesystem::equivalent(path, report_path, ignored)) {
     fail("the report would overwrite the recording {}", path);
   }
-  const Fd report =
-      report_path.empty() ? Fd{} : open_file(report_path, O_WRONLY | O_CREAT | O_TRUNC);
+  const Fd report = report_path.empty() ? Fd{} : create_private(report_path, O_TRUNC);
 
   Telemetry telemetry;
   Replay::Progress progress;

@@ -1,9 +1,13 @@
 #include "cli/run.h"
 
+#include <fmt/format.h>
+
 #include <csignal>
 #include <random>
 
 #include "base/confinement.h"
+#include "base/private_file.h"
+#include "campaign/text.h"
 #include "cli/buffer_watch.h"
 #include "cli/debugging.h"
 #include "cli/post_mortem.h"
@@ -21,6 +25,7 @@ namespace twinvm::cli {
 namespace {
 
 constexpr const char* kControlSocket = "qmp";
+constexpr Duration kRespite = 2s;
 
 Outcome outcome_of(const std::function<Outcome()>& run) {
   try {
@@ -42,11 +47,13 @@ Fd open_control_socket(const RunOptions& options, std::optional<control::Listeni
   return owner.emplace(options.qmp).take();
 }
 
+bool asks_to_end(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
+
 void deliver_signal(Machine& machine, Host& host, int number) {
   host.post({OutsideEvent::Kind::signal, number});
   // A paused guest cannot take it, and whoever paused it may be gone.
-  const bool terminating = number == SIGINT || number == SIGTERM || number == SIGHUP;
-  if (terminating && machine.status().paused) machine.request_end({status::kSignalBase + number});
+  if (asks_to_end(number) && machine.status().paused)
+    machine.request_end({status::kSignalBase + number});
 }
 
 twinvm_mode answer_mode_request(Machine& machine, std::int64_t wanted, bool allowed) {
@@ -57,6 +64,37 @@ twinvm_mode answer_mode_request(Machine& machine, std::int64_t wanted, bool allo
   const Machine::Status status = machine.status();
   if (!status.in_wanted_mode()) return TWINVM_SWITCHING;
   return status.mode == Mode::reliable ? TWINVM_RELIABLE : TWINVM_PERFORMANCE;
+}
+
+/// Each would write over the other.
+void refuse_shared_files(const RunOptions& options) {
+  std::map<std::filesystem::path, const char*> users;
+  for (const auto& [option, path] :
+       {std::pair{"--report", options.report}, std::pair{"--events", options.events},
+        std::pair{"--record", options.record}, std::pair{"--core", options.core}}) {
+    std::error_code ignored;
+    const bool stream = is_open_on(STDOUT_FILENO, path) || is_open_on(STDERR_FILENO, path) ||
+                        std::filesystem::is_other(path, ignored);
+    if (path.empty() || stream) continue;
+    const auto place = std::filesystem::weakly_canonical(std::filesystem::absolute(path), ignored);
+    if (const auto [user, first] = users.emplace(place, option); !first && !place.empty())
+      fail("{} and {} name the same file, {}", user->second, option, path);
+  }
+}
+
+/// Whoever asked for an overlay knows what it does, but may not remember by the time of a resume.
+void tell_of_discarded_changes(const RunOptions& options, HostWorld& host) {
+  constexpr std::size_t kMostNamed = 3;
+  if (options.overlay && !options.resume) return;
+  std::vector<std::string> paths = host.changed_in_overlay();
+  if (paths.empty()) return;
+  const std::size_t unnamed = paths.size() - std::min(paths.size(), kMostNamed);
+  paths.resize(paths.size() - unnamed);
+  say(fmt::format("{}, so the guest's changes to files were discarded: {}{}",
+                  options.resume ? "this run began under --overlay"
+                                 : "faults in performance mode imply --overlay",
+                  campaign::printable(fmt::to_string(fmt::join(paths, ", "))),
+                  unnamed > 0 ? fmt::format(" and {} more", unnamed) : ""));
 }
 
 Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, HostWorld& host,
@@ -83,6 +121,8 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   Sentry sentry{*guest, machine, host, health, options.record.empty()};
   host.on_alert = std::bind_front(&Sentry::on_alert, &sentry);
   const SignalRelay relay{[&](int number) {
+    // Under a storm of faults the guest would never get as far as taking the signal.
+    if (asks_to_end(number) || number == SIGQUIT) injector.rest(kRespite * host_patience());
     if (number != SIGTERM || !saving.suspend(machine)) deliver_signal(machine, host, number);
   }};
   host.on_mode_request = [&](std::int64_t wanted) {
@@ -118,6 +158,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
     return own;
   };
   Outcome outcome = outcome_of([&] { return watching_buffers(host, health, run_to_end); });
+  if (!saving.suspended()) tell_of_discarded_changes(options, host);
   if (const auto evidence = health.evidence()) {
     outcome.message +=
         leave_core(options.core, machine.wreck(), *guest, outcome.message, *evidence);
@@ -138,6 +179,7 @@ unsigned host_patience() {
 int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
   // First of all, so that it sees the descriptors that TwinVM was started with and no others.
   HostWorld host{{.overlay = options.uses_overlay()}};
+  refuse_shared_files(options);
   Telemetry telemetry;
   ras::Health health{telemetry, options.policy};
   control::RunFiles files{telemetry, options.report, options.events};

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "base/letter_case.h"
 #include "base/units.h"
 #include "inject/fault.h"
 #include "lockstep/pace.h"
@@ -70,9 +71,10 @@ std::uint64_t parse_memory(const std::string& text) {
 }
 
 nested::HostOption parse_host(const std::string& text) {
-  if (text == "auto") return nested::HostOption::kAuto;
-  if (text == "native") return nested::HostOption::kNative;
-  if (text == "nested") return nested::HostOption::kNested;
+  const std::string name = lowered(text);
+  if (name == "auto") return nested::HostOption::kAuto;
+  if (name == "native") return nested::HostOption::kNative;
+  if (name == "nested") return nested::HostOption::kNested;
   fail("'{}' is not a host; the hosts are auto, native and nested", text);
 }
 
@@ -89,7 +91,8 @@ void add_run_options(Command& command, RunOptions& options) {
                  });
   command.option("--interval", "TIME", "Between checkpoints (default 100ms), or auto",
                  [&options](const std::string& text) {
-                   options.machine.interval = text == "auto" ? kAutoInterval : parse_interval(text);
+                   options.machine.interval =
+                       lowered(text) == "auto" ? kAutoInterval : parse_interval(text);
                    options.interval_given = true;
                  });
   parsed("--replicas", "N", "2 (the default), or 3 to outvote a bad one", options.machine.replicas,

@@ -1,5 +1,6 @@
 #include "cli/sentry.h"
 
+#include "base/letter_case.h"
 #include "pc/guest.h"
 
 namespace twinvm::cli {
@@ -12,10 +13,11 @@ ras::Part whole_guest() { return {ras::Part::Kind::guest}; }
 }  // namespace
 
 WatchdogAction parse_watchdog_action(const std::string& text) {
-  if (text == "report") return WatchdogAction::report;
-  if (text == "rollback") return WatchdogAction::rollback;
-  if (text == "reset") return WatchdogAction::reset;
-  if (text == "dump") return WatchdogAction::dump;
+  const std::string name = lowered(text);
+  if (name == "report") return WatchdogAction::report;
+  if (name == "rollback") return WatchdogAction::rollback;
+  if (name == "reset") return WatchdogAction::reset;
+  if (name == "dump") return WatchdogAction::dump;
   fail("'{}' is not an action; the actions are report, rollback, reset and dump", text);
 }
 

@@ -1,8 +1,8 @@
 #include "control/framer.h"
 
-#include "base/error.h"
-
 #include <utility>
+
+#include "base/error.h"
 
 namespace twinvm::control {
 

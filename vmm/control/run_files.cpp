@@ -4,12 +4,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/private_file.h"
+
 namespace twinvm::control {
 namespace {
 
-Fd create(const std::string& path) {
-  return path.empty() ? Fd{} : open_file(path, O_WRONLY | O_CREAT | O_TRUNC);
-}
+Fd create(const std::string& path) { return path.empty() ? Fd{} : create_private(path, O_TRUNC); }
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 
 namespace twinvm::gdb {
 namespace {
@@ -52,7 +53,7 @@ std::optional<Port> parse_port(std::string_view address) {
   if (error != std::errc{} || rest != number.end() || port.number == 0) {
     fail("--gdb: '{}' is not a port from 1 to {}", number, UINT16_MAX);
   }
-  if (port.host.empty() || port.host == "localhost") port.host = "127.0.0.1";
+  if (port.host.empty() || lowered(port.host) == "localhost") port.host = "127.0.0.1";
   if (port.host != kLoopback6 && !loopback_address(port.host)) {
     fail(
         "--gdb: {} is not a loopback address, and whoever connects is in control of the guest; "

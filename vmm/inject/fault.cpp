@@ -10,6 +10,7 @@
 
 #include "base/address.h"
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "base/overloaded.h"
 #include "base/units.h"
 #include "inject/control_registers.h"
@@ -50,8 +51,7 @@ unsigned draw_bit(const Place& place, Random& random) {
 }
 
 Place parse_register(std::string_view text) {
-  std::string name{text};
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string name = lowered(text);
   if (name == "flags" || name == "eflags") return Register{kFlags};
   for (unsigned index = 0; index < kvm::kRegisters.size(); ++index) {
     if (name == kvm::kRegisters[index].name) return Register{index};
@@ -71,7 +71,7 @@ Place parse_register(std::string_view text) {
 
 Memory parse_address(std::string_view text, Memory::Space space) {
   constexpr std::string_view kLibrary = "lib:";
-  Memory memory{.space = space, .in_library = text.starts_with(kLibrary)};
+  Memory memory{.space = space, .in_library = lowered(text).starts_with(kLibrary)};
   if (memory.in_library) text.remove_prefix(kLibrary.size());
   const std::size_t plus = text.find('+');
   const std::string_view base = trim(text.substr(0, plus));
@@ -88,7 +88,7 @@ Memory parse_address(std::string_view text, Memory::Space space) {
 
 Copy parse_copy(std::string_view text) {
   for (const Copy copy : {Copy::leader, Copy::follower, Copy::image, Copy::witness}) {
-    if (text == name_of(copy)) return copy;
+    if (lowered(text) == name_of(copy)) return copy;
   }
   fail("'{}' is not a replica; try leader, follower, witness or image", text);
 }
@@ -97,7 +97,7 @@ constexpr std::array kTroubles{"corrected", "optional", "required", "fatal", "st
                                "hang",      "io",       "corrupt",  "dma"};
 
 Trouble parse_trouble(std::string_view text) {
-  const auto* found = std::ranges::find(kTroubles, text);
+  const auto* found = std::ranges::find(kTroubles, lowered(text));
   if (found != kTroubles.end()) return static_cast<Trouble>(found - kTroubles.begin());
   fail("'{}' is not an error; the errors are {}", text, fmt::join(kTroubles, ", "));
 }
@@ -119,7 +119,7 @@ class Parts {
       start += part.size() + 1;
       const std::size_t equals = part.find('=');
       if (equals == std::string_view::npos) fail("'{}' is not KEY=VALUE", part);
-      const std::string_view key = trim(part.substr(0, equals));
+      const std::string key = lowered(trim(part.substr(0, equals)));
       if (std::ranges::count(kKeys, key) == 0) {
         fail("'{}' is not a key; the keys are {}", key, fmt::join(kKeys, ", "));
       }
@@ -141,7 +141,7 @@ class Parts {
   }
 
  private:
-  std::map<std::string_view, std::string_view> values_;
+  std::map<std::string, std::string_view, std::less<>> values_;
 };
 
 Place parse_place(const Parts& parts) {
@@ -158,7 +158,7 @@ Place parse_place(const Parts& parts) {
 void parse_timing(const Parts& parts, Fault& fault) {
   constexpr Duration kShortestPeriod = 10us;
   if (const auto text = parts["at"]) {
-    fault.at_recovery = *text == "recovery";
+    fault.at_recovery = lowered(*text) == "recovery";
     if (!fault.at_recovery) fault.at = parse_duration(*text);
   }
   if (const auto text = parts["every"]) {
@@ -196,7 +196,7 @@ void parse_error(const Parts& parts, Fault& fault) {
   if (!is_of_device(trouble)) return parts.refuse({"device"}, with);
   parts.refuse({"replica", "core"}, with);
   if (!parts["device"]) fail("{} takes a device, such as device=disk0", with);
-  fault.device = parts["device"].value();
+  fault.device = lowered(parts["device"].value());
 }
 
 void parse_flip(const Parts& parts, Fault& fault, Random& random) {

@@ -92,6 +92,12 @@ std::future<void> Injector::add(std::string_view spec) {
   return pending.landed.get_future();
 }
 
+void Injector::rest(Duration time) {
+  const std::scoped_lock lock{mutex_};
+  rests_until_ = Clock::now() + time;
+  for (Rain& rain : rain_) rain.next = std::max(rain.next, running_time() + time);
+}
+
 std::vector<std::string> Injector::unspent() const {
   const std::scoped_lock lock{mutex_};
   std::vector<std::string> specs;
@@ -158,7 +164,7 @@ Instant Injector::next_strike(Role role) {
     if (hits(role, kRainCopies.at(i))) next = std::min(next, rain_[i].next);
   }
   if (next == Duration::max()) return kNever;
-  return stopped_ ? Clock::now() + (next - running_time()) : origin_ + next;
+  return std::max(rests_until_, stopped_ ? Clock::now() + (next - running_time()) : origin_ + next);
 }
 
 std::optional<Landing> Injector::land(Fault& fault, Role role, Replica& replica, unsigned cpu) {
@@ -227,6 +233,8 @@ void Injector::strike(Role role, Replica& replica, unsigned cpu) {
       faults += landing ? 1 : 0;
     }
   }
+  // Otherwise flips that take longer than the gaps between them would pile up without end.
+  if (!stopped_) origin_ += running_time() - now;
   lock.unlock();
 
   telemetry_.count([&](Statistics& statistics) { statistics.faults_injected += faults; });

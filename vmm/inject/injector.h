@@ -23,8 +23,9 @@ struct Plan {
 /// Decides when faults happen. It follows the run as any observer could, and tells the engine
 /// nothing.
 ///
-/// Its clock is guest running time: wall time from the start of the guest, less pauses and
-/// recoveries. A guest that waits is still running, as its memory can still be hit.
+/// Its clock is guest running time: wall time from the start of the guest, less pauses,
+/// recoveries and the time that injecting takes. A guest that waits is still running, as its memory
+/// can still be hit.
 class Injector final : public Disturbance {
  public:
   /// Throws an Error if a spec is wrong.
@@ -33,6 +34,9 @@ class Injector final : public Disturbance {
   /// Adds a fault to a running guest, with `at` counted from now. The future is ready once the
   /// fault has landed. Throws an Error if it is wrong or not allowed.
   std::future<void> add(std::string_view spec);
+
+  /// Makes no fault for so long. The random ones of that time are left out, and the others wait.
+  void rest(Duration time);
 
   /// The specs of the faults that have not landed.
   std::vector<std::string> unspent() const;
@@ -91,6 +95,7 @@ class Injector final : public Disturbance {
   bool protected_;
   Instant origin_ = kNever;
   std::optional<Instant> stopped_;
+  Instant rests_until_;
   Telemetry::Subscription subscription_;
 };
 

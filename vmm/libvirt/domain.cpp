@@ -1,5 +1,7 @@
 #include "libvirt/domain.h"
 
+#include <algorithm>
+
 #include "libvirt/capabilities.h"
 
 namespace twinvm::libvirt {
@@ -7,6 +9,17 @@ namespace {
 
 /// The status of `twinvm boot` after a panic.
 constexpr int kPanicked = 1;
+
+/// What a second run with the same options would lose of the first, if anything.
+std::optional<std::string_view> lost_by_new_run(const std::vector<std::string>& options) {
+  const auto has = [&](std::string_view name) {
+    return std::ranges::any_of(
+        options, [&](std::string_view word) { return word.substr(0, word.find('=')) == name; });
+  };
+  if (has("--record")) return "overwrite the recording of --record";
+  if (has("--overlay") && has("--disk")) return "lose what the guest wrote to its --overlay";
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -141,6 +154,13 @@ Answer Domain::resume() {
 
 Answer Domain::reset() {
   if (run_) return run_->execute("system_reset");
+  if (const auto harm = lost_by_new_run(invocation_.boot)) {
+    const std::string refusal = fmt::format(
+        "the guest has powered off, and to start it again would {}; reboot from within instead",
+        *harm);
+    say(refusal);  // libvirt does not pass it on, but keeps a log.
+    throw Error{refusal};
+  }
   power_on();
   announce("RESET", {{"guest", false}, {"reason", "host-qmp-system-reset"}});
   return run_->execute("stop");

@@ -64,6 +64,14 @@ void keep_the_cache(const std::filesystem::path& private_folder) {
   }
 }
 
+/// The guest's memory cannot be told from the monitor's, so all of it is left out. `twinvm boot`
+/// inherits this.
+void keep_memory_out_of_core_dumps() {
+  constexpr const char* kFilter = "/proc/self/coredump_filter";
+  if (std::filesystem::exists(kFilter))
+    write_all(open_file(kFilter, O_WRONLY).get(), bytes_of_text("0"), kFilter);
+}
+
 }  // namespace
 
 int emulate(const Invocation& invocation) {
@@ -73,6 +81,7 @@ int emulate(const Invocation& invocation) {
   // What libvirt left open stays open, as its lock on the pidfile must, but is not passed on.
   checked(::close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC), "close_range");
   keep_the_cache(invocation.private_folder);
+  if (!invocation.dumps_memory) keep_memory_out_of_core_dumps();
   return Domain{invocation}.serve();
 }
 

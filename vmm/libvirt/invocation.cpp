@@ -133,7 +133,8 @@ class Parser {
     if (!result_.probe && type != "microvm") given.refuse(type, "the machine is microvm");
     given.allow("usb", {"off"});
     given.allow("hpet", {"off"});
-    given.ignore({"dump-guest-core", "acpi"});
+    given.ignore({"acpi"});
+    result_.dumps_memory = given.take("dump-guest-core") != "off";
     accelerator(given);
   }
 

@@ -40,6 +40,7 @@ struct Invocation {
   bool paused = false;
   bool incoming = false;        ///< A saved state is to come.
   bool outlives_guest = false;  ///< After a power-off, wait to be reset or ended.
+  bool dumps_memory = true;     ///< If the host's kernel writes a core file of this process.
 
   /// Where libvirt keeps this run's own files. It deletes that folder afterwards.
   std::filesystem::path private_folder;

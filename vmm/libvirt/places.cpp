@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/error.h"
+#include "base/private_file.h"
 
 namespace twinvm::libvirt {
 
@@ -13,7 +14,7 @@ Fd inherited(int fd) {
 
 Fd open_for_writing(const Place& place) {
   if (place.fd >= 0) return inherited(place.fd);
-  return open_file(place.path, O_WRONLY | O_CREAT | (place.append ? O_APPEND : O_TRUNC));
+  return create_private(place.path, place.append ? O_APPEND : O_TRUNC);
 }
 
 Fd Listeners::open(const Place& place) {

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 
 namespace twinvm {
 
@@ -14,7 +15,7 @@ constexpr std::string_view name_of(Mode mode) {
 
 inline Mode parse_mode(std::string_view text) {
   for (const Mode mode : {Mode::reliable, Mode::performance}) {
-    if (text == name_of(mode)) return mode;
+    if (lowered(text) == name_of(mode)) return mode;
   }
   fail("'{}' is not a mode; the modes are reliable and performance", text);
 }

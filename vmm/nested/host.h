@@ -6,12 +6,12 @@
 //   if (nested::choose(option, nested::Need::kKernels)) return nested::relaunch();
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <functional>
 #include "base/fd.h"
 
 namespace twinvm::nested {

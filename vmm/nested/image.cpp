@@ -10,6 +10,7 @@
 #include "base/checksum.h"
 #include "base/child.h"
 #include "base/error.h"
+#include "base/private_file.h"
 
 namespace twinvm::nested {
 namespace {
@@ -52,10 +53,20 @@ void run_recipe(const fs::path& folder) {
 
 }  // namespace
 
+fs::path cache_folder() {
+  fs::path folder = cache_home() / "twinvm";
+  try {
+    make_private_folder(folder);
+  } catch (const Error&) {
+    // Whoever cannot do without it will say so.
+  }
+  return folder;
+}
+
 fs::path image_folder() {
   Checksum version = 0;
   for (const RecipeFile& file : kRecipe) version = checksum(bytes_of_text(file.text), version);
-  return cache_home() / "twinvm" / fmt::format("nested-{:016x}", version);
+  return cache_folder() / fmt::format("nested-{:016x}", version);
 }
 
 fs::path prepare_image() {

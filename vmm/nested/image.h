@@ -6,7 +6,11 @@
 
 namespace twinvm::nested {
 
-/// The folder with the nested host's `vmlinux` and `initrd`, under $XDG_CACHE_HOME/twinvm.
+/// $XDG_CACHE_HOME/twinvm, made for its owner only if it can be made at all. It holds kernels that
+/// others may have no right to read, and code that this user runs.
+std::filesystem::path cache_folder();
+
+/// The folder with the nested host's `vmlinux` and `initrd`, in that one.
 std::filesystem::path image_folder();
 
 /// Assembles that folder from Debian's packages unless it is there, and returns it.

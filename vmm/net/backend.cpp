@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "base/passing.h"
 #include "net/tap.h"
 
@@ -10,14 +11,15 @@ namespace twinvm::net {
 
 Backend::Backend(std::string_view kind, const std::vector<std::string>& forwards) {
   constexpr std::string_view kTap = "tap=";
-  if (kind.starts_with(kTap)) {
+  const std::string keywords = lowered(kind);
+  if (keywords.starts_with(kTap)) {
     if (!forwards.empty()) fail("--forward needs --net user: a guest on a tap is reached directly");
     attach_to_tap(std::string{kind.substr(kTap.size())});
     return;
   }
 
-  UserNetwork::Settings settings{.restricted = kind == "user,restrict"};
-  if (kind != "user" && !settings.restricted) {
+  UserNetwork::Settings settings{.restricted = keywords == "user,restrict"};
+  if (keywords != "user" && !settings.restricted) {
     fail("'{}' is no kind of network: choose user, user,restrict or tap=NAME", kind);
   }
   for (const std::string& text : forwards) settings.forwards.push_back(parse_forward(text));

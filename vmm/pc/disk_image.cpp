@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "ras/disk.h"
 
 namespace twinvm::pc {
@@ -80,7 +81,7 @@ void lock(const Fd& file, const std::filesystem::path& path, bool exclusive) {
 }
 
 bool take_suffix(std::string_view& spec, std::string_view suffix) {
-  if (!spec.ends_with(suffix)) return false;
+  if (!lowered(spec).ends_with(suffix)) return false;
   spec.remove_suffix(suffix.size());
   return true;
 }
@@ -88,7 +89,8 @@ bool take_suffix(std::string_view& spec, std::string_view suffix) {
 /// The value of the last option, if that starts with `prefix`.
 bool take_value(std::string_view& spec, std::string_view prefix, std::string& value) {
   const std::size_t comma = spec.rfind(',');
-  if (comma == std::string_view::npos || !spec.substr(comma).starts_with(prefix)) return false;
+  if (comma == std::string_view::npos || !lowered(spec.substr(comma)).starts_with(prefix))
+    return false;
   value = std::exchange(spec, spec.substr(0, comma)).substr(comma + prefix.size());
   return true;
 }

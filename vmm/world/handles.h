@@ -18,6 +18,8 @@ class Handles {
 
   Reply inheritance() const { return inheritance_; }
 
+  FileSystem& file_system() const { return *file_system_; }
+
   /// Null if the handle is not open, or its closing has been promised.
   ChannelPtr find(Handle handle) const;
 

@@ -38,6 +38,9 @@ class HostWorld final : public Host {
   /// The bytes that confirmed requests have written to disks, or to an overlay on them.
   std::uint64_t written_to_disks();
 
+  /// The paths at which an overlay differs from the host's files, in order.
+  std::vector<std::string> changed_in_overlay();
+
   /// Makes one file of an image and its mirror. If it is not set, the image serves as it is.
   std::function<world::FilePtr(Fd image, Fd mirror)> make_disk;
 

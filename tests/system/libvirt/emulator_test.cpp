@@ -215,6 +215,18 @@ TEST_F(LongBootEmulator, DoesNotSaveWhatItCouldNotRestore) {
               ThrowsMessage<Error>(HasSubstr("--record cannot be saved")));
 }
 
+TEST_F(LongBootEmulator, NeitherLeaksTheGuestNorStartsItAgainWithoutItsWrites) {
+  start("echo", {"--overlay", "--disk", scratch_.write("disk", std::string(512, 'd')), "-machine",
+                 "microvm,dump-guest-core=off"});
+  const Bytes filter = read_file(fmt::format("/proc/{}/coredump_filter", process_->pid()));
+  EXPECT_EQ(text_of(filter), "00000000\n");
+  execute("cont");
+  EXPECT_EQ(printed("\n"), "ready\n");
+  type("\x04");
+  ASSERT_EQ(how_it_ended(), "shutdown");
+  EXPECT_THAT([&] { execute("system_reset"); }, ThrowsMessage<Error>(HasSubstr("--overlay")));
+}
+
 TEST_F(LongBootEmulator, SavesAndRestores) { save_and_restore({}); }
 
 TEST_F(LongNestedEmulator, SavesAndRestoresThroughDescriptorsFromOutside) {
