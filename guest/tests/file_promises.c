@@ -50,6 +50,12 @@ static void locks(void) {
 
 static void locks_after_exec(void) { SHOW(is_locked(9)); }
 
+static void locks_over_a_pause(void) {
+  SHOW(lock(9));
+  getchar();
+  SHOW(is_locked(9));
+}
+
 static void direct(void) {
   const int fd = open("direct", O_RDWR | O_CREAT | O_TRUNC | O_DIRECT, 0600);
   SHOW(fd);
@@ -170,6 +176,6 @@ static void inherited_socket(void) {
   SHOW(send(9, "x", 1, MSG_NOSIGNAL));
 }
 
-MAIN(SCENARIO(locks), SCENARIO(locks_after_exec), SCENARIO(direct), SCENARIO(durable),
-     SCENARIO(size_limit), SCENARIO(fifo), SCENARIO(terminal_timer), SCENARIO(splices),
-     SCENARIO(reset), SCENARIO(inherited_socket))
+MAIN(SCENARIO(locks), SCENARIO(locks_after_exec), SCENARIO(locks_over_a_pause), SCENARIO(direct),
+     SCENARIO(durable), SCENARIO(size_limit), SCENARIO(fifo), SCENARIO(terminal_timer),
+     SCENARIO(splices), SCENARIO(reset), SCENARIO(inherited_socket))

@@ -50,6 +50,11 @@ Fd open_control_socket(const RunOptions& options, std::optional<control::Listeni
 bool asks_to_end(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
 
 void deliver_signal(Machine& machine, Host& host, int number) {
+  if (number == SignalRelay::kWithValue) {
+    machine.request_end({status::kFailure,
+                         "a signal came with a value from sigqueue, which cannot reach the guest"});
+    return;
+  }
   host.post({OutsideEvent::Kind::signal, number});
   // A paused guest cannot take it, and whoever paused it may be gone.
   if (asks_to_end(number) && machine.status().paused)

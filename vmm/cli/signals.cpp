@@ -15,9 +15,13 @@ namespace {
 // A signal handler has no other way to the pipe.
 std::atomic<int> relay_pipe = -1;
 
-void on_signal(int number) {
+void on_signal(int number, siginfo_t* info, void* /*context*/) {
   const int saved = errno;
-  const auto byte = static_cast<std::uint8_t>(number);
+  // Those who end a job may add a value, which the job is not expected to read.
+  const bool ends = number == SIGTERM || number == SIGINT || number == SIGHUP ||
+                    number == SIGQUIT || number == SIGCONT;
+  const bool has_value = !ends && info->si_code == SI_QUEUE && info->si_ptr != nullptr;
+  const auto byte = static_cast<std::uint8_t>(has_value ? SignalRelay::kWithValue : number);
   [[maybe_unused]] const auto written = ::write(relay_pipe, &byte, 1);
   errno = saved;
 }
@@ -28,8 +32,8 @@ sigset_t catch_signals() {
   for (int number = SIGRTMIN; number <= SIGRTMAX; ++number) numbers.push_back(number);
 
   struct sigaction action {};
-  action.sa_handler = on_signal;
-  action.sa_flags = SA_RESTART;
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
   sigset_t caught;
   sigemptyset(&caught);
   for (const int number : numbers) {

@@ -11,6 +11,9 @@ namespace twinvm::cli {
 /// still stop and continue TwinVM as a whole. There can be only one.
 class SignalRelay {
  public:
+  /// Stands for any signal that came with a value from sigqueue, which is not passed on.
+  static constexpr int kWithValue = 0;
+
   /// `deliver` is called on a thread of the relay's own.
   explicit SignalRelay(std::function<void(int)> deliver);
   SignalRelay(const SignalRelay&) = delete;

@@ -5,6 +5,7 @@
 #include "gdb/inferior.h"
 #include "process/platform.h"
 #include "replica/virtual_memory.h"
+#include "world/descriptors.h"
 
 namespace twinvm::gdb {
 namespace {
@@ -18,10 +19,12 @@ Bytes read_on_host(const process::MappedFile& mapped, std::uint64_t offset, std:
       process::FileId{status.st_dev, status.st_ino} != mapped.id) {
     return {};
   }
-  const Fd file{::open(mapped.path.c_str(), O_RDONLY | O_CLOEXEC)};
   Bytes bytes(size);
-  const ssize_t count = ::pread(file.get(), bytes.data(), size, static_cast<off_t>(offset));
-  bytes.resize(std::max<ssize_t>(count, 0));
+  world::apart([&] {
+    const Fd file{::open(mapped.path.c_str(), O_RDONLY | O_CLOEXEC)};
+    const ssize_t count = ::pread(file.get(), bytes.data(), size, static_cast<off_t>(offset));
+    bytes.resize(std::max<ssize_t>(count, 0));
+  });
   return bytes;
 }
 

@@ -7,6 +7,7 @@
 #include "base/serial.h"
 #include "process/elf/elf_file.h"
 #include "process/platform.h"
+#include "world/descriptors.h"
 
 namespace twinvm::process {
 namespace {
@@ -62,7 +63,9 @@ class Program final : public Guest {
     const AddressSpace& memory = dynamic_cast<const ProcessPlatform&>(platform).process().memory;
     for (const Region& region : memory.regions().all()) {
       if (region.anonymous() || region.offset != 0) continue;
-      const auto address = locate_in(memory.file(region.file).path, region.range.start, symbol);
+      std::optional<VirtualAddress> address;
+      world::apart(
+          [&] { address = locate_in(memory.file(region.file).path, region.range.start, symbol); });
       if (address) return address;
     }
     return std::nullopt;

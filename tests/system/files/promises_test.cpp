@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <thread>
 
 #include "settings.h"
@@ -16,6 +17,36 @@ IN_EACH_MODE(FilePromises);
 TEST_P(FilePromises, RecordLocksGoWithACloseAndNothingElse) {
   expect_native(scenario("file_promises", "locks"));
   expect_native(scenario("file_promises", "locks"), 0, {"--overlay"});
+}
+
+TEST(FileLocks, OnAnInheritedDescriptorOutlastAResume) {
+  const Scratch scratch;
+  const auto twinvm = [&](const std::string& words) {
+    return Command{.arguments = {"sh", "-c", "exec \"$0\" " + words + " 9<>file", twinvm_binary()},
+                   .directory = scratch.path()};
+  };
+  Running first{twinvm("exec --checkpoint-dir saves -- " + guest_program("file_promises") +
+                       " locks_over_a_pause")};
+  ASSERT_TRUE(first.await("lock(9) = 0"));
+  first.signal(SIGTERM);
+  first.wait();
+  const Outcome outcome = run(twinvm("resume saves"));
+  EXPECT_EQ(outcome.out, "is_locked(9) = 1 \ndone\n") << outcome;
+}
+
+TEST(FileSystems, AreAllCoveredBySync) {
+  const Scratch scratch;
+  // The call is only seen. Making it could take long on a busy host.
+  const Arguments trace{
+      "strace", "-f", "-e", "trace=sync", "-e", "inject=sync:retval=0", "-o", scratch / "trace"};
+  const auto traced = [&](Command command) {
+    command.arguments.insert(command.arguments.begin(), trace.begin(), trace.end());
+    command.arguments.insert(command.arguments.begin(), "env");
+    return run(command).status;
+  };
+  if (traced({.arguments = {"true"}}) != 0) GTEST_SKIP() << "strace cannot be used here";
+  EXPECT_EQ(traced(under_exec({.arguments = {"sync"}})), 0);
+  EXPECT_THAT(scratch.read("trace"), testing::HasSubstr(" sync("));
 }
 
 TEST_P(FilePromises, DirectTransfersAreJudgedByTheFileSystem) {

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 
+#include <csignal>
+
 #include "base/error.h"
 #include "system/process/modes.h"
 
@@ -26,6 +28,15 @@ TEST_P(ProcessRefusals, StopTheRunBeforeHarmIsDone) {
 TEST_P(ProcessRefusals, SpareAProgramThatOnlyProbes) {
   expect_native(scenario("lacking_calls", "probes"));
   expect_native({.arguments = {"id", "no-such-user"}}, 1);
+}
+
+TEST_P(ProcessRefusals, IncludeAValueThatComesWithASignal) {
+  Running guest{wrapped({.arguments = {"sh", "-c", "trap exit USR1; echo ready; read line"}})};
+  ASSERT_TRUE(guest.await("ready"));
+  ASSERT_EQ(::sigqueue(guest.pid(), SIGUSR1, {.sival_int = 7}), 0);
+  const Outcome outcome = guest.wait();
+  EXPECT_EQ(outcome.status, status::kFailure);
+  EXPECT_THAT(outcome.err, testing::HasSubstr("sigqueue"));
 }
 
 TEST(ProcessRefusalsOfEachKind, NameWhatWasAskedFor) {

@@ -34,6 +34,7 @@ Reopening::Reopening(Handles& handles, Custody& custody, const SavedWorld& saved
 
 void Reopening::run() {
   for (const auto& [handle, channel] : std::exchange(handles_.channels_, {})) {
+    handles_.park(*channel);  // Closing it later would drop the locks that are taken below.
     if (channel->device) devices_.push_back(channel);
     if (channel->inherited_as >= 0) inherited_[channel->inherited_as] = channel;
   }
