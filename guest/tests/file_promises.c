@@ -106,6 +106,8 @@ static void* write_late(void* unused) {
   return unused;
 }
 
+static void do_nothing(int number) { (void)number; }
+
 static void fifo(void) {
   unlink("fifo");
   mkfifo("fifo", 0600);
@@ -114,9 +116,10 @@ static void fifo(void) {
   close(early);
 
   // A reader that was interrupted is none any more.
-  sigaction(SIGALRM, &(struct sigaction){.sa_handler = note_signal}, NULL);
-  ualarm(20000, 0);
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+  ualarm(20000, 200000);
   SHOW(open("fifo", O_RDONLY));
+  ualarm(0, 0);
   SHOW(open("fifo", O_WRONLY | O_NONBLOCK));
 
   pthread_t writer;

@@ -60,39 +60,54 @@ static timer_t start_timer(clockid_t clock, int signal_number, long period) {
   return timer;
 }
 
-static void await_samples(void) {
-  while (in_main + in_worker < 9) usleep(20000);
-  SHOW(in_worker > in_main);
+static void* burn_until_sampled(void* timer) {
+  setitimer(*(const int*)timer, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
+  while (in_main + in_worker < 9) {
+  }
+  setitimer(*(const int*)timer, &(struct itimerval){0}, NULL);
+  return NULL;
 }
 
 static void samples(void) {
-  const int kinds[][2] = {{ITIMER_PROF, SIGPROF}, {ITIMER_VIRTUAL, SIGVTALRM}};
+  int kinds[][2] = {{ITIMER_PROF, SIGPROF}, {ITIMER_VIRTUAL, SIGVTALRM}};
   for (int i = 0; i < 2; ++i) {
-    start_worker(burn);
+    in_main = in_worker = 0;
     signal(kinds[i][1], count);
-    setitimer(kinds[i][0], &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
-    await_samples();
-    setitimer(kinds[i][0], &(struct itimerval){0}, NULL);
-    end_worker();
+    pthread_create(&worker, NULL, burn_until_sampled, kinds[i]);
+    pthread_join(worker, NULL);
+    SHOW(in_worker > in_main);
   }
 }
 
+static long own_usage(void) {
+  struct rusage usage;
+  getrusage(RUSAGE_THREAD, &usage);
+  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 * kMillisecond +
+         (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
+}
+
+/// However slow the host is, a worker gets far ahead of a thread that sleeps for longer and longer.
 static void clocks(void) {
+  const long period = 40 * kMillisecond;
   const long own = reading(CLOCK_THREAD_CPUTIME_ID);
   start_worker(burn);
   const clockid_t clock = workers_clock();
-  const timer_t idle = start_timer(CLOCK_THREAD_CPUTIME_ID, SIGUSR1, 60 * kMillisecond);
-  SHOW(clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, &(struct timespec){0, 150 * kMillisecond},
-                       NULL));
-  const long theirs = reading(clock);
-  SHOW(theirs > 2 * (reading(CLOCK_THREAD_CPUTIME_ID) - own));
-  SHOW(reading(CLOCK_PROCESS_CPUTIME_ID) >= own + theirs);
-  struct rusage usage;
-  getrusage(RUSAGE_THREAD, &usage);
-  SHOW((usage.ru_utime.tv_sec * 1000000 + usage.ru_utime.tv_usec) * 1000 - own < theirs / 2);
-  SHOW(in_main + in_worker);
+  const timer_t idle = start_timer(CLOCK_THREAD_CPUTIME_ID, SIGUSR1, period);
+  int ahead = 0;
+  for (long nap = 2 * period; !ahead && nap < 20000 * kMillisecond; nap *= 2) {
+    const struct timespec time = {nap / (1000 * kMillisecond), nap % (1000 * kMillisecond)};
+    if (clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, &time, NULL) == EINVAL) break;
+    const long theirs = reading(clock);
+    ahead = theirs > period && theirs > 2 * (reading(CLOCK_THREAD_CPUTIME_ID) - own) &&
+            theirs > 2 * (own_usage() - own);
+  }
+  SHOW(ahead);
   timer_delete(idle);
+  SHOW(in_main + in_worker <= (reading(CLOCK_THREAD_CPUTIME_ID) - own) / period);
+  const long theirs = reading(clock);
+  SHOW(reading(CLOCK_PROCESS_CPUTIME_ID) >= own + theirs);
 
+  in_main = in_worker = 0;
   const timer_t busy = start_timer(clock, SIGUSR2, 5 * kMillisecond);
   while (in_main + in_worker == 0) usleep(5000);
   timer_delete(busy);
@@ -102,7 +117,8 @@ static void clocks(void) {
 static void time_limit(void) {
   signal(SIGXCPU, count);
   SHOW(setrlimit(RLIMIT_CPU, &(struct rlimit){0, 100}));
-  while (in_main == 0 && reading(CLOCK_PROCESS_CPUTIME_ID) < 3000 * kMillisecond) {
+  const long end = reading(CLOCK_PROCESS_CPUTIME_ID) + 3000 * kMillisecond;
+  while (in_main == 0 && reading(CLOCK_PROCESS_CPUTIME_ID) < end) {
   }
   SHOW(in_main > 0);
 }

@@ -64,6 +64,9 @@ Bytes record_run(const Golden::GuestMaker& make_guest, ByteView input,
   pair.run();
   const Outcome& outcome = leader.platform().outcome().value();
   host.finish(outcome.exit_status);
+  // The program was stopped, so this is not its result.
+  if (outcome.exit_status == status::kFailure && !outcome.message.empty())
+    throw Error(outcome.message);
   recorder.finish(outcome);
   writer.finish();
   return bytes;

@@ -115,9 +115,7 @@ void HostWorld::set_journal(Journal* journal) {
 Reply HostWorld::perform(const Request& request) {
   switch (traits_of(request.op).subject) {
     case Subject::nothing: return perform_on_nothing(request, 1);
-    case Subject::entry:
-      if (const int error = loss_behind(request)) return {-error};
-      return handles_.change_entry(request);
+    case Subject::entry: return handles_.change_entry(request);
     case Subject::place: {
       const Route route = handles_.route(request);
       if (request.op == Op::open) return handles_.open(route, request);
@@ -173,27 +171,6 @@ Reply HostWorld::perform_on_handle(const ChannelPtr& channel, const Request& req
     store(reply.data, 0, static_cast<int>(channel->stream->available(load<int>(reply.data))));
   }
   return reply;
-}
-
-/// A guest that has not heard of a lost write may be about to replace or remove the good copy of
-/// its data, which natively it would not have got to. So it may remove the damaged file and no
-/// other.
-int HostWorld::loss_behind(const Request& request) const {
-  if (request.op != Op::rename && request.op != Op::remove) return 0;
-  for (const Output::Loss& loss : output_.losses()) {
-    const Channel& channel = *loss.channel;
-    if (channel.told || channel.stream) continue;
-    const FilePtr removed = handles_
-                                .route({.op = Op::stat,
-                                        .handle = request.handle,
-                                        .args = {AT_SYMLINK_NOFOLLOW},
-                                        .path = request.path})
-                                .target.file;
-    const bool cleans_up =
-        request.op == Op::remove && removed && removed->identity() == channel.file->identity();
-    if (!cleans_up) return channel.failure;
-  }
-  return 0;
 }
 
 bool HostWorld::wait(const Wakeup& wakeup, Instant limit) {

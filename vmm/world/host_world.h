@@ -100,7 +100,6 @@ class HostWorld final : public Host {
   Reply perform(const Request& request);
   Reply perform_on_nothing(const Request& request, int replicas);
   Reply perform_on_handle(const world::ChannelPtr& channel, const Request& request);
-  int loss_behind(const Request& request) const;
   void provoke_request();
   void hold_behind_output(Lock& lock, Request& request);
   void await_earlier_output(Lock& lock);

@@ -39,6 +39,16 @@ TEST_P(ProcessRefusals, IncludeAValueThatComesWithASignal) {
   EXPECT_THAT(outcome.err, testing::HasSubstr("sigqueue"));
 }
 
+TEST(ProcessRefusalsInACampaign, MakeNoGoldenRun) {
+  const Scratch scratch;
+  const Outcome outcome =
+      run({.arguments = {twinvm_binary(), "campaign", "run", "--db", "db", "--experiments", "1",
+                         "--", guest_program("lacking_calls"), "shell"},
+           .directory = scratch.path()});
+  EXPECT_EQ(outcome.status, status::kFailure);
+  EXPECT_THAT(outcome.err, testing::HasSubstr("it asked for fork"));
+}
+
 TEST(ProcessRefusalsOfEachKind, NameWhatWasAskedFor) {
   const Scratch scratch;
   ASSERT_EQ(::mknod((scratch / "service").c_str(), S_IFSOCK | S_IRWXU, 0), 0);
