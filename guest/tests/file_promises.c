@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <termios.h>
 #include <unistd.h>
@@ -117,9 +118,9 @@ static void fifo(void) {
 
   // A reader that was interrupted is none any more.
   sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
-  ualarm(20000, 200000);
+  setitimer(ITIMER_REAL, &(struct itimerval){{5, 0}, {0, 20000}}, NULL);
   SHOW(open("fifo", O_RDONLY));
-  ualarm(0, 0);
+  alarm(0);
   SHOW(open("fifo", O_WRONLY | O_NONBLOCK));
 
   pthread_t writer;

@@ -51,20 +51,22 @@ static clockid_t workers_clock(void) {
   return clock;
 }
 
-static timer_t start_timer(clockid_t clock, int signal_number, long period) {
+static timer_t start_timer(clockid_t clock, int signal_number, long delay) {
   timer_t timer = NULL;
   struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal_number};
   signal(signal_number, count);
   timer_create(clock, &event, &timer);
-  timer_settime(timer, 0, &(struct itimerspec){{0, period}, {0, period}}, NULL);
+  timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, delay}}, NULL);
   return timer;
 }
 
+/// No timer here repeats. On a slow host its handler would be all that runs.
 static void* burn_until_sampled(void* timer) {
-  setitimer(*(const int*)timer, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
-  while (in_main + in_worker < 9) {
+  for (int taken = 0; taken < 5; ++taken) {
+    setitimer(*(const int*)timer, &(struct itimerval){.it_value = {0, 5000}}, NULL);
+    while (in_main + in_worker == taken) {
+    }
   }
-  setitimer(*(const int*)timer, &(struct itimerval){0}, NULL);
   return NULL;
 }
 
@@ -88,22 +90,22 @@ static long own_usage(void) {
 
 /// However slow the host is, a worker gets far ahead of a thread that sleeps for longer and longer.
 static void clocks(void) {
-  const long period = 40 * kMillisecond;
+  const long delay = 40 * kMillisecond;
   const long own = reading(CLOCK_THREAD_CPUTIME_ID);
   start_worker(burn);
   const clockid_t clock = workers_clock();
-  const timer_t idle = start_timer(CLOCK_THREAD_CPUTIME_ID, SIGUSR1, period);
+  const timer_t idle = start_timer(CLOCK_THREAD_CPUTIME_ID, SIGUSR1, delay);
   int ahead = 0;
-  for (long nap = 2 * period; !ahead && nap < 20000 * kMillisecond; nap *= 2) {
+  for (long nap = 2 * delay; !ahead && nap < 20000 * kMillisecond; nap *= 2) {
     const struct timespec time = {nap / (1000 * kMillisecond), nap % (1000 * kMillisecond)};
     if (clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, &time, NULL) == EINVAL) break;
     const long theirs = reading(clock);
-    ahead = theirs > period && theirs > 2 * (reading(CLOCK_THREAD_CPUTIME_ID) - own) &&
+    ahead = theirs > delay && theirs > 2 * (reading(CLOCK_THREAD_CPUTIME_ID) - own) &&
             theirs > 2 * (own_usage() - own);
   }
   SHOW(ahead);
   timer_delete(idle);
-  SHOW(in_main + in_worker <= (reading(CLOCK_THREAD_CPUTIME_ID) - own) / period);
+  SHOW(in_main + in_worker <= (reading(CLOCK_THREAD_CPUTIME_ID) - own) / delay);
   const long theirs = reading(clock);
   SHOW(reading(CLOCK_PROCESS_CPUTIME_ID) >= own + theirs);
 
