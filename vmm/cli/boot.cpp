@@ -81,9 +81,6 @@ Parts gather_parts(const BootOptions& options) {
                .monitoring = {.watchdog = options.watchdog}}};
   for (const std::string& disk : options.disks) {
     parts.disks.push_back(pc::open_disk(disk, options.run.uses_overlay()));
-    if (parts.disks.back().mirror && !options.run.checkpoint_dir.empty()) {
-      fail("a mirrored disk cannot be used with --checkpoint-dir, which rewinds only one file");
-    }
   }
   pc::Kernel kernel = pc::load_kernel(options.kernel, nested::cache_folder() / "kernels");
   parts.configuration.plan = pc::plan_boot(

@@ -4,7 +4,9 @@
 #include "cli/commands.h"
 #include "cli/raw_terminal.h"
 #include "durable/chain.h"
+#include "durable/rewind.h"
 #include "pc/disk_image.h"
+#include "ras/disk.h"
 
 namespace twinvm::cli {
 namespace {
@@ -43,31 +45,51 @@ void recall(RunOptions& options, const durable::Checkpoint& checkpoint) {
 durable::Checkpoint look_up(RunOptions& options, const ResumeOptions& given) {
   if (given.directory.empty()) fail("a directory is missing: twinvm resume [options] DIR");
   if (options.memory || options.cpus) fail("a resumed guest keeps its --memory and --cpus");
-  const durable::Directory directory{given.directory};
+  durable::Directory directory{given.directory};
   if (!options.checkpoint_dir.empty() &&
       durable::Directory{options.checkpoint_dir}.path() != directory.path()) {
     fail(
         "a resumed guest goes on saving where it is resumed from, not in another --checkpoint-dir");
   }
+  // A script that goes by whether the folder exists must not come here for ever.
+  if (directory.was_used() && directory.list().empty()) {
+    directory.lock();
+    if (directory.clear_false_start()) {
+      fail("{} holds no checkpoint, as its guest never ran. It is cleared: start the guest afresh",
+           directory.path().native());
+    }
+  }
   durable::Checkpoint checkpoint = peek(directory);
   recall(options, checkpoint);
   options.checkpoint_dir = directory.path();
-  options.resume.emplace(given.resume).run = checkpoint.header.run;
+  options.resume.value().run = checkpoint.header.run;
   return checkpoint;
 }
 
 void adopt_devices(const world::SavedWorld& saved, Fd frames, HostWorld& host) {
+  const std::set<std::string> stale = durable::stale_copies(saved);
   for (const auto& [handle, channel] : saved.channels) {
     if (channel.kind != world::SavedChannel::Kind::device) continue;
     if (!S_ISREG(channel.mode) && !S_ISBLK(channel.mode)) continue;
     const bool written = !saved.overlay && (channel.flags & O_ACCMODE) != O_RDONLY;
-    host.adopt_disk(pc::open_disk(channel.path + (written ? ",rw" : ",ro"), saved.overlay).file);
+    std::string image = channel.path;
+    std::string mirror = channel.mirror ? channel.mirror->path : "";
+    if (stale.contains(image)) image = std::exchange(mirror, {});
+    if (stale.contains(mirror)) mirror.clear();
+    if (channel.mirror && mirror.empty()) {
+      // The other may have been renewed meanwhile, and would fall behind again.
+      if (written && !ras::Disk::mark_survivor(image)) fail_errno(image + " cannot be marked");
+      say(fmt::format("{} goes on alone, as the other file of its disk has failed", image));
+    }
+    pc::DiskImage disk = pc::reopen_disk(image, mirror, written);
+    host.adopt_disk(std::move(disk.file), std::move(disk.mirror));
   }
   if (frames) host.adopt(std::move(frames));
 }
 
 int resume(const ResumeOptions& given) {
   RunOptions options = given.run;
+  options.resume = given.resume;
   durable::Checkpoint checkpoint;
   std::unique_ptr<Guest> guest;
   std::optional<net::Backend> network;
@@ -103,7 +125,8 @@ void add_resume(Command twinvm) {
   add_run_options(command, options->run);
   add_device_options(command, options->run);
   command.option("--accept-changed", "FILE",
-                 "Go on although someone else has changed this file; repeatable",
+                 "Go on although someone else has changed this file or folder, or with - "
+                 "an inherited pipe; repeatable",
                  options->resume.accepted);
   command.flag("--again", "Go on although the guest has run to its end since",
                options->resume.again);

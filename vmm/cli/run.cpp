@@ -119,7 +119,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   kvm::System system;
   Machine::Settings settings = options.machine;
   settings.patience = host_patience();
-  SavingOption saving{options, *guest, system, host, telemetry, settings};
+  SavingOption saving{options, *guest, system, host, health, settings};
   RecordingOption recording{options, *guest, system, settings};
   add_debugger(options, *guest, host, settings);
   Machine machine{system, *guest, host, health, injector, settings};
@@ -187,7 +187,7 @@ int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
   refuse_shared_files(options);
   Telemetry telemetry;
   ras::Health health{telemetry, options.policy};
-  control::RunFiles files{telemetry, options.report, options.events};
+  control::RunFiles files{telemetry, options.report, options.events, options.resume.has_value()};
   control::RunFacts facts{.mode = options.machine.mode,
                           .host = std::string{nested::host_name()},
                           .seed = options.seed.value_or(std::random_device{}())};

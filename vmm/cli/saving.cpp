@@ -25,9 +25,17 @@ durable::Directory locked_directory(const RunOptions& options) {
 durable::RewindOptions rewind_options(const RunOptions::Resume& resume) {
   durable::RewindOptions options{.again = resume.again};
   for (const std::filesystem::path path : resume.accepted) {
-    options.accepted.insert(weakly_canonical(absolute(path)));
+    const std::filesystem::path whole = weakly_canonical(absolute(path));
+    options.accepted.insert(path == world::kInheritedPipes ? path
+                            : whole.has_filename()         ? whole
+                                                           : whole.parent_path());
   }
   return options;
+}
+
+void keep_counts(const durable::Counts& counts, ras::Health& health) {
+  health.telemetry().count([&](Statistics& all) { all = counts.statistics; });
+  for (const auto& [part, errors] : counts.parts) health.recall(part, errors);
 }
 
 void await_visit(std::future<void> visit) {
@@ -48,12 +56,15 @@ struct SavingOption::Parts {
         debugged(!options.gdb.empty()) {}
   Parts(const Parts&) = delete;
   Parts& operator=(const Parts&) = delete;
-  ~Parts() { host.set_journal(nullptr); }
+  ~Parts() {
+    host.set_journal(nullptr);
+    directory.clear_false_start();
+  }
 
   HostWorld& host;
   durable::Directory directory;
   durable::ChangeLog log;
-  durable::Journal journal{log};
+  std::optional<durable::Journal> journal;
   std::optional<durable::Chain> chain;
   std::optional<durable::Series> series;
   std::optional<durable::Saver> saver;
@@ -64,7 +75,7 @@ struct SavingOption::Parts {
 };
 
 SavingOption::SavingOption(const RunOptions& options, const Guest& guest, kvm::System& system,
-                           HostWorld& host, Telemetry& telemetry, Machine::Settings& settings) {
+                           HostWorld& host, ras::Health& health, Machine::Settings& settings) {
   if (options.checkpoint_dir.empty()) {
     if (options.save_every) fail("--save-every needs --checkpoint-dir");
     return;
@@ -76,6 +87,7 @@ SavingOption::SavingOption(const RunOptions& options, const Guest& guest, kvm::S
     if (chain.first().run != options.resume->run) {
       fail("{} holds checkpoints of more than one run", options.checkpoint_dir);
     }
+    keep_counts(chain.last().header.counts, health);
     system.imitate(chain.last().origin->processor);
     rewind(parts.directory, chain, parts.log, host, rewind_options(*options.resume));
     settings.load = [&chain, &host](Replica& replica) {
@@ -86,11 +98,13 @@ SavingOption::SavingOption(const RunOptions& options, const Guest& guest, kvm::S
   } else {
     parts.log.cut(0);
   }
-  host.set_journal(&parts.journal);
+  durable::Journal& journal = parts.journal.emplace(parts.log);
+  if (parts.chain) journal.continue_from(parts.chain->last().world);
+  host.set_journal(&journal);
 
   const Duration period = options.save_every.value_or(kDefaultSaveEvery);
   parts.series.emplace(
-      durable::Series::Parts{parts.directory, parts.journal, host,
+      durable::Series::Parts{parts.directory, journal, host, health,
                              std::make_shared<state::Origin>(state::origin_of(guest, system))},
       durable::Settings{.interval = settings.interval,
                         .save_every = period,
@@ -99,9 +113,9 @@ SavingOption::SavingOption(const RunOptions& options, const Guest& guest, kvm::S
                         .network = options.network,
                         .forwards = options.forwards},
       parts.chain ? &parts.chain->first() : nullptr);
-  parts.saver.emplace(*parts.series, parts.journal, telemetry, period, [&parts](Visitor visitor) {
-    return parts.machine->visit(std::move(visitor));
-  });
+  parts.saver.emplace(
+      *parts.series, journal, health.telemetry(), period,
+      [&parts](Visitor visitor) { return parts.machine->visit(std::move(visitor)); });
 }
 
 SavingOption::~SavingOption() = default;
@@ -136,7 +150,7 @@ void SavingOption::finish(const Outcome& outcome) {
   // One that was told to end, or was killed, may well be wanted again.
   if (!parts_ || parts_->machine->remains() || outcome.exit_status >= status::kSignalBase) return;
   try {
-    parts_->journal.sync_files();
+    parts_->journal.value().sync_files();
     parts_->directory.set_ending(outcome.exit_status);
   } catch (const Error& error) {
     say(fmt::format("cannot note that the guest has ended: {}", error.what()));

@@ -14,7 +14,7 @@ class SavingOption {
   /// Locks the directory, if there is one. For a resumed guest it brings the files and `host` back
   /// to the checkpoint, and sets up `system` and `settings`. It must outlive the Machine.
   SavingOption(const RunOptions& options, const Guest& guest, kvm::System& system, HostWorld& host,
-               Telemetry& telemetry, Machine::Settings& settings);
+               ras::Health& health, Machine::Settings& settings);
   SavingOption(const SavingOption&) = delete;
   SavingOption& operator=(const SavingOption&) = delete;
   ~SavingOption();

@@ -9,16 +9,19 @@
 namespace twinvm::control {
 namespace {
 
-Fd create(const std::string& path) { return path.empty() ? Fd{} : create_private(path, O_TRUNC); }
+Fd create(const std::string& path, int how = O_TRUNC) {
+  return path.empty() ? Fd{} : create_private(path, how);
+}
 
 }  // namespace
 
-RunFiles::RunFiles(Telemetry& telemetry, std::string report_path, std::string events_path)
+RunFiles::RunFiles(Telemetry& telemetry, std::string report_path, std::string events_path,
+                   bool resumed)
     : telemetry_(telemetry),
       report_path_(std::move(report_path)),
       events_path_(std::move(events_path)),
       report_(create(report_path_)),
-      events_(create(events_path_)) {
+      events_(create(events_path_, resumed ? O_APPEND : O_TRUNC)) {
   if (events_) subscription_.emplace(telemetry, [this](const Event& event) { write_event(event); });
 }
 

@@ -103,13 +103,15 @@ void Chain::load(Replica& replica) const {
 Checkpoint peek(const Directory& directory) {
   const Directory::Entries entries = directory.list();
   std::vector<std::string> complaints;
-  std::optional<Settings> settings;
+  std::optional<Checkpoint> latest;
   for (const auto& [number, entry] : Reversed{entries}) {
-    if (settings && entry.kind != Kind::full) continue;
+    if (latest && entry.kind != Kind::full) continue;
     try {
       Checkpoint checkpoint = CheckpointFile{entry.path}.reader.checkpoint();
-      settings = checkpoint.header.settings = settings.value_or(checkpoint.header.settings);
-      if (checkpoint.origin) return checkpoint;
+      const auto origin = checkpoint.origin;
+      if (!latest) latest = std::move(checkpoint);
+      latest->origin = origin;
+      if (origin) return std::move(*latest);
     } catch (const state::Damaged& damage) {
       complaints.emplace_back(damage.what());
     }

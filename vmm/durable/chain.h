@@ -38,7 +38,7 @@ class Chain {
   std::vector<std::string> complaints_;
 };
 
-/// The start of the last full checkpoint that has a readable one, with the latest settings. It
+/// The start of the last checkpoint that has a readable one, with the origin of a full one. It
 /// takes no lock and is quick.
 Checkpoint peek(const Directory& directory);
 

@@ -2,8 +2,10 @@
 
 // One checkpoint as a stream. docs/checkpoints.md has the layout.
 
+#include "ras/incident.h"
 #include "state/origin.h"
 #include "state/pages.h"
+#include "telemetry/telemetry.h"
 #include "world/saving/saved.h"
 
 namespace twinvm::durable {
@@ -23,6 +25,14 @@ struct Settings {
   }
 };
 
+/// The errors that a guest has met.
+struct Counts {
+  Statistics statistics;
+  std::map<ras::Part, std::array<std::uint64_t, 3>> parts;
+
+  void serialize(auto& archive) { archive(statistics, parts); }
+};
+
 struct Header {
   std::uint64_t run = 0;  ///< Random, and the same in all checkpoints of one guest.
   std::uint64_t number = 0;
@@ -31,8 +41,12 @@ struct Header {
   Checksum digest = 0;        ///< Of all RAM, as a Ledger takes it.
   bool last = false;          ///< The guest did not run on.
   Settings settings;
+  Counts counts;
 
-  void serialize(auto& archive) { archive(run, number, parent, journal, digest, last, settings); }
+  void serialize(auto& archive) {
+    archive(run, number, parent, journal, digest, last, settings);
+    since(2, archive, counts);
+  }
 };
 
 /// All of a checkpoint but the pages of RAM, which follow it in the stream.

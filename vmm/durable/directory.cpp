@@ -57,6 +57,22 @@ void Directory::claim() {
   set_ending(std::nullopt);
 }
 
+bool Directory::was_used() const {
+  std::error_code ignored;
+  return exists(path_ / kLock, ignored);
+}
+
+bool Directory::clear_false_start() const {
+  if (next_number() != 1 || ending() || !numbered_files(journal(), ".changes").empty())
+    return false;
+  std::error_code ignored;
+  for (const char* name : {"head", "reserve", "footprints"}) remove(journal() / name, ignored);
+  ::rmdir(journal().c_str());
+  ::unlink((path_ / kLock).c_str());
+  ::rmdir(path_.c_str());
+  return true;
+}
+
 Directory::Entries Directory::list() const {
   Entries entries;
   for (const Kind kind : {Kind::full, Kind::diff, Kind::step}) {

@@ -24,12 +24,19 @@ class Directory {
   const Path& path() const { return path_; }
   Path journal() const { return path_ / "journal"; }
 
+  /// Whether a run has ever locked it.
+  bool was_used() const;
+
   /// Keeps every other run out while this lives.
   void lock();
 
   /// Makes and locks a directory for a new guest. Throws an Error if it holds another's
   /// checkpoints.
   void claim();
+
+  /// Removes what a run has left that never saved a checkpoint nor changed a file, and the folder
+  /// if that is all. Returns whether there was such a run. It must be locked.
+  bool clear_false_start() const;
 
   /// The checkpoints, by their numbers.
   Entries list() const;

@@ -11,6 +11,9 @@ struct RewindOptions {
   bool again = false;              ///< Even if the guest has run to its end since.
 };
 
+/// The files of mirrored disks that have failed since this World was saved.
+std::set<std::string> stale_copies(const world::SavedWorld& saved);
+
 /// Brings the host's files and a new World back to a checkpoint, and says what the user should
 /// know. Throws an Error that names whatever stands in the way. If that is the guest's having
 /// ended, the Error has its exit status.

@@ -65,6 +65,10 @@ void Series::capture(const Still& still, bool last) {
   if (draft.kind != Kind::full) header.parent = draft.kind == Kind::diff ? since_.full : previous_;
   header.digest = tracker_.digest();
   header.last = last;
+  header.counts.statistics = parts_.health.telemetry().statistics();
+  for (const auto& [part, account] : parts_.health.summary().parts) {
+    header.counts.parts[part] = account.errors;
+  }
   header.settings.reliable = still.reliable;
   draft.journal_volume = parts_.journal.volume();
   header.journal = parts_.journal.mark();

@@ -3,6 +3,7 @@
 #include "durable/checkpoint.h"
 #include "durable/journal/journal.h"
 #include "durable/tracker.h"
+#include "ras/health.h"
 #include "world/host_world.h"
 
 namespace twinvm::durable {
@@ -15,6 +16,7 @@ class Series {
     const Directory& directory;
     Journal& journal;
     HostWorld& host;
+    ras::Health& health;
     std::shared_ptr<const state::Origin> origin;
   };
 

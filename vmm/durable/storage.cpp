@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <charconv>
+#include <fstream>
 
 #include "base/error.h"
 #include "world/descriptors.h"
@@ -34,6 +35,15 @@ void make_private_folder(const Path& path) {
   std::filesystem::create_directories(path.parent_path(), ignored);
   if (::mkdir(path.c_str(), S_IRWXU) == 0) return sync_folder(path.parent_path());
   if (errno != EEXIST) fail_errno(path.native());
+}
+
+Checksum this_boot() {
+  static const Checksum boot = [] {
+    std::string id;
+    std::ifstream{"/proc/sys/kernel/random/boot_id"} >> id;
+    return checksum(bytes_of_text(id));
+  }();
+  return boot;
 }
 
 void sync_file(const Fd& file, const Path& name) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "base/checksum.h"
 #include "base/fd.h"
 #include "base/mapping.h"
 #include "world/file.h"
@@ -19,6 +20,9 @@ Fd create_private(const Path& path);
 
 /// Makes a folder and those above it, unless it is there. A new one is its owner's alone.
 void make_private_folder(const Path& path);
+
+/// Differs from one boot of a host to the next, and between hosts.
+Checksum this_boot();
 
 void sync_file(const Fd& file, const Path& name);
 void sync_folder(const Path& path);

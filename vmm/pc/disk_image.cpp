@@ -122,7 +122,6 @@ void copy_image(const Fd& image, std::uint64_t size, const std::filesystem::path
 
 Fd open_mirror(const std::filesystem::path& path, const std::filesystem::path& image_path,
                const DiskImage& image, bool written) {
-  if (written && !std::filesystem::exists(path)) copy_image(image.file, image.size, path);
   Fd mirror = open_raw(path, written);
   if (std::filesystem::equivalent(path, image_path)) fail("{} is its own mirror", path.native());
   lock(mirror, path, written);
@@ -152,7 +151,20 @@ DiskImage open_disk(std::string_view spec, bool overlay) {
   lock(disk.file, path, written);
   disk.size = size_of(disk.file, path);
   if (disk.size < kSectorSize) fail("the disk {} is smaller than one sector", path.native());
-  if (!mirror.empty()) disk.mirror = open_mirror(mirror, path, disk, written);
+  if (mirror.empty()) return disk;
+  if (written && !std::filesystem::exists(mirror)) copy_image(disk.file, disk.size, mirror);
+  disk.mirror = open_mirror(mirror, path, disk, written);
+  return disk;
+}
+
+DiskImage reopen_disk(const std::string& image, const std::string& mirror, bool written) {
+  DiskImage disk = open_disk(image + (written ? ",rw" : ",ro"), false);
+  if (mirror.empty()) return disk;
+  if (!std::filesystem::exists(mirror)) {
+    fail("the guest needs the mirror {}. To go on without it: touch {}", mirror,
+         shell_word(image + std::string{ras::Disk::kSurvivorSuffix}));
+  }
+  disk.mirror = open_mirror(mirror, image, disk, written);
   return disk;
 }
 

@@ -22,4 +22,7 @@ struct DiskImage {
 /// convert it.
 DiskImage open_disk(std::string_view spec, bool overlay);
 
+/// The same for a resumed guest. `mirror` is empty or must exist.
+DiskImage reopen_disk(const std::string& image, const std::string& mirror, bool written);
+
 }  // namespace twinvm::pc

@@ -33,7 +33,16 @@ Disk::Copy::Copy(std::string name, Fd file, Duration timeout)
 Disk::Disk(const std::string& name, Fd image, Fd mirror, Duration timeout, Health& health)
     : HostFile(std::move(image)), name_(name), health_(health) {
   copies_.emplace_back(name + "/image", duplicate(HostFile::descriptor()), timeout);
+  had_mirror = static_cast<bool>(mirror);
   if (mirror) copies_.emplace_back(name + "/mirror", std::move(mirror), timeout);
+}
+
+std::vector<world::FilePtr> Disk::copies() const {
+  std::vector<world::FilePtr> files;
+  for (const Copy& copy : copies_) {
+    if (!copy.stale) files.push_back(copy.backend.file());
+  }
+  return files;
 }
 
 DiskBackend* Disk::find(std::string_view name) {
@@ -58,7 +67,7 @@ Reply Disk::perform(const Request& request) {
 Reply Disk::serve(Copy& copy, const Request& request, Checksum sum) {
   // A failed flush is not repeated: the kernel has dropped the data, and would report success.
   for (bool may_retry = request.op != Op::sync; copy.online;) {
-    std::optional<Reply> reply = copy.backend.attempt(request, sum);
+    std::optional<Reply> reply = attempt(copy, request, sum);
     if (reply && !is_device_error(reply->result)) return std::move(*reply);
     const bool again = !reply || std::exchange(may_retry, false);
     const bool worn_out = health_.report(
@@ -69,6 +78,14 @@ Reply Disk::serve(Copy& copy, const Request& request, Checksum sum) {
     if (!again) break;
   }
   return {-EIO};
+}
+
+std::optional<Reply> Disk::attempt(Copy& copy, const Request& request, Checksum sum) {
+  if (journal == nullptr || request.op != Op::write_at) return copy.backend.attempt(request, sum);
+  journal->before_request(*copy.backend.file(), request, false);
+  std::optional<Reply> reply = copy.backend.attempt(request, sum);
+  journal->after_request();
+  return reply;
 }
 
 Reply Disk::change_both(const Request& request) {
@@ -161,19 +178,33 @@ void Disk::take_offline(Copy& copy) {
   if (!copy.online) return;
   const bool survives = mirrored();
   copy.online = false;
+  copy.stale = survives;
   std::string detail =
       fmt::format("{} keeps failing, so {} is offline", copy.backend.path(), name_);
   if (survives) {
     const std::string survivor = copies_[copies_[0].online ? 0 : 1].backend.path();
     detail = fmt::format("{} has failed, so {} goes on with {} alone", copy.backend.path(), name_,
                          survivor);
-    const std::string mark = survivor + std::string{kSurvivorSuffix};
-    if (!Fd{::open(mark.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_SYNC, DEFFILEMODE)}) {
-      detail += fmt::format("; {} could not be made to say so", mark);
+    const bool written = (::fcntl(descriptor(), F_GETFL) & O_ACCMODE) != O_RDONLY;
+    if (!mark_survivor(survivor) && written) {
+      // A later run would take the stale file for a good one.
+      health_.stop(copy.part, "mirror",
+                   fmt::format("{} has failed, and {}{} cannot be made to say so",
+                               copy.backend.path(), survivor, kSurvivorSuffix));
     }
   }
   say(detail);
   health_.removed(copy.part, Action::offline, detail);
+}
+
+bool Disk::mark_survivor(const std::string& path) {
+  const std::string mark = path + std::string{kSurvivorSuffix};
+  return static_cast<bool>(
+      Fd{::open(mark.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_SYNC, S_IRUSR | S_IWUSR)});
+}
+
+bool Disk::is_survivor(const std::string& path) {
+  return std::filesystem::exists(path + std::string{kSurvivorSuffix});
 }
 
 world::FilePtr Disks::add(Fd image, Fd mirror) {

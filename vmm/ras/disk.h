@@ -7,19 +7,25 @@
 #include "ras/disk_backend.h"
 #include "ras/health.h"
 #include "world/host_file.h"
+#include "world/journal.h"
 
 namespace twinvm::ras {
 
 /// A booted guest's disk as a fault domain: an image and perhaps its mirror, with timeouts, retries
 /// and cross-checks. To the World it is the image's file.
-class Disk final : public world::HostFile {
+class Disk final : public world::HostFile, public world::Copied {
  public:
   /// When one file of a mirrored disk is lost, a file with this suffix appears beside the other.
   static constexpr std::string_view kSurvivorSuffix = ".survivor";
 
+  static bool mark_survivor(const std::string& path);
+  static bool is_survivor(const std::string& path);
+
   Disk(const std::string& name, Fd image, Fd mirror, Duration timeout, Health& health);
 
   Reply perform(const Request& request) override;
+
+  std::vector<world::FilePtr> copies() const override;
 
   /// "disk0/image" or "disk0/mirror". The disk's own name means its image.
   DiskBackend* find(std::string_view name);
@@ -31,11 +37,13 @@ class Disk final : public world::HostFile {
     Part part;
     DiskBackend backend;
     bool online = true;
+    bool stale = false;  ///< The other has gone on without it.
   };
 
   bool mirrored() const { return copies_.size() == 2 && copies_[0].online && copies_[1].online; }
   /// `sum` is that of the data when the request came, as a retry may be long after.
   Reply serve(Copy& copy, const Request& request, Checksum sum = checksum({}));
+  std::optional<Reply> attempt(Copy& copy, const Request& request, Checksum sum);
   Reply change_both(const Request& request);
   Reply read_both(const Request& request);
   std::optional<std::size_t> right_copy(std::int64_t offset, const std::array<Reply, 2>& replies);

@@ -30,6 +30,7 @@ class DiskBackend {
   /// Makes the next so many requests go wrong. Any thread may call.
   void inject(DiskFault fault, unsigned requests);
 
+  const world::FilePtr& file() const { return file_; }
   std::string path() const;
 
  private:

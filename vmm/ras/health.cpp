@@ -74,6 +74,11 @@ void Health::removed(const Part& part, Action how, const std::string& detail) {
                     {"detail", detail}}});
 }
 
+void Health::recall(const Part& part, const std::array<std::uint64_t, 3>& errors) {
+  const std::scoped_lock lock{mutex_};
+  account_of(part).errors = errors;
+}
+
 bool Health::suspects_a_core() {
   const std::scoped_lock lock{mutex_};
   if (policy_.core_threshold == 0) return false;

@@ -47,6 +47,9 @@ class Health {
 
   void removed(const Part& part, Action how, const std::string& detail);
 
+  /// Counts the errors that a resumed guest met before. They no longer weigh against the part.
+  void recall(const Part& part, const std::array<std::uint64_t, 3>& errors);
+
   /// Whether one core has had so much of the blame that more evidence is worth its price.
   bool suspects_a_core();
 

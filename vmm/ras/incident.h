@@ -33,6 +33,7 @@ struct Part {
   static Part buffer(std::string name) { return {Kind::buffer, std::move(name)}; }
 
   auto operator<=>(const Part&) const = default;
+  void serialize(auto& archive) { archive(kind, name); }
 };
 
 /// What was done about an error, or about a part that has had too many.

@@ -87,9 +87,9 @@ Source source_of(ByteView bytes) {
   };
 }
 
-Writer::Writer(Sink sink, Content content, Effort effort)
+Writer::Writer(Sink sink, Content content, Effort effort, std::uint32_t version)
     : sink_(std::move(sink)), effort_(effort) {
-  StreamHeader header{.content = content};
+  StreamHeader header{.version = version, .content = content};
   chain_ = header.sum = seal(header, 0);
   sink_(bytes_of(header));
 }

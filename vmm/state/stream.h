@@ -43,7 +43,8 @@ enum class Effort { usual = 1, quick = -5 };
 
 class Writer {
  public:
-  Writer(Sink sink, Content content, Effort effort = Effort::usual);
+  Writer(Sink sink, Content content, Effort effort = Effort::usual,
+         std::uint32_t version = kFormatVersion);
 
   void write(Tag tag, ByteView data);
 

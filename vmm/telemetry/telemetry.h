@@ -85,6 +85,12 @@ struct Statistics {
   Samples save_latency;  ///< From when a save was due until the guest had stopped.
   Samples save_pause;    ///< Copying what it needs.
   Samples save_time;     ///< From when it was due until it was durable.
+
+  /// Only what a resumed guest keeps: the counts of what went wrong.
+  void serialize(auto& archive) {
+    archive(faults_injected, divergences, rollbacks, scrubs, pages_repaired, saves_failed, errors,
+            outvoted, pages_retired, cores_drained, devices_offline, work_done, work_lost);
+  }
 };
 
 /// Collects what happens in a run and passes events on. Any thread may call.

@@ -1,6 +1,16 @@
 #include "world/channel.h"
 
 namespace twinvm::world {
+namespace {
+
+void tell_of_traffic(const Channel& channel, std::int64_t count) {
+  if (count != 0 && channel.journal != nullptr && channel.inherited_as < 0 &&
+      S_ISFIFO(channel.file->type())) {
+    channel.journal->through_fifo(*channel.file, count);
+  }
+}
+
+}  // namespace
 
 std::string Channel::name() const {
   if (inherited_as == STDOUT_FILENO) return "standard output";
@@ -10,7 +20,8 @@ std::string Channel::name() const {
 
 Reply Channel::perform(const Request& request) {
   if (continued && (request.op == Op::seek || request.op == Op::write_at)) return {-ESPIPE};
-  if (journal != nullptr) journal->before_request(*file, request, inherited_as >= 0);
+  controlled = controlled || request.op == Op::control;
+  if (journal != nullptr && !copied) journal->before_request(*file, request, inherited_as >= 0);
   return file->perform(request);
 }
 
@@ -18,16 +29,24 @@ Reply Channel::read(const Request& request, Bytes* taken) {
   if (!stream) return file->perform(request);
   const std::size_t size = transfer_size(request.args[0]);
   if (size == 0) return {};
+  const std::int64_t before = stream->taken();
   Reply reply = stream->take(size);
+  tell_of_traffic(*this, before - stream->taken());
   if (taken != nullptr) *taken = reply.data;
   return reply.data.size() > size ? reply_with(ByteView{reply.data}.first(size)) : reply;
 }
 
 std::int64_t Channel::write(const Request& request) {
   if (!stream || request.op == Op::write_at) return perform(request).result;
-  const std::int64_t result = stream->write(request.data);
+  const std::int64_t result = send(request.data);
   // A network loses packets, and its users know it.
   if (device && is(Stream::Kind::packets)) return static_cast<std::int64_t>(request.data.size());
+  return result;
+}
+
+std::int64_t Channel::send(ByteView bytes) {
+  const std::int64_t result = stream.value().write(bytes);
+  tell_of_traffic(*this, std::max<std::int64_t>(result, 0));
   return result;
 }
 

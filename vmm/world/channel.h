@@ -29,9 +29,12 @@ struct Channel {
 
   // What it takes to open it again for a resumed guest.
   Journal* journal = nullptr;
-  std::uint64_t sent = 0;  ///< Bytes, those in the backlog included.
-  int file_lock = 0;       ///< LOCK_SH or LOCK_EX, if it has one.
-  Locks range_locks;       ///< Those that were taken through it.
+  std::shared_ptr<Copied> copied;  ///< What is behind a disk, even under an overlay.
+  mutable bool hung_up = false;    ///< An earlier save found that its pipe had lost its writer.
+  bool controlled = false;         ///< The guest may have set a terminal's modes through it.
+  std::uint64_t sent = 0;          ///< Bytes, those in the backlog included.
+  int file_lock = 0;               ///< LOCK_SH or LOCK_EX, if it has one.
+  Locks range_locks;               ///< Those that were taken through it.
   bool continued = false;  ///< It holds only the rest of an earlier file, so it cannot seek.
 
   bool is(Stream::Kind kind) const { return stream && stream->kind() == kind; }
@@ -47,6 +50,9 @@ struct Channel {
 
   /// Serves write or write_at, as far as that is possible without blocking.
   std::int64_t write(const Request& request);
+
+  /// Writes what fits now to the stream.
+  std::int64_t send(ByteView bytes);
 };
 
 using ChannelPtr = std::shared_ptr<Channel>;

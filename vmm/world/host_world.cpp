@@ -72,9 +72,11 @@ Handle HostWorld::adopt(Fd fd) {
 
 Handle HostWorld::adopt_disk(Fd image, Fd mirror) {
   const Lock lock{mutex_};
-  return disks_.emplace_back(handles_.adopt(make_disk
-                                                ? make_disk(std::move(image), std::move(mirror))
-                                                : std::make_shared<HostFile>(std::move(image))));
+  const FilePtr disk = make_disk ? make_disk(std::move(image), std::move(mirror))
+                                 : std::make_shared<HostFile>(std::move(image));
+  const Handle handle = handles_.adopt(disk);
+  handles_.find(handle)->copied = std::dynamic_pointer_cast<Copied>(disk);
+  return disks_.emplace_back(handle);
 }
 
 std::uint64_t HostWorld::written_to_disks() {
@@ -109,6 +111,10 @@ void HostWorld::on_repair(std::function<void(const char*)> listener) {
 void HostWorld::set_journal(Journal* journal) {
   const Lock lock{mutex_};
   handles_.set_journal(journal);
+  for (const Handle disk : disks_) {
+    const ChannelPtr channel = handles_.find(disk);
+    if (channel && channel->copied) channel->copied->journal = journal;
+  }
 }
 
 /// Every request that takes effect passes through here, except the writes that Output keeps.

@@ -2,13 +2,17 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "world/file.h"
 
 namespace twinvm::world {
 
+struct SavedWorld;
+
 /// Hears of each change to the host's files just before it is made, so that it can be undone. The
-/// change may yet fail. Files and names are as for File. No call throws or stops the change.
+/// change may yet fail. Files and names are as for File. A call throws, and so stops the
+/// change, only if a later resume would otherwise go wrong unnoticed.
 class Journal {
  public:
   virtual ~Journal() = default;
@@ -30,6 +34,27 @@ class Journal {
 
   /// A name that the guest has linked a file to, if it still holds.
   virtual std::optional<std::string> linked_name(const File& file) = 0;
+
+  /// How many of a file's hard links are the journal's own.
+  virtual std::size_t links_kept(const File& file) = 0;
+
+  /// Bytes have gone into a FIFO that the guest opened, or with a negative count out of it.
+  virtual void through_fifo(const File& file, std::int64_t count) = 0;
+
+  /// Completes a World that is being saved.
+  virtual void add_used_files(SavedWorld& saved) = 0;
+};
+
+/// A file that is kept in one or two of the host's, and itself tells the journal of their changes.
+class Copied {
+ public:
+  virtual ~Copied() = default;
+
+  /// Those that are up to date. Of a lone one, even if it has failed.
+  virtual std::vector<FilePtr> copies() const = 0;
+
+  Journal* journal = nullptr;
+  bool had_mirror = false;
 };
 
 }  // namespace twinvm::world

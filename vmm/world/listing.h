@@ -16,6 +16,8 @@ struct Listed {
   std::string name;
   ino_t inode = 0;
   mode_t type = 0;
+
+  void serialize(auto& archive) { archive(position, name, inode, type); }
 };
 
 /// Answers as getdents64 would, from `offset` on, and advances that.

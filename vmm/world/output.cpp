@@ -104,7 +104,7 @@ void Output::enqueue(const ChannelPtr& channel, ByteView bytes) {
 bool Output::send(Piece& piece) {
   const ByteView bytes = piece.kept.bytes();
   while (piece.channel->failure == 0 && piece.sent < bytes.size()) {
-    const auto count = piece.channel->stream->write(bytes.subspan(piece.sent));
+    const auto count = piece.channel->send(bytes.subspan(piece.sent));
     if (count == -EAGAIN) return false;
     if (count <= 0) {
       lose(piece.channel, count);

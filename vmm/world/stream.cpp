@@ -14,6 +14,7 @@
 
 #include "base/reversed.h"
 #include "world/host_file.h"
+#include "world/pipes.h"
 
 namespace twinvm::world {
 namespace {
@@ -25,6 +26,17 @@ constexpr std::size_t kLargestPacket = 68 * kKiB;
 constexpr std::size_t kTerminalRoom = 256;
 
 constexpr unsigned kTunMinor = 200;
+
+constexpr std::size_t kHeadSize = 256;
+
+/// Whether bytes that equal these may well be later ones, as in the output of `yes`.
+bool could_recur(std::string_view text) {
+  constexpr std::size_t kTelling = 8;
+  for (std::size_t period = 1; period <= text.size() / 2; ++period) {
+    if (text.starts_with(text.substr(period))) return true;
+  }
+  return text.size() < kTelling;
+}
 
 Stream::Kind kind_of(const File& file) {
   using enum Stream::Kind;
@@ -101,18 +113,41 @@ std::size_t Stream::available(std::size_t on_host) const {
 
 Reply Stream::take_from_host(std::size_t size) {
   if (!ready(POLLIN)) return {kind_ == Kind::terminal && reads_without_waiting(fd_) ? 0 : -EAGAIN};
+  if (on_trial()) end_trial();
   Reply reply = fill(size, [&](char* to, std::size_t room) {
     if (S_ISSOCK(type_)) return ::recv(fd_, to, room, MSG_DONTWAIT);
     const int own = private_descriptor();
     return ::read(own >= 0 ? own : fd_, to, room);
   });
+  if (S_ISFIFO(type_) && taken_ < kHeadSize && taken_ == head_.size()) {
+    head_.insert(head_.end(), reply.data.begin(), reply.data.end());
+    head_.resize(std::min(head_.size(), kHeadSize));
+    head_.shrink_to_fit();
+  }
   taken_ += reply.data.size();
   ended_ = reply.result == 0 && kind_ == Kind::bytes;
   return reply;
 }
 
+void Stream::put_on_trial(Bytes next, std::string message) {
+  next_ = std::move(next);
+  verdict_ = std::move(message);
+}
+
+void Stream::end_trial() {
+  if (const std::optional<PipeState> pipe = peek_pipe(fd_)) {
+    const std::string_view start =
+        text_of(pipe->waiting).substr(0, next_.empty() ? head_.size() : next_.size());
+    const bool wrong = next_.empty() ? text_of(head_).starts_with(start) && !could_recur(start)
+                                     : start.empty() || !text_of(next_).starts_with(start);
+    if (wrong) throw Error{verdict_};
+  }
+  next_.clear();
+  verdict_.clear();
+}
+
 Stream::Progress Stream::progress() const {
-  Progress progress{taken_, ended_};
+  Progress progress{taken_, ended_, {}, head_, next_};
   for (const Kept& piece : put_back_) progress.put_back.push_back(piece.bytes());
   return progress;
 }
@@ -120,6 +155,7 @@ Stream::Progress Stream::progress() const {
 void Stream::continue_from(const Progress& progress, Custody& custody) {
   taken_ = progress.taken;
   ended_ = progress.ended;
+  head_ = progress.head;
   for (const Bytes& piece : Reversed{progress.put_back}) put_back({custody, "input", piece});
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "base/version.h"
 #include "world/custody.h"
 #include "world/file.h"
 
@@ -35,11 +36,22 @@ class Stream {
     std::uint64_t taken = 0;  ///< From the host.
     bool ended = false;
     std::deque<Bytes> put_back;
+    Bytes head;  ///< The first bytes that were taken.
+    Bytes next;  ///< Those that were waiting.
 
-    void serialize(auto& archive) { archive(taken, ended, put_back); }
+    void serialize(auto& archive) {
+      archive(taken, ended, put_back);
+      since(2, archive, head, next);
+    }
   };
   Progress progress() const;
   void continue_from(const Progress& progress, Custody& custody);
+  std::int64_t taken() const { return static_cast<std::int64_t>(taken_); }
+
+  /// For a pipe that stands in for another. Makes `take` throw an Error with this message if it
+  /// turns out not to go on with the `next` bytes, or to start all over again.
+  void put_on_trial(Bytes next, std::string message);
+  bool on_trial() const { return !verdict_.empty(); }
 
   /// What FIONREAD should say, given what the host says.
   std::size_t available(std::size_t on_host) const;
@@ -50,6 +62,7 @@ class Stream {
  private:
   Bytes take_put_back(std::size_t size);
   Reply take_from_host(std::size_t size);
+  void end_trial();
   bool ready(short events) const;
   int private_descriptor();
 
@@ -61,6 +74,9 @@ class Stream {
   std::deque<Kept> put_back_;
   std::uint64_t taken_ = 0;
   bool ended_ = false;
+  Bytes head_;
+  Bytes next_;
+  std::string verdict_;
 };
 
 /// Whether this is /dev/null, /dev/zero or one of the random devices.

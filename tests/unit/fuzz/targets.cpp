@@ -56,10 +56,16 @@ bool parse_program(ByteView input) {
 }
 
 // A fuzzer cannot guess checksums. So its input is bare chunks, each a tag, a size and the data.
+// Before them may come this tag and the format's version.
+constexpr state::Tag kVersion = state::tag("vers");
 
 Bytes sealed(ByteView input, state::Content content) {
   Bytes stream;
-  state::Writer writer{state::sink_of(stream), content, state::Effort::quick};
+  std::uint32_t version = kFormatVersion;
+  if (input.size() >= 8 && load<state::Tag>(input) == kVersion) {
+    version = load<std::uint32_t>(cut_off(input, 8), sizeof kVersion);
+  }
+  state::Writer writer{state::sink_of(stream), content, state::Effort::quick, version};
   while (input.size() >= 2 * sizeof(std::uint32_t)) {
     const auto [tag, size] = load<std::array<std::uint32_t, 2>>(cut_off(input, 8));
     writer.write(tag, cut_off(input, size));
@@ -73,6 +79,7 @@ Bytes unsealed(const char* fixture, state::Content content) {
   state::Reader reader{state::source_of(stream), content, fixture};
   Bytes chunks;
   const state::Sink append = state::sink_of(chunks);
+  append(bytes_of(std::array{kVersion, reader.version()}));
   while (const auto chunk = reader.next()) {
     // Pages have checksums too, and would be most of the input.
     if (chunk->tag == state::tag("page") && !chunk->data.empty()) continue;

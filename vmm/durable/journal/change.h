@@ -63,6 +63,18 @@ struct Attribute {
   void serialize(auto& archive) { archive(name, value); }
 };
 
+/// Someone else has changed the file, after a change of the guest's that undoing would go past.
+struct Foreign {
+  std::uint64_t after = 0;  ///< Where the journal ended at that change.
+
+  void serialize(auto& archive) { archive(after); }
+};
+
+/// The guest has taken bytes from this FIFO that it neither wrote nor has in the checkpoint.
+struct Drained {
+  void serialize(auto& /*archive*/) {}
+};
+
 }  // namespace change
 
 /// How one thing was before the guest changed it, or tried to. Changes are undone newest first, so
@@ -70,7 +82,7 @@ struct Attribute {
 struct Change {
   std::string path;
   std::variant<change::Size, change::Data, change::Created, change::Removed, change::Renamed,
-               change::Status, change::Attribute>
+               change::Status, change::Attribute, change::Foreign, change::Drained>
       what;
 
   void serialize(auto& archive) { archive(path, what); }

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 
-#include <fstream>
-
 #include "base/reversed.h"
 #include "base/serial.h"
 #include "state/stream.h"
@@ -31,15 +29,6 @@ struct Head {
 
   Checksum own_sum() const { return checksum(bytes_of(boot), synced); }
 };
-
-Checksum this_boot() {
-  static const Checksum boot = [] {
-    std::string id;
-    std::ifstream{"/proc/sys/kernel/random/boot_id"} >> id;
-    return checksum(bytes_of_text(id));
-  }();
-  return boot;
-}
 
 /// Each change is a whole stream, so that reading can start at any.
 Change read_change(const Fd& segment, const Path& path) {
@@ -115,6 +104,8 @@ void ChangeLog::sync() {
 }
 
 Path ChangeLog::kept(Position position) const { return numbered_file(folder_, position, kKept); }
+
+std::map<Position, Path> ChangeLog::all_kept() const { return numbered_files(folder_, kKept); }
 
 change::Removed::Kept ChangeLog::keep(const Path& path, const struct stat& status) {
   using enum change::Removed::Kept;

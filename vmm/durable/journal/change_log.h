@@ -16,6 +16,7 @@ class ChangeLog {
  public:
   explicit ChangeLog(Path folder);
 
+  const Path& folder() const { return folder_; }
   Position end() const { return end_; }
 
   /// The bytes that have been appended and kept since this was made.
@@ -28,6 +29,7 @@ class ChangeLog {
   /// Keeps a file that is about to be removed, for the next Change to be appended.
   change::Removed::Kept keep(const Path& path, const struct stat& status);
   Path kept(Position position) const;
+  std::map<Position, Path> all_kept() const;
 
   /// Notes that changes are missing here, so that nothing is ever undone across this place.
   void leave_gap();

@@ -18,6 +18,8 @@ void Journal::note(const std::function<void()>& work) {
       if (!make_room(lock)) give_up(error.what());
     }
   }
+  if (!impasse_.empty()) fail("{}", impasse_);
+  for (const InHand& file : in_hand_) footprints_.enter(file.entered, file.largest);
   log_.touch();
 }
 
@@ -47,13 +49,8 @@ void Journal::give_up(std::string_view reason) {
   try {
     log_.leave_gap();
   } catch (const Error& error) {
-    say(fmt::format("do not resume before then, as even that cannot be noted: {}", error.what()));
+    impasse_ = fmt::format("the guest is stopped, as even that cannot be noted: {}", error.what());
   }
-}
-
-void Journal::after_request() {
-  const Lock lock{mutex_};
-  if (std::exchange(changing_, false)) log_.touch();
 }
 
 void Journal::prepare() {
@@ -68,7 +65,8 @@ Position Journal::mark() {
   unsynced_before_.merge(std::exchange(unsynced_, {}));
   given_up_ = false;
   log_.start_segment();
-  return log_.end();
+  drained_.clear();
+  return marked_ = log_.end();
 }
 
 void Journal::settle() {
@@ -107,6 +105,7 @@ void Journal::forget_before(Position position) {
   std::erase_if(kept_, forgotten);
   std::erase_if(exchanged_, forgotten);
   std::erase_if(changed_, forgotten);
+  footprints_.forget_before(position);
 }
 
 std::uint64_t Journal::volume() const {

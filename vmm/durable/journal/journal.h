@@ -4,7 +4,8 @@
 #include <mutex>
 #include <set>
 
-#include "durable/journal/change_log.h"
+#include "durable/journal/footprints.h"
+#include "durable/usage.h"
 #include "world/journal.h"
 
 namespace twinvm::durable {
@@ -13,7 +14,12 @@ namespace twinvm::durable {
 /// between two checkpoints. Any thread may call.
 class Journal final : public world::Journal {
  public:
-  explicit Journal(ChangeLog& log) : log_(log) {}
+  /// The log must have been cut.
+  explicit Journal(ChangeLog& log)
+      : log_(log),
+        footprints_(log.folder()),
+        usage_(log.folder().parent_path()),
+        marked_(log.end()) {}
 
   void before_request(world::File& file, const Request& request, bool shared) override;
   void before_creation(world::File& directory, const std::string& name) override;
@@ -23,6 +29,12 @@ class Journal final : public world::Journal {
   void created(world::File& file, bool is_new) override;
   void after_request() override;
   std::optional<std::string> linked_name(const world::File& file) override;
+  std::size_t links_kept(const world::File& file) override;
+  void through_fifo(const world::File& file, std::int64_t count) override;
+  void add_used_files(world::SavedWorld& saved) override;
+
+  /// For a guest that is resumed from this World.
+  void continue_from(const world::SavedWorld& saved);
 
   // ---- A save calls these in order.
 
@@ -56,6 +68,20 @@ class Journal final : public world::Journal {
     bool is_new = false;
   };
 
+  /// A file that the request in hand may change.
+  struct InHand {
+    int descriptor = -1;
+    std::string path;  ///< If there is no descriptor.
+    world::Identity entered;
+    std::int64_t largest = 0;
+  };
+
+  // watching.cpp
+  void note_use(const world::File& file);
+  void approach(world::File& file, const Request& request, std::uint64_t reach);
+  void approach(const std::string& path, const struct stat& status);
+  bool on_remote(dev_t device, const std::string& path);
+
   // journal.cpp
   void note(const std::function<void()>& work);
   bool make_room(Lock& lock);
@@ -73,6 +99,14 @@ class Journal final : public world::Journal {
   std::optional<std::string> name_of(const world::File& file) const;
 
   ChangeLog& log_;
+  Footprints footprints_;
+  Usage usage_;
+  Position marked_;
+  std::vector<InHand> in_hand_;
+  std::map<dev_t, bool> remote_;
+  std::map<std::string, std::int64_t> in_fifos_;  ///< The bytes that a resumed guest would find.
+  std::set<std::string> fed_;                     ///< The FIFOs that the guest has written to.
+  std::set<std::string> drained_;                 ///< Since the mark.
   mutable std::mutex mutex_;
   std::condition_variable save_ended_;
   std::map<world::Identity, Coverage> covered_;
@@ -89,7 +123,8 @@ class Journal final : public world::Journal {
   bool urgent_ = false;    ///< The log must be synced before the request goes on.
   bool changing_ = false;  ///< The request in hand changes something.
   bool given_up_ = false;
-  std::string loss_;  ///< Why the guest's files are not as it wrote them.
+  std::string impasse_;  ///< Why it could not even be noted that the journal has given up.
+  std::string loss_;     ///< Why the guest's files are not as it wrote them.
 };
 
 }  // namespace twinvm::durable

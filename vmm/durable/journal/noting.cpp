@@ -69,11 +69,21 @@ bool changes_status(Op op) {
 }  // namespace
 
 void Journal::before_request(File& file, const Request& request, bool shared) {
+  if (request.op == Op::open && (request.args[0] & O_PATH) == 0 && !shared) note_use(file);
   if (file.descriptor() < 0) return;
-  if (changes_status(request.op)) return note([&] { note_status(file, request); });
+  if (changes_status(request.op)) {
+    return note([&] {
+      approach(file, request, 0);
+      note_status(file, request);
+    });
+  }
   if (!S_ISREG(file.type()) && !S_ISBLK(file.type())) return;
   if (const auto reach = reach_of(file, request)) {
-    note([&] { note_contents(file, reach->first, reach->second, shared); });
+    const bool resizes = request.op == Op::truncate || request.op == Op::allocate;
+    note([&] {
+      approach(file, request, resizes ? kEndOfFile : reach->second);
+      note_contents(file, reach->first, reach->second, shared);
+    });
   }
 }
 
@@ -104,6 +114,7 @@ Journal::Coverage& Journal::cover(File& file, bool shared) {
   if (path->starts_with("/proc/") || path->starts_with("/sys/")) return covered_[identity];
   if (S_ISBLK(status.st_mode)) return covered_[identity] = {.size = kEndOfFile};
 
+  if (shared) usage_.add(*path, true);
   changed_[identity] = log_.end();
   const bool known_before = covered_before_ && covered_before_->contains(identity);
   append({*path, change::Size{world::stamp_of(status), shared}}, !known_before);
@@ -149,7 +160,9 @@ void Journal::before_creation(File& directory, const std::string& name) {
   note([&] {
     const auto path = entry_in(directory, name);
     creating_ = path.value_or("");
-    if (path && !status_at(*path)) append({*path, change::Created{}});
+    if (!path || status_at(*path)) return;
+    append({*path, change::Created{}});
+    in_hand_.push_back({.path = *path});
   });
 }
 
@@ -157,6 +170,7 @@ void Journal::created(File& file, bool is_new) {
   if (file.descriptor() < 0) return;
   note([&] {
     if (S_ISREG(file.type())) unsynced_.add(file.descriptor(), file.identity());
+    usage_.add(creating_);
     if (is_new) {
       covered_[file.identity()] = {.is_new = true};
       return;
@@ -193,6 +207,7 @@ void Journal::note_removal(const std::string& path) {
   const auto covered = covered_.find(identity);
   const bool is_new = covered != covered_.end() && covered->second.is_new;
 
+  approach(path, *status);
   if (!is_new) note_attributes(path);
   change::Removed removed{*status};
   const bool was_exchanged = exchanged_.contains(identity);
@@ -212,6 +227,7 @@ void Journal::note_removal(const std::string& path) {
     kept_[identity] = position;
   } else if (status->st_nlink == 1) {
     covered_.erase(identity);  // Another file may get its inode.
+    footprints_.disown(identity);
   }
 }
 
@@ -229,7 +245,14 @@ void Journal::before_rename(File& directory, const std::string& name, File& to,
       return;
     }
     const bool exchanges = (flags & RENAME_EXCHANGE) != 0;
-    if (!exchanges) note_removal(*new_path);
+    approach(*path, *moved);
+    usage_.before_move(*path, *new_path);
+    if (!exchanges) {
+      note_removal(*new_path);
+    } else if (replaced) {
+      approach(*new_path, *replaced);
+      usage_.before_move(*new_path, *path);
+    }
     append({*path,
             change::Renamed{*new_path, exchanges ? std::optional{moved->st_ino} : std::nullopt}});
     if (exchanges && !given_up_) exchanged_[world::identity_of(*moved)] = log_.end();

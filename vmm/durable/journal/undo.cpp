@@ -21,11 +21,11 @@ bool is_there(const std::string& path) {
   return ::lstat(path.c_str(), &status) == 0;
 }
 
-/// A copy has a new change time, and the guest can set a modification time. So both must be late.
-bool changed_after(const std::string& path, Duration time) {
-  struct stat status {};
-  return ::lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-         std::min(to_duration(status.st_mtim), to_duration(status.st_ctim)) > time;
+[[noreturn]] void refuse_drained(const std::string& path) {
+  fail(
+      "what the guest read from the FIFO {} after the checkpoint cannot be read again. To go on "
+      "without it, name the FIFO with --accept-changed",
+      path);
 }
 
 void must(int result, const std::string& path) {
@@ -103,26 +103,53 @@ bool has_only_own_lines(const std::string& path, std::uint64_t offset) {
 
 }  // namespace
 
-Undo::Undo(ChangeLog& log, Position position, const std::set<std::string>& accepted)
-    : log_(log), target_(position) {
+Undo::Undo(ChangeLog& log, Position position, const std::set<std::string>& accepted,
+           const std::set<std::string>& abandoned)
+    : log_(log), target_(position), tracks_(log) {
+  std::set<std::string> foreign;
+  std::map<std::string, std::uint64_t> outputs;
   log.read(position, [&](Position at, const Change& change) {
-    positions_.push_back(at);
-    paths_.insert(change.path);
-    if (std::holds_alternative<change::Created>(change.what)) dispensable_.insert(change.path);
-    if (const auto* renamed = std::get_if<change::Renamed>(&change.what)) {
-      paths_.insert(renamed->to);
-      if (dispensable_.contains(change.path)) dispensable_.insert(renamed->to);
+    const std::string& path = change.path;
+    if (abandoned.contains(path)) return;
+    if (const auto* other = std::get_if<change::Foreign>(&change.what)) {
+      if (other->after > position) foreign.insert(path);
+    } else if (std::holds_alternative<change::Drained>(change.what)) {
+      if (!world::is_accepted(accepted, path)) refuse_drained(path);
+    } else {
+      positions_.push_back(at);
+      take_note_of(change);
     }
     const auto* size = std::get_if<change::Size>(&change.what);
-    if (size != nullptr && size->shared && shared_.insert(change.path).second &&
-        changed_after(change.path, log.last_activity())) {
-      added_to_[change.path] = size->stamp.size;
-    }
+    if (size != nullptr && size->shared) outputs.emplace(path, size->stamp.size);
   });
   for (const std::string& path : paths_) {
-    if (shared_.contains(path) || accepted.contains(path)) continue;
-    if (changed_after(path, log.last_activity())) world::refuse_changed(path);
+    if (tracks_.foreign(path)) foreign.insert(path);
   }
+  for (const std::string& path : foreign) {
+    if (!outputs.contains(path)) {
+      if (!world::is_accepted(accepted, path)) world::refuse_changed(path);
+    } else if (is_there(path)) {
+      added_to_[path] = outputs.at(path);
+    }
+  }
+}
+
+void Undo::take_note_of(const Change& change) {
+  paths_.insert(change.path);
+  if (std::holds_alternative<change::Created>(change.what)) dispensable_.insert(change.path);
+  const auto* size = std::get_if<change::Size>(&change.what);
+  if (size != nullptr && size->shared) shared_.insert(change.path);
+
+  const auto* renamed = std::get_if<change::Renamed>(&change.what);
+  if (renamed == nullptr) return;
+  if (dispensable_.contains(change.path)) dispensable_.insert(renamed->to);
+  std::vector<std::string> moved{renamed->to};
+  const std::string folder = change.path + '/';
+  for (auto next = paths_.lower_bound(folder); next != paths_.end() && next->starts_with(folder);
+       ++next) {
+    moved.push_back(renamed->to + next->substr(change.path.size()));
+  }
+  paths_.insert(moved.begin(), moved.end());
 }
 
 bool Undo::touches(const Path& path) const {
@@ -131,6 +158,8 @@ bool Undo::touches(const Path& path) const {
 
 std::vector<std::string> Undo::run(const Path& folder) {
   for (const auto& [path, size] : added_to_) set_aside(path, size, folder);
+  log_.touch();
+  tracks_.erase();
 
   // Contents can be put back any number of times, but only while the names are as they were. So the
   // journal is cut on both sides of each change of a name.
@@ -167,7 +196,8 @@ void Undo::undo(Position position, const Change& change) {
                         },
                         [&](const change::Renamed& renamed) { undo_rename(path, renamed); },
                         [&](const change::Status& old) { set_status(path, old.status); },
-                        [&](const change::Attribute& old) { undo_attribute(path, old); }},
+                        [&](const change::Attribute& old) { undo_attribute(path, old); },
+                        [](const change::Foreign&) {}, [](const change::Drained&) {}},
              change.what);
 }
 

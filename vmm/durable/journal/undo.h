@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "durable/journal/change_log.h"
+#include "durable/journal/footprints.h"
 
 namespace twinvm::durable {
 
@@ -13,8 +13,11 @@ namespace twinvm::durable {
 class Undo {
  public:
   /// Changes nothing yet. Throws an Error if the journal is damaged, or if someone else has changed
-  /// one of the files since and it is not `accepted`.
-  Undo(ChangeLog& log, Position position, const std::set<std::string>& accepted);
+  /// one of the files since and it is not `accepted`. The `abandoned` are left as they are.
+  Undo(ChangeLog& log, Position position, const std::set<std::string>& accepted,
+       const std::set<std::string>& abandoned = {});
+
+  bool is_empty() const { return positions_.empty(); }
 
   /// Whether it will do anything to this path or to a folder above it.
   bool touches(const Path& path) const;
@@ -24,6 +27,7 @@ class Undo {
   std::vector<std::string> run(const Path& folder);
 
  private:
+  void take_note_of(const Change& change);
   void undo(Position position, const Change& change);
   void undo_size(const std::string& path, const change::Size& size);
   void undo_data(const std::string& path, const change::Data& data);
@@ -33,6 +37,7 @@ class Undo {
 
   ChangeLog& log_;
   Position target_;
+  Tracks tracks_;
   std::vector<Position> positions_;
   std::set<std::string> paths_;
   std::set<std::string> dispensable_;  ///< No checkpoint's state depends on these being there.

@@ -15,6 +15,7 @@ class OverlayFile final : public File {
 
   const NodePtr& node() const { return node_; }
   int flags() const { return flags_; }
+  std::vector<Listed>& listing() { return listing_; }
 
   int descriptor() const override { return -1; }
   Reply perform(const Request& request) override;

@@ -38,6 +38,18 @@ Attachments::Id Attachments::add_file(const File& file, std::uint64_t size, std:
   return id;
 }
 
+bool Attachments::matches(const Blocks& blocks, Id id, int fd, std::uint64_t size,
+                          std::string_view what) {
+  const Bytes zeros(kPageSize);
+  for (std::uint64_t at = 0; at < size; at += kPageSize) {
+    const auto block = blocks.find(number_of(id, at));
+    const ByteView saved = block == blocks.end() ? zeros : block->second;
+    const std::size_t length = std::min(kPageSize, size - at);
+    if (!same_bytes(read_range(fd, at, length, what), saved.first(length))) return false;
+  }
+  return true;
+}
+
 void Attachments::write_file(const Blocks& blocks, Id id, int fd, std::uint64_t size,
                              std::string_view what) {
   checked(::ftruncate(fd, 0), what);

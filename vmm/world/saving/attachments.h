@@ -31,6 +31,10 @@ class Attachments {
   static void write_file(const Blocks& blocks, Id id, int fd, std::uint64_t size,
                          std::string_view what);
 
+  /// Whether a file starts with what `add_file` took.
+  static bool matches(const Blocks& blocks, Id id, int fd, std::uint64_t size,
+                      std::string_view what);
+
   static PageNumber number_of(Id id, std::uint64_t offset) {
     return (PageNumber{id} << kIndexBits) + offset / kPageSize;
   }

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <termios.h>
+
+#include <sstream>
 
 #include "base/error.h"
 #include "base/reversed.h"
@@ -10,6 +13,7 @@
 #include "world/host_world.h"
 #include "world/overlay/overlay.h"
 #include "world/overlay/overlay_file.h"
+#include "world/saving/missing.h"
 #include "world/saving/nodes.h"
 
 namespace twinvm::world {
@@ -18,7 +22,7 @@ namespace {
 /// An output of up to this size is saved too, because `twinvm resume DIR >FILE` empties it.
 constexpr std::int64_t kLargestCopiedOutput = 32 * kMiB;
 
-constexpr int kLastingFlags = O_ACCMODE | O_APPEND | O_PATH | O_SYNC | O_NOATIME;
+constexpr int kLastingFlags = O_ACCMODE | O_APPEND | O_PATH | O_SYNC | O_NOATIME | O_DIRECT;
 
 /// Whether the kernel makes a file up as it is read.
 bool is_synthetic(const File& file) {
@@ -26,6 +30,65 @@ bool is_synthetic(const File& file) {
   ::fstatfs(file.descriptor(), &system);
   return system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
          system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+/// As after `2>&1`. A flag that means nothing to a file shows whether two descriptors share it.
+bool share_description(int one, int other) {
+  const int flags = ::fcntl(one, F_GETFL);
+  if (::fcntl(other, F_GETFL) != flags) return false;
+  ::fcntl(one, F_SETFL, flags ^ O_NONBLOCK);
+  const bool shared = ::fcntl(other, F_GETFL) != flags;
+  ::fcntl(one, F_SETFL, flags);
+  return shared;
+}
+
+SavedInode describe_inode(File& file) {
+  const struct stat status = current_status(file);
+  SavedInode inode{to_duration(status.st_atim), to_duration(status.st_mtim), status.st_uid,
+                   status.st_gid};
+  std::istringstream names{std::string{text_of(file.perform({.op = Op::list_attributes}).data)}};
+  for (std::string name; std::getline(names, name, '\0');) {
+    // The others are the host's to give.
+    if (!name.starts_with("user.")) continue;
+    inode.attributes[name] = file.perform({.op = Op::get_attribute, .name = name}).data;
+  }
+  return inode;
+}
+
+void describe_stream(const Channel& channel, SavedChannel& saved) {
+  const int fd = channel.file->descriptor();
+  saved.input = channel.stream.value().progress();
+  saved.failure = channel.told ? 0 : channel.failure;
+  if (termios modes{}; saved.terminal && channel.controlled && ::tcgetattr(fd, &modes) == 0) {
+    saved.modes = copy_of(bytes_of(modes));
+  }
+  const int flags = flags_on_host(*channel.file);
+  if (!S_ISFIFO(saved.mode) || (flags & O_PATH) != 0 || (flags & O_ACCMODE) == O_WRONLY) return;
+  saved.pipe = peek_pipe(fd);
+  if (!saved.pipe && !saved.inherited) fail_errno("cannot look into the FIFO " + channel.name());
+  if (!saved.pipe) return;
+  // A pipe that a resumed guest has yet to read from may be the wrong one.
+  if (channel.stream->on_trial()) {
+    saved.pipe->hung_up = false;
+    return;
+  }
+  saved.writer_finished = std::exchange(channel.hung_up, saved.pipe->hung_up) || saved.input.ended;
+  saved.input.next = saved.pipe->waiting;
+}
+
+void describe_copies(const Copied& copied, SavedChannel& saved) {
+  const auto describe = [](File& file) {
+    return SavedMirror{
+        path_of_descriptor(file.descriptor()),
+        S_ISREG(file.type()) ? std::optional{stamp_of(current_status(file))} : std::nullopt};
+  };
+  if (!copied.had_mirror) return;
+  const std::vector<FilePtr> copies = copied.copies();
+  const SavedMirror first = describe(*copies.at(0));
+  saved.path = first.path;
+  saved.stamp = first.stamp;
+  saved.mode = copies[0]->status().st_mode;
+  saved.mirror = copies.size() > 1 ? describe(*copies[1]) : SavedMirror{};
 }
 
 void hide(const Trace& trace, SavedWorld& saved) {
@@ -47,7 +110,8 @@ class Capture {
   Capture(const Handles& handles, Attachments& attachments)
       : handles_(handles), attachments_(attachments), nodes_(saved_.nodes, attachments) {}
 
-  SavedWorld run(const Output& output) {
+  /// `unconfirmed` has the newest first.
+  SavedWorld run(const Output& output, const std::vector<Trace>& unconfirmed) {
     if (auto* overlay = dynamic_cast<Overlay*>(handles_.file_system_.get())) {
       saved_.overlay = true;
       for (const NodePtr& node : overlay->tree().changed()) nodes_.add(node);
@@ -66,6 +130,13 @@ class Capture {
       const Handle handle = handle_of.emplace(&channel, Handle::none).first->second;
       saved_.unsent.push_back({handle, channel.inherited_as, copy_of(bytes)});
     });
+    for (const Trace& trace : unconfirmed) hide(trace, saved_);
+    for (auto& [handle, saved] : saved_.channels) {
+      describe_listing(*handles_.channels_.at(handle)->file, saved);
+    }
+    if (handles_.journal_ != nullptr) handles_.journal_->add_used_files(saved_);
+    for (auto& [path, used] : saved_.used)
+      used.identity = handles_.aliases_.known_as(used.identity);
     return std::move(saved_);
   }
 
@@ -74,6 +145,12 @@ class Capture {
 
   SavedChannel describe(const Channel& channel) {
     File& file = *channel.file;
+    if (const auto* missing = dynamic_cast<const MissingFile*>(&file)) {
+      SavedChannel saved = missing->saved();
+      if (saved.contents) saved.kind = Kind::lost;  // They are not in this checkpoint.
+      saved.twin = Handle::none;
+      return saved;
+    }
     SavedChannel saved{.mode = file.status().st_mode,
                        .offset = offset_of(file),
                        .identity = handles_.aliases_.known_as(file.identity()),
@@ -86,7 +163,7 @@ class Capture {
     for (const Locks::Lock& lock : channel.range_locks.held()) {
       saved.range_locks.push_back({lock.owner == nullptr, lock.exclusive, lock.start, lock.end});
     }
-    if (channel.stream) saved.input = channel.stream->progress();
+    if (channel.stream) describe_stream(channel, saved);
 
     if (const auto* overlaid = dynamic_cast<const OverlayFile*>(&file)) {
       saved.kind = Kind::overlaid;
@@ -100,7 +177,16 @@ class Capture {
                                         : describe_special(channel, saved);
     }
     if (channel.device) saved.kind = Kind::device;
+    if (channel.copied) describe_copies(*channel.copied, saved);
     return saved;
+  }
+
+  static void describe_listing(File& file, SavedChannel& saved) {
+    if (!S_ISDIR(saved.mode) || saved.offset <= 0) return;
+    if (auto* overlaid = dynamic_cast<OverlayFile*>(&file)) saved.listing = overlaid->listing();
+    if (saved.kind == Kind::named && file.descriptor() >= 0 && !is_synthetic(file)) {
+      saved.unlisted = checksum_of_unlisted(file, saved.offset);
+    }
   }
 
   Kind describe_special(const Channel& channel, SavedChannel& saved) const {
@@ -112,7 +198,12 @@ class Capture {
       saved.descriptor = inherited->second;
     }
     if (channel.stream && saved.descriptor >= 0) return Kind::stream;
-    return leads_to(saved.path, identity) ? Kind::named : Kind::lost;
+    if (find_name(*channel.file, saved.path)) return Kind::named;
+    if (!S_ISDIR(saved.mode) && !S_ISFIFO(saved.mode)) return Kind::lost;
+    saved.mode = current_status(*channel.file).st_mode;
+    if (S_ISDIR(saved.mode) && current_status(*channel.file).st_nlink != 0) return Kind::lost;
+    saved.inode = describe_inode(*channel.file);
+    return Kind::nameless;
   }
 
   Kind describe_regular(const Channel& channel, SavedChannel& saved) {
@@ -125,11 +216,14 @@ class Capture {
     const struct stat status = current_status(file);
     saved.mode = status.st_mode;
     saved.stamp = stamp_of(status);
-    if (saved.inherited) saved.twin = twin_of(saved);
+    if (saved.inherited) saved.twin = twin_of(file, saved);
     const bool is_output = saved.inherited && (saved.flags & O_ACCMODE) != O_RDONLY;
 
     if (!find_name(file, saved.path) && !channel.device) {
       if (is_output) return Kind::stream;
+      // What the guest wrote to a copy would not reach the file's other names.
+      if ((saved.flags & O_ACCMODE) != O_RDONLY && has_other_names(file, status)) return Kind::lost;
+      saved.inode = describe_inode(file);
       saved.contents = attachments_.add_file(file, status.st_size, saved.path);
       return Kind::nameless;
     }
@@ -151,11 +245,15 @@ class Capture {
     return linked.has_value();
   }
 
-  /// As after `2>&1`. Two separate opens that stand at the same place pass for one.
-  Handle twin_of(const SavedChannel& saved) const {
+  bool has_other_names(const File& file, const struct stat& status) const {
+    return status.st_nlink > 0 &&
+           (handles_.journal_ == nullptr || status.st_nlink > handles_.journal_->links_kept(file));
+  }
+
+  Handle twin_of(const File& file, const SavedChannel& saved) const {
     for (const auto& [handle, other] : saved_.channels) {
-      if (other.inherited && other.identity == saved.identity && other.flags == saved.flags &&
-          other.offset == saved.offset) {
+      if (other.inherited && other.identity == saved.identity &&
+          share_description(file.descriptor(), handles_.channels_.at(handle)->file->descriptor())) {
         return handle;
       }
     }
@@ -181,9 +279,10 @@ world::SavedWorld HostWorld::save(world::Attachments& attachments) {
     fail("some of what was written to {} is lost: {}", loss.name,
          describe_errno(loss.channel->failure));
   }
-  world::SavedWorld saved = world::Capture{handles_, attachments}.run(output_);
+  std::vector<world::Trace> traces;
+  for (const Anticipation& ahead : Reversed{unconfirmed_}) traces.push_back(ahead.trace);
+  world::SavedWorld saved = world::Capture{handles_, attachments}.run(output_, traces);
   saved.clocks = clocks_.readings();
-  for (const Anticipation& ahead : Reversed{unconfirmed_}) world::hide(ahead.trace, saved);
   return saved;
 }
 

@@ -21,12 +21,23 @@ Fd Reopening::reopen_stream(const SavedChannel& saved) {
   const std::string name = name_of_descriptor(saved.descriptor);
   const bool is_pipe = S_ISFIFO(saved.mode) || S_ISSOCK(saved.mode);
   const bool is_input = saved.descriptor == STDIN_FILENO || (saved.flags & O_ACCMODE) == O_RDONLY;
+  // All that its writer had left is in the checkpoint.
+  if (has_ended(saved)) return remake(saved);
   if (is_pipe && is_input && saved.input.ended) return open_file("/dev/null", O_RDONLY);
 
   const auto given = inherited_.find(saved.descriptor);
   if (given == inherited_.end()) {
-    if (saved.sent == 0 && saved.input.taken == 0) return {};
-    fail("the guest was using {}, which is not open now", name);
+    const std::string reason = fmt::format("the guest was using {}, which is not open now", name);
+    if (saved.sent == 0 && saved.input.taken == 0) throw Unavailable{reason};
+    throw Error{reason};
+  }
+  const bool had_input = saved.pipe && (saved.input.taken > 0 || !saved.pipe->waiting.empty());
+  if (had_input && is_harmless_device(given->second->file->status()) && !resumption_.booted &&
+      !resumption_.accepts(kInheritedPipes)) {
+    throw Unavailable{
+        fmt::format("{} was a pipe and must go on after its first {} bytes. To end it there, give "
+                    "--accept-changed {}",
+                    name, saved.input.taken, kInheritedPipes)};
   }
   if (is_pipe && saved.input.taken > 0) {
     if (!given->second->stream) {
@@ -77,13 +88,17 @@ void Reopening::verify_output(const SavedChannel& saved, bool redirected) const 
   checked(::stat(saved.path.c_str(), &status), fmt::format("the guest needs {}", saved.path));
   const Fd file = open_as_owner(saved.path, O_RDWR);
   const bool long_enough = std::cmp_greater_equal(status.st_size, size);
-  if (long_enough && checksum_of_ends(file.get(), size, saved.path) == saved.ends) return;
+  if (long_enough && checksum_of_ends(file.get(), size, saved.path) == saved.ends &&
+      (!saved.contents ||
+       Attachments::matches(resumption_.blocks, *saved.contents, file.get(), size, saved.path))) {
+    return;
+  }
 
   const bool emptied = status.st_size == 0 || (redirected && !long_enough);
   if (emptied && saved.contents) {
     Attachments::write_file(resumption_.blocks, *saved.contents, file.get(), size, saved.path);
     checked(::fsync(file.get()), saved.path);
-  } else if (saved.sent > 0 && !resumption_.accepted.contains(saved.path)) {
+  } else if (saved.sent > 0 && !resumption_.accepts(saved.path)) {
     if (!emptied) refuse_changed(saved.path);
     fail(
         "{} has been emptied, and its {} bytes were too many to keep a copy of. Resume with >>, "

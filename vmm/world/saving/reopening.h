@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.h"
 #include "world/handles.h"
 #include "world/overlay/tree.h"
 #include "world/saving/saved.h"
@@ -22,14 +23,28 @@ class Reopening {
  private:
   using Kind = SavedChannel::Kind;
 
+  /// Says why the guest cannot have a descriptor again, which matters only if it uses that.
+  struct Unavailable : Error {
+    using Error::Error;
+  };
+
   // reopening.cpp
   void restore(Handle handle, const SavedChannel& saved);
   FilePtr reopen(const SavedChannel& saved);
   FilePtr reopen_overlaid(const SavedChannel& saved);
-  Fd reopen_named(const SavedChannel& saved) const;
-  Fd remake(const SavedChannel& saved);
+  Fd reopen_named(const SavedChannel& saved, int flags) const;
+  void restore_stream(Channel& channel, const SavedChannel& saved);
+  void restore_position(File& file, const SavedChannel& saved) const;
   ChannelPtr next_device(const SavedChannel& saved);
   void take_locks(Channel& channel, const SavedChannel& saved);
+
+  // remaking.cpp
+  Fd remake(const SavedChannel& saved);
+  void inspect_fifo(const SavedChannel& saved);
+  void finish_remaking();
+  bool has_ended(const SavedChannel& saved) const;
+  bool guest_writes(const SavedChannel& saved) const;
+  bool lost_writer(const SavedChannel& saved) const;
 
   // inherited.cpp
   Fd reopen_stream(const SavedChannel& saved);
@@ -47,7 +62,9 @@ class Reopening {
   std::vector<NodePtr> nodes_;
   std::map<int, ChannelPtr> inherited_;  ///< By this process.
   std::deque<ChannelPtr> devices_;
-  std::map<Identity, std::pair<Fd, mode_t>> remade_;
+  std::map<Identity, std::pair<Fd, const SavedChannel*>> remade_;
+  /// A reader of each pipe, and what it is to be filled from, if anything.
+  std::map<Identity, std::pair<Fd, const SavedChannel*>> refills_;
   std::vector<std::string> notes_;
 };
 

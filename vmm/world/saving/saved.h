@@ -12,23 +12,13 @@
 #include "base/checksum.h"
 #include "base/raw.h"
 #include "world/clocks.h"
+#include "world/listing.h"
+#include "world/pipes.h"
 #include "world/saving/attachments.h"
+#include "world/saving/stamp.h"
 #include "world/stream.h"
 
 namespace twinvm::world {
-
-/// Tells whether a file has been changed.
-struct Stamp {
-  std::int64_t size = 0;
-  Duration modified{};
-
-  bool operator==(const Stamp&) const = default;
-  void serialize(auto& archive) { archive(size, modified); }
-};
-
-inline Stamp stamp_of(const struct stat& status) {
-  return {status.st_size, to_duration(status.st_mtim)};
-}
 
 struct SavedLock {
   bool of_process = false;
@@ -37,6 +27,24 @@ struct SavedLock {
   std::int64_t end = 0;
 
   void serialize(auto& archive) { archive(of_process, exclusive, start, end); }
+};
+
+/// What a file that has no name is made again with, apart from its contents and mode.
+struct SavedInode {
+  Duration accessed{};
+  Duration modified{};
+  uid_t user = 0;
+  gid_t group = 0;
+  std::map<std::string, Bytes> attributes;
+
+  void serialize(auto& archive) { archive(accessed, modified, user, group, attributes); }
+};
+
+struct SavedMirror {
+  std::string path;  ///< Empty if only one of the two files is left, which is then the disk's.
+  std::optional<Stamp> stamp;
+
+  void serialize(auto& archive) { archive(path, stamp); }
 };
 
 struct SavedChannel {
@@ -71,9 +79,20 @@ struct SavedChannel {
   int file_lock = 0;
   std::vector<SavedLock> range_locks;
 
+  std::optional<PipeState> pipe;  ///< If it can be read from.
+  /// If the pipe is hung up, its writer was not killed by the signal that caused this save.
+  bool writer_finished = false;
+  std::optional<SavedInode> inode;
+  std::optional<SavedMirror> mirror;
+  std::optional<Checksum> unlisted;  ///< Of the names that a directory has yet to give.
+  std::vector<Listed> listing;       ///< An overlay's directory, as it was when reading began.
+  Bytes modes;                       ///< A terminal's, if the guest may have set them.
+  int failure = 0;                   ///< Why output was lost, which the guest has not heard.
+
   void serialize(auto& archive) {
     archive(kind, path, mode, flags, offset, identity, stamp, ends, contents, node, descriptor,
             inherited, twin, terminal, continued, sent, input, file_lock, range_locks);
+    since(2, archive, pipe, writer_finished, inode, mirror, unlisted, listing, modes, failure);
   }
 };
 
@@ -122,17 +141,28 @@ struct SavedWorld {
   std::map<Handle, SavedChannel> channels;
   Handle last = Handle::none;
   std::vector<Unsent> unsent;
+  std::map<std::string, UsedFile> used;
 
   void serialize(auto& archive) {
     archive(clocks, overlay, nodes, working_directory, channels, last, unsent);
+    since(2, archive, used);
   }
 };
+
+/// Among accepted paths, this stands for the pipes that the guest inherited.
+constexpr const char* kInheritedPipes = "-";
+
+/// Whether a path, or a folder above it, is among these.
+bool is_accepted(const std::set<std::string>& accepted, const std::filesystem::path& path);
 
 /// What goes with a SavedWorld when it is brought back.
 struct Resumption {
   Attachments::Blocks blocks;
-  std::set<std::string> accepted;  ///< Paths of files that may have been changed.
+  std::set<std::string> accepted;  ///< Files that may have been changed, or their folders.
   bool ran_on = true;              ///< The guest may have run on after it was saved.
+  bool booted = false;
+
+  bool accepts(const std::string& path) const { return is_accepted(accepted, path); }
 };
 
 /// What an unconfirmed request has done to a handle, which a saved World must not show.
@@ -148,6 +178,9 @@ struct Trace {
 
 /// Refuses a file that is missing, or that has another stamp and is not accepted.
 void verify_stamp(const std::string& path, const Stamp& stamp, const Resumption& resumption);
+
+/// A checksum of the names that a directory would give from an offset on, in whichever order.
+Checksum checksum_of_unlisted(File& directory, std::int64_t offset);
 
 /// A checksum of both ends of the first `size` bytes of a file.
 Checksum checksum_of_ends(int reader, std::uint64_t size, std::string_view what);
