@@ -2,37 +2,16 @@
 
 #define _GNU_SOURCE
 #include <fcntl.h>
-#include <setjmp.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "attempt.h"
 #include "scenarios.h"
 
 enum { kPage = 4096, kMiB = 1 << 20, kReadWrite = PROT_READ | PROT_WRITE };
-
-static sigjmp_buf escape;
-
-static void on_fault(int signal, siginfo_t* info, void* context) {
-  (void)context;
-  siglongjmp(escape, 100 * signal + info->si_code);
-}
-
-/// Returns 0, or 100 times the signal plus its code.
-static int attempt(char* address, int access) {
-  const struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO};
-  sigaction(SIGSEGV, &action, NULL);
-  sigaction(SIGBUS, &action, NULL);
-  const int fault = sigsetjmp(escape, 1);
-  if (fault != 0) return fault;
-  if (access == PROT_READ) (void)*(volatile char*)address;
-  if (access == PROT_WRITE) *(volatile char*)address = 1;
-  if (access == PROT_EXEC) ((void (*)(void))address)();
-  return 0;
-}
 
 static char* anonymous(size_t size) {
   return mmap(NULL, size, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "world/merge.h"
+
 namespace twinvm::experiment {
 namespace {
 
@@ -109,6 +111,9 @@ void Files::observe(const Request& request, const Reply& reply) {
       entry().offset += count;
       return;
     case Op::write_at: return write(*entry().file, request.args[0], data);
+    case Op::merge:
+      return write(*entry().file, request.args[0],
+                   world::Merge{request, request.args[0] + count}.after);
     case Op::truncate: return truncate(*entry().file, request.args[0]);
     case Op::rename: {
       const std::string from = name_of(request.handle, request.path);

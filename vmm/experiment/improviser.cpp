@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "world/file.h"
+#include "world/merge.h"
 #include "world/operations.h"
+#include "world/sighting.h"
 
 namespace twinvm::experiment {
 namespace {
@@ -85,6 +87,11 @@ Reply Improviser::answer(const Request& request) {
     case Op::read_at: return read(request);
     case Op::write:
     case Op::write_at: return {std::ssize(request.data)};
+    case Op::merge:
+      return {std::ssize(world::Merge{request, size_of(*files_[request.handle].file)}.after)};
+    case Op::news: return {request.args[0]};
+    case Op::watch:
+    case Op::survey: return watch(request);
     case Op::seek: return seek(request);
     case Op::open: return open(request);
     case Op::create_anonymous: return {next_handle_++, copy_of(bytes_of(mode_t{S_IFREG}))};
@@ -152,6 +159,15 @@ Reply Improviser::seek(const Request& request) {
   }
   const auto offset = static_cast<std::int64_t>(base + request.args[0]);
   return {offset < 0 ? -EINVAL : offset};
+}
+
+/// No other process has a part in an experiment.
+Reply Improviser::watch(const Request& request) {
+  const Reply* reply = recorded(request, true);
+  const bool known = reply != nullptr && reply->result == 0;
+  const Sighting sighting{known ? load<Sighting>(reply->data).size
+                                : size_of(*files_[request.handle].file)};
+  return {0, copy_of(bytes_of(sighting))};
 }
 
 Reply Improviser::open(const Request& request) {

@@ -58,6 +58,7 @@ class Improviser {
   Reply read_clock(const Request& request);
   Reply read(const Request& request);
   Reply seek(const Request& request);
+  Reply watch(const Request& request);
   Reply open(const Request& request);
   const Pieces& old_contents(const Files::File& file) const;
   std::uint64_t size_of(const Files::File& file) const;

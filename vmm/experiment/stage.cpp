@@ -5,7 +5,7 @@ namespace {
 
 /// Whether the reply to one request also fits the other. Wrong data alone changes no reply.
 bool same_form(const Request& a, const Request& b) {
-  const bool writes = a.op == Op::write || a.op == Op::write_at;
+  const bool writes = a.op == Op::write || a.op == Op::write_at || a.op == Op::merge;
   if (!writes) return a == b;
   return a.op == b.op && a.handle == b.handle && a.args == b.args && a.data.size() == b.data.size();
 }

@@ -81,11 +81,16 @@ class ProgramInferior final : public Inferior {
     if (memory.accessible(address, bytes.size(), PROT_READ) < bytes.size()) return false;
     try {
       for (const std::uint8_t byte : bytes) {
-        memory.bind(address);
-        replica_.memory().edit(memory.tables().frame_of(address), 1)[0] = byte;
+        const process::Region* region = region_of(address);
+        if (region == nullptr || !region->may_write) return false;
+        const auto place = memory.fetch(address, true);
+        if (!place) return false;
+        replica_.memory().edit(*place, 1)[0] = byte;
         address += 1;
       }
     } catch (const process::OutOfMemory&) {
+      return false;
+    } catch (const process::MappingFailure&) {
       return false;
     }
     return true;
@@ -104,9 +109,7 @@ class ProgramInferior final : public Inferior {
   bool may_trap(ThreadId /*thread*/, VirtualAddress /*address*/) const override { return true; }
 
   std::optional<PhysicalAddress> trap_place(VirtualAddress address) const override {
-    const process::PageTables& tables = process_.memory.tables();
-    if (region_of(address) == nullptr || !tables.is_bound(address)) return std::nullopt;
-    return tables.frame_of(address);
+    return process_.memory.place_of(address);
   }
 
   /// A program may not halt, so its trap is a general protection fault.

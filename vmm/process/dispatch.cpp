@@ -1,6 +1,7 @@
 #include "process/dispatch.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 
 #include <cassert>
 
@@ -19,8 +20,8 @@ Table make_table() {
   Table table{};
   for (const SystemCalls family :
        {file_system_calls(), clock_calls(), exec_calls(), futex_calls(), identity_calls(),
-        memory_calls(), scheduling_calls(), setting_calls(), signal_calls(), system_calls(),
-        thread_calls(), timer_calls()}) {
+        memory_calls(), memory_advice_calls(), scheduling_calls(), setting_calls(), signal_calls(),
+        system_calls(), thread_calls(), timer_calls()}) {
     for (const auto [number, serve] : family) {
       assert(table.at(number) == nullptr);
       table.at(number) = serve;
@@ -48,6 +49,17 @@ void begin_waiting(Process& process, Thread& thread, const Wait& wait, bool yiel
   thread.progress.waited = true;
 }
 
+/// Any call that other processes can notice first writes back what the program has stored in files.
+/// The usual ones do so in parts, which keeps the log bounded.
+bool waits_for_stores(Call& call) {
+  constexpr auto kUsual = std::to_array<long>(
+      {SYS_write, SYS_writev, SYS_pwrite64, SYS_openat, SYS_close, SYS_newfstatat, SYS_fsync,
+       SYS_fdatasync, SYS_ftruncate, SYS_flock, SYS_fcntl, SYS_rename, SYS_unlink});
+  PageCache& cache = call.process().memory.cache();
+  return cache.backlog() != 0 && !call.progress().waited &&
+         std::ranges::count(kUsual, call.number()) != 0 && cache.drain(!call.thread().yielded);
+}
+
 }  // namespace
 
 std::string name_of_call(long number) {
@@ -66,6 +78,11 @@ void attempt_call(Process& process, Thread& thread) {
             thread,
             static_cast<int>(regs.rax),
             {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9}};
+  if (waits_for_stores(call)) {
+    begin_waiting(process, thread, {.until = {Instant{}}}, true);
+    thread.progress.waited = false;
+    return;
+  }
   std::visit(Overloaded{
                  [&](std::int64_t result) { finish_call(process, thread, result); },
                  [&](const Wait& wait) { begin_waiting(process, thread, wait, false); },

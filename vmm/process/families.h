@@ -12,6 +12,7 @@ SystemCalls exec_calls();
 SystemCalls futex_calls();
 SystemCalls identity_calls();
 SystemCalls memory_calls();
+SystemCalls memory_advice_calls();
 SystemCalls scheduling_calls();
 SystemCalls setting_calls();
 SystemCalls signal_calls();
@@ -74,8 +75,8 @@ void put_if_wanted(Call& call, std::size_t argument, const T& value) {
 /// the run if the id is that of another process.
 Thread& thread_named(Call& call, int id);
 
-/// Writes back the changed pages of shared files in `range`, as many as fit into one attempt.
-/// Returns whether that was all. If not, the call yields.
+/// Writes back a part of what the program has stored in files, if `range` maps any and it is too
+/// much for one attempt. Returns whether the call can go on. If not, it yields.
 bool write_back_some(Call& call, Range range);
 
 }  // namespace twinvm::process

@@ -41,8 +41,10 @@ void ProcessPlatform::load() {
 void ProcessPlatform::step(const std::function<void()>& work) {
   if (process_.outcome) return;
   try {
+    process_.memory.replace_copies();
     work();
     signal_waiting_threads();
+    if (!process_.outcome) process_.memory.cache().catch_up();
     account_for_time(process_);
     if (!process_.threads.contended()) {
       process_.slice_end.reset();
@@ -51,6 +53,8 @@ void ProcessPlatform::step(const std::function<void()>& work) {
     }
   } catch (const OutOfMemory&) {
     process_.end_by_signal(SIGKILL, out_of_memory(process_, process_.image.name));
+  } catch (const MappingFailure& failure) {
+    process_.abandon(failure);
   }
 }
 
@@ -96,6 +100,7 @@ void ProcessPlatform::attend() {
   step([&] {
     take_events();
     const Instant now = monotonic_now(process_.world);
+    process_.memory.cache().tick(now, idle());
     run_timers(process_, now);
     retry_calls(now);
     if (process_.slice_end && *process_.slice_end <= now) {
@@ -147,8 +152,15 @@ void ProcessPlatform::signal_waiting_threads() {
   }
 }
 
+bool ProcessPlatform::idle() const {
+  return std::ranges::all_of(process_.threads.all(), [](const auto& entry) {
+    return entry.second.wait && !entry.second.yielded;
+  });
+}
+
 Wakeup ProcessPlatform::wakeup() const {
   Wakeup next{process_.retry_wanted ? Instant{} : process_.slice_end.value_or(kNever)};
+  next.deadline = std::min(next.deadline, process_.memory.cache().next_tick(idle()));
   for (const auto& [id, timer] : process_.timers)
     next.deadline = std::min(next.deadline, timer.look);
   for (const auto& [id, thread] : process_.threads.all()) {
@@ -196,6 +208,7 @@ void ProcessPlatform::schedule(unsigned cpu) {
 bool ProcessPlatform::pass_on(unsigned cpu, PageNumber page, MemoryError error) {
   AddressSpace& memory = process_.memory;
   if (error == MemoryError::corrected || memory.tables().frames().holds_table(page)) return false;
+  if (const auto survived = memory.cache().lose(address_of(page))) return *survived;
   const auto address = memory.tables().address_in(address_of(page));
   if (!address) {
     hardware_.memory.discard(address_of(page), kPageSize);

@@ -37,6 +37,7 @@ class ProcessPlatform final : public Platform {
   void take_events();
   void retry_calls(Instant now);
   void signal_waiting_threads();
+  bool idle() const;
   void schedule(unsigned cpu);
 
   const Invocation& invocation_;

@@ -8,7 +8,7 @@ namespace twinvm::process {
 
 Process::Process(Hardware& hardware, World& outside, std::uint64_t memory_limit)
     : memory(hardware.memory, memory_limit, outside, files),
-      world(outside, memory),
+      world(outside, memory, version),
       cpus(hardware, memory.tables()),
       threads(cpus) {}
 
@@ -22,7 +22,12 @@ void Process::end_by_signal(int signal, std::string message) {
 
 void Process::end(Outcome result, bool may_blame_unsupported) {
   if (outcome) return;
-  memory.write_back(kUserSpace);
+  try {
+    memory.write_back(kUserSpace);
+    memory.cache().write_back();
+  } catch (const MappingFailure& failure) {
+    return abandon(failure);
+  }
   if (result.exit_status == 0 && !memory.loss().empty()) {
     result = {status::kFailure, memory.loss()};
   } else if (may_blame_unsupported && !unsupported.empty()) {
@@ -33,6 +38,10 @@ void Process::end(Outcome result, bool may_blame_unsupported) {
         fmt::join(unsupported, " and "));
   }
   outcome = std::move(result);
+}
+
+void Process::abandon(const MappingFailure& failure) {
+  if (!outcome) outcome = {status::kFailure, failure.message};
 }
 
 std::string Process::name_of(const Region& region) const {

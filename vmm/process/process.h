@@ -35,6 +35,7 @@ struct Process {
   // The first of these to be called sets the outcome.
   void exit(int status);
   void end_by_signal(int signal, std::string message);
+  void abandon(const MappingFailure& failure);  ///< It writes nothing back.
 
   /// Ends the run, because the program has asked for something that `twinvm exec` lacks.
   void stop_at(std::string_view what);

@@ -36,6 +36,8 @@ void ProcessPlatform::restore(ByteView state) {
   process_.memory.tables().frames().add_banks();
 }
 
-void ProcessPlatform::upgrade() { process_.version = kFormatVersion; }
+void ProcessPlatform::upgrade() {
+  if (std::exchange(process_.version, kFormatVersion) == 1) process_.memory.hide_copies();
+}
 
 }  // namespace twinvm::process

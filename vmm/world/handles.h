@@ -42,6 +42,8 @@ class Handles {
   /// hold some, not even a read-only open of that file can be taken back.
   bool may_be_locked(const File& file) const { return locked_.contains(file.identity()); }
 
+  bool holds_exclusive_lock(const File& file) const;
+
   /// Serves lock_file or lock_range.
   Reply lock(Channel& channel, const Request& request);
 

@@ -15,6 +15,7 @@
 #include "base/address.h"
 #include "base/error.h"
 #include "world/ioctls.h"
+#include "world/merge.h"
 #include "world/operations.h"
 #include "world/transfer.h"
 
@@ -149,6 +150,8 @@ Reply HostFile::perform_on_handle(const Request& request) {
     case Op::list:
       // The C library insists on a buffer, even for a size of zero.
       return fill(size + 1, [&](char* to, auto) { return ::getdents64(fd, to, size); });
+    case Op::merge:
+      return {Merge{request, static_cast<std::uint64_t>(status_of(fd_).st_size)}.apply(fd)};
     case Op::seek: return {result_of(::lseek(fd, args[0], static_cast<int>(args[1])))};
     case Op::sync: return {result_of(args[0] != 0 ? ::fdatasync(fd) : ::fsync(fd))};
     case Op::sync_file_system: return {result_of(::syncfs(fd))};

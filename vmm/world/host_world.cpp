@@ -141,6 +141,7 @@ Reply HostWorld::perform_on_nothing(const Request& request, int replicas) {
     case Op::random: return read_random(transfer_size(request.args[0]));
     case Op::take_events: return {0, copy_all(events_.take())};
     case Op::mode: return {on_mode_request ? on_mode_request(request.args[0]) : 0};
+    case Op::news: return watches_.news(request.args[0]);
     case Op::inheritance: return handles_.inheritance();
     case Op::process_facts: return {0, copy_of(bytes_of(process_facts_))};
     case Op::system_load: return read_system_load();
@@ -167,6 +168,9 @@ Reply HostWorld::perform_on_handle(const ChannelPtr& channel, const Request& req
       if (channel->failure != 0) return {-channel->failure};
       break;
     case Op::release_locks: handles_.release_locks(*channel->file); return {};
+    case Op::watch:
+    case Op::survey:
+      return watches_.look(channel, request, handles_.holds_exclusive_lock(*channel->file));
     case Op::lock_file:
     case Op::lock_range: return handles_.lock(*channel, request);
     default: break;

@@ -13,6 +13,7 @@
 #include "world/output.h"
 #include "world/process_facts.h"
 #include "world/saving/saved.h"
+#include "world/watches.h"
 
 namespace twinvm {
 
@@ -119,6 +120,7 @@ class HostWorld final : public Host {
   std::mutex mutex_;  ///< Guards the handles, the output and what is unconfirmed.
   world::Custody custody_;
   world::Handles handles_;
+  world::Watches watches_;
   world::Doorbell changed_;
   world::Events events_;
   world::Clocks clocks_;

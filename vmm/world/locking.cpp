@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <algorithm>
+
 #include "world/handles.h"
 
 namespace twinvm::world {
@@ -38,6 +40,15 @@ Reply Handles::lock(Channel& channel, const Request& request) {
   channel.range_locks.release(lock);
   if (given.l_type != F_UNLCK) channel.range_locks.take(lock);
   return reply;
+}
+
+bool Handles::holds_exclusive_lock(const File& file) const {
+  return std::ranges::any_of(channels_, [&](const auto& entry) {
+    const Channel& channel = *entry.second;
+    return channel.file->identity() == file.identity() &&
+           (channel.file_lock == LOCK_EX ||
+            std::ranges::any_of(channel.range_locks.held(), &Locks::Lock::exclusive));
+  });
 }
 
 void Handles::release_process_locks(const File& file, const Locks::Lock& range) {

@@ -29,6 +29,7 @@ constexpr Traits traits_of(Op op) {
     case process_facts:
     case system_load:
     case inquire:
+    case news:
     case poll: return {Subject::nothing, Nature::query};
     case take_events:
     case create_anonymous: return {Subject::nothing, Nature::undoable};
@@ -38,6 +39,7 @@ constexpr Traits traits_of(Op op) {
     case stop: return {Subject::nothing, Nature::effect};
 
     case read_at:
+    case watch:
     case has_writer:
     case inspect_socket:
     case inspect: return {Subject::handle, Nature::query};

@@ -143,6 +143,20 @@ enum class Op : std::uint8_t {
   inspect_socket,
   /// handle, args: shutdown's way.
   shut_down,
+
+  // ---- For mapped files
+
+  /// handle, args: a page's offset, data: pages as they were and then as they are → result: how
+  /// many bytes of each lie in the file. Writes the bytes that differ. See merge.h.
+  merge,
+  /// handle, args: 1 if the guest has just changed it → data: a Sighting. It is watched from now
+  /// on.
+  watch,
+  /// handle, args: 1 to spare no cost, 1 to learn whether others are restless → data: a Sighting.
+  survey,
+  /// args: the result of the last call → result: a number, data: the watched Handles whose files
+  /// others may have changed since. `none` stands for all.
+  news,
 };
 
 /// Closes a handle that was only the monitor's, such as a mapping's. The guest's record locks stay.

@@ -45,6 +45,7 @@ std::optional<std::pair<std::uint64_t, std::uint64_t>> reach_of(File& file,
       return {{offset, offset + request.data.size()}};
     }
     case Op::write_at: return {{args[0], args[0] + request.data.size()}};
+    case Op::merge: return {{args[0], args[0] + request.data.size() / 2}};
     case Op::truncate: return {{args[0], kEndOfFile}};
     case Op::allocate:
       if ((args[0] & ~FALLOC_FL_KEEP_SIZE) == 0) return {{0, 0}};

@@ -7,18 +7,35 @@
 namespace twinvm::process {
 
 AddressSpace::Fault AddressSpace::touch(VirtualAddress address, int access, VirtualAddress code) {
+  grow_to(address);
   const Region* region = regions_.find(address);
   if (region == nullptr || region->window) return Fault::unmapped;
   if (!region->allows(access)) return Fault::forbidden;
   if (poisoned_.contains(address.page_start())) return Fault::poisoned;
   const Region page = region->part(page_around(address));
-  if (!make_present(address, 1, access)) return Fault::past_end_of_file;
+  if (!make_present(address, 1, access) || !fetch(address, access == PROT_WRITE)) {
+    return Fault::past_end_of_file;
+  }
+  // The cache has brought in a block or more, but a private copy is of one page.
+  if (page.cached && !copied_.contains(page.range.start)) {
+    const std::uint64_t block = round_down(page.offset, PageCache::kBlockSize);
+    const Region piece = regions_.find(address)->part(chunk_around(address));
+    apply_rights(part_showing(piece, block, block + kLargestTransfer));
+  }
   if (access == PROT_EXEC && page.generated() && fetched_.insert(page.range.start).second) {
-    // A rewrite in a shared page would end up in the file.
-    if (page.anonymous() || !page.shared) rewrite_generated_code(code, address);
+    // In version 1, a rewrite in a shared page would end up in the file.
+    if (page.anonymous() || !page.shared || page.cached) rewrite_generated_code(code, address);
     apply_rights(page);
   }
   return Fault::resolved;
+}
+
+void AddressSpace::grow_to(VirtualAddress address) {
+  if (const Region* stack = regions_.growing_to(address)) {
+    Region added = *stack;
+    added.range = {address.page_start(), stack->range.start};
+    map(added);
+  }
 }
 
 void AddressSpace::bind(VirtualAddress address) {
@@ -27,6 +44,7 @@ void AddressSpace::bind(VirtualAddress address) {
     tables_.recycle(
         [&](Range chunk) { return chunk.start < layout::kSystem && regions_.is_free(chunk); });
   }
+  if (tables_.frames().running_out()) cache_.evict();
   const Range chunk = chunk_around(address);
   const std::vector<Region> contents = regions_.within(chunk);
   const bool plain_data = contents.size() == 1 && contents[0].range == chunk &&
@@ -40,6 +58,7 @@ std::uint64_t AddressSpace::accessible(VirtualAddress start, std::uint64_t size,
   std::uint64_t done = 0;
   while (done < size) {
     const Region* region = regions_.find(start + done);
+    if (region == nullptr) region = regions_.growing_to(start + done);
     if (region == nullptr || !region->allows(access)) return done;
     done = region->range.end - start;
   }
@@ -49,6 +68,7 @@ std::uint64_t AddressSpace::accessible(VirtualAddress start, std::uint64_t size,
 bool AddressSpace::make_present(VirtualAddress start, std::uint64_t size, int access) {
   if (accessible(start, size, access) < size) return false;
   const Range range = Range::of(start, size);
+  for (VirtualAddress at = start; at < range.end; at = regions_.find(at)->range.end) grow_to(at);
   if (const auto lost = poisoned_.lower_bound(start.page_start());
       lost != poisoned_.end() && *lost < range.end && !range.empty()) {
     return false;
@@ -67,26 +87,41 @@ bool AddressSpace::make_present(VirtualAddress start, std::uint64_t size, int ac
   return true;
 }
 
-bool AddressSpace::read(VirtualAddress from, ByteSpan bytes) {
-  if (!make_present(from, bytes.size(), PROT_READ)) return false;
-  for (const Range part : tables_.bound_parts(Range::of(from, bytes.size()))) {
-    copy_bytes(view(part), bytes.subspan(part.start - from));
+/// Each span is used before the next is fetched, which may displace it.
+bool AddressSpace::for_each_span(Range range, int access,
+                                 const std::function<void(Range, PhysicalAddress)>& use) {
+  if (!make_present(range.start, range.size(), access)) return false;
+  for (VirtualAddress at = range.start; at < range.end;) {
+    const Region& region = *regions_.find(at);
+    const Range unit = region.cached ? page_around(at) : chunk_around(at);
+    const Range span{at, std::min({range.end, region.range.end, unit.end})};
+    const auto place = fetch(at, access == PROT_WRITE);
+    if (!place) return false;
+    use(span, *place);
+    at = span.end;
   }
   return true;
 }
 
+bool AddressSpace::read(VirtualAddress from, ByteSpan bytes) {
+  return for_each_span(
+      Range::of(from, bytes.size()), PROT_READ, [&](Range span, PhysicalAddress place) {
+        copy_bytes(ram_.view(place, span.size()), bytes.subspan(span.start - from));
+      });
+}
+
 bool AddressSpace::write(VirtualAddress to, ByteView bytes) {
-  if (!make_present(to, bytes.size(), PROT_WRITE)) return false;
-  for (const Range part : tables_.bound_parts(Range::of(to, bytes.size()))) {
-    copy_bytes(bytes.subspan(part.start - to, part.size()), edit(part));
-  }
-  return true;
+  return for_each_span(
+      Range::of(to, bytes.size()), PROT_WRITE, [&](Range span, PhysicalAddress place) {
+        copy_bytes(bytes.subspan(span.start - to, span.size()), ram_.edit(place, span.size()));
+      });
 }
 
 std::uint32_t* AddressSpace::word(VirtualAddress address) {
   constexpr std::size_t kSize = sizeof(std::uint32_t);
   if (address.value % kSize != 0 || !make_present(address, kSize, PROT_WRITE)) return nullptr;
-  return reinterpret_cast<std::uint32_t*>(edit(Range::of(address, kSize)).data());
+  const auto place = fetch(address, true);
+  return place ? reinterpret_cast<std::uint32_t*>(ram_.edit(*place, kSize).data()) : nullptr;
 }
 
 ByteView AddressSpace::view(Range bound) const {
@@ -99,7 +134,7 @@ ByteSpan AddressSpace::edit(Range bound) {
 
 void AddressSpace::read_from_file(const Region& piece) {
   if (shares_files()) {
-    for (const Region& other : views_of(file(piece.file).id, piece.offset, piece.range.size())) {
+    for (const Region& other : copies_of(file(piece.file).id, piece.offset, piece.range.size())) {
       write_back(other.range);
     }
   }
@@ -120,7 +155,9 @@ void AddressSpace::read_from_file(const Region& piece) {
 }
 
 void AddressSpace::rewrite_file_code(const Region& piece) {
-  if (piece.anonymous() || !piece.allows(PROT_EXEC) || (piece.shared && piece.may_write)) return;
+  if (piece.anonymous() || piece.cached || !piece.allows(PROT_EXEC) ||
+      (piece.shared && piece.may_write))
+    return;
   const ByteView contents = view(piece.range);
   for (const Rewrite& rewrite :
        find_file_rewrites(reader_of(world_, piece.file), piece.offset, contents)) {
@@ -146,10 +183,18 @@ void AddressSpace::rewrite_generated_code(VirtualAddress code, VirtualAddress fe
   Bytes bytes(accessible(start, end - start, PROT_EXEC));
   if (!read(start, bytes)) return;
   for (const Rewrite& rewrite : prove({start, bytes}, code, {}).rewrites) {
-    const VirtualAddress address{rewrite.position};
-    for (const Range part : tables_.bound_parts(Range::of(address, rewrite.trap.size()))) {
-      copy_bytes(ByteView{rewrite.trap}.subspan(part.start - address, part.size()), edit(part));
-    }
+    plant_trap(VirtualAddress{rewrite.position}, rewrite.trap);
+  }
+}
+
+void AddressSpace::plant_trap(VirtualAddress address, ByteView trap) {
+  while (!trap.empty()) {
+    const ByteView part = trap.first(std::min(trap.size(), kPageSize - address.page_offset()));
+    const PhysicalAddress place = place_of(address).value();
+    cache_.note_trap(place, part);
+    copy_bytes(part, ram_.edit(place, part.size()));
+    address += part.size();
+    trap = trap.subspan(part.size());
   }
 }
 

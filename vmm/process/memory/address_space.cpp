@@ -1,7 +1,5 @@
 #include "process/memory/address_space.h"
 
-#include <sys/stat.h>
-
 #include "process/files/files.h"
 
 namespace twinvm::process {
@@ -15,20 +13,13 @@ bool is_zero(ByteView page) {
 
 }  // namespace
 
-std::optional<FileId> identify(World& world, Handle handle) {
-  const Reply reply = world.call({.op = Op::stat, .handle = handle});
-  if (reply.result < 0) return std::nullopt;
-  const auto status = load<struct stat>(reply.data);
-  if (!S_ISREG(status.st_mode)) return std::nullopt;
-  return FileId{status.st_dev, status.st_ino};
-}
-
 void AddressSpace::map(Region region) {
   if (same_file_pages(region)) return protect(region.range, region.protection);
 
   const bool lost_window = close_windows(region.range);
   const std::vector<Region> replaced = regions_.within(region.range);
   clear(region.range);
+  regions_.erase(region.range);
   region.was_writable |= !region.anonymous() && region.allows(PROT_WRITE);
   if (!region.anonymous()) hold_file(region);
   regions_.assign(region);
@@ -43,7 +34,7 @@ bool AddressSpace::same_file_pages(const Region& region) const {
   return old != nullptr && !region.anonymous() && old->file == region.file &&
          old->range.end >= region.range.end &&
          old->offset_of(region.range.start) == region.offset && !old->shared && !region.shared &&
-         !old->was_writable && !old->allows(PROT_EXEC);
+         !old->cached && !region.cached && !old->was_writable && !old->allows(PROT_EXEC);
 }
 
 void AddressSpace::unmap(Range range) {
@@ -92,12 +83,16 @@ void AddressSpace::copy_pages(Range from, VirtualAddress to) {
         lose(to + (page - from.start));
         continue;
       }
+      if (piece.cached && !copied_.contains(page)) continue;
       const ByteView contents = view(page_around(page));
       if (piece.anonymous() ? is_zero(contents) : piece.shared || past_end_.contains(page))
         continue;
       const VirtualAddress destination = to + (page - from.start);
       bind(destination);
       copy_bytes(contents, edit(page_around(destination)));
+      if (!piece.cached) continue;
+      copied_.insert(destination);
+      apply_rights(regions_.find(destination)->part(page_around(destination)));
     }
   }
 }
@@ -105,9 +100,9 @@ void AddressSpace::copy_pages(Range from, VirtualAddress to) {
 bool AddressSpace::lose(VirtualAddress page) {
   const Region* region = regions_.find(page);
   const bool from_file = region != nullptr && !region->anonymous();
-  if (from_file && region->shared && region->was_writable) return false;
+  if (from_file && !region->cached && region->shared && region->was_writable) return false;
   ram_.discard(tables_.frame_of(page), kPageSize);
-  if (region == nullptr) return true;
+  if (region == nullptr || (region->cached && !copied_.contains(page))) return true;
   if (!from_file || region->was_writable) poisoned_.insert(page);
   const Region piece = region->part(page_around(page));
   poisoned_.contains(page) ? apply_rights(piece) : fill(piece);
@@ -124,7 +119,7 @@ std::vector<Region> AddressSpace::pieces(Range range) const {
 
 /// Contents come before rights, because another processor may be about to touch the pages.
 void AddressSpace::fill(const Region& piece) {
-  if (!piece.anonymous()) {
+  if (!piece.anonymous() && !piece.cached) {
     read_from_file(piece);
     rewrite_file_code(piece);
     note_clean_pages(piece);
@@ -132,20 +127,27 @@ void AddressSpace::fill(const Region& piece) {
   apply_rights(piece);
 }
 
+Entry AddressSpace::rights_of(const Region& region, VirtualAddress page) const {
+  if (!region.allows(PROT_READ) || past_end_.contains(page) || poisoned_.contains(page)) return 0;
+  const bool runs = region.allows(PROT_EXEC) && (!region.generated() || fetched_.contains(page));
+  return kPresent | kUser | (region.allows(PROT_WRITE) ? kWritable : 0) | (runs ? 0 : kNoExecute);
+}
+
 void AddressSpace::apply_rights(const Region& piece) {
-  const auto rights_of = [&](VirtualAddress page) -> Entry {
-    if (!piece.allows(PROT_READ) || past_end_.contains(page) || poisoned_.contains(page)) return 0;
-    const bool runs = piece.allows(PROT_EXEC) && (!piece.generated() || fetched_.contains(page));
-    return kPresent | kUser | (piece.allows(PROT_WRITE) ? kWritable : 0) | (runs ? 0 : kNoExecute);
-  };
-  bool stale = false;
-  for (Range run{.end = piece.range.start}; run.end < piece.range.end;) {
+  bool stale = piece.cached && point_at_cache(piece);
+  for (Range run{.end = piece.range.start}; !piece.cached && run.end < piece.range.end;) {
     run = page_around(run.end);
-    const Entry rights = rights_of(run.start);
-    while (run.end < piece.range.end && rights_of(run.end) == rights) run.end += kPageSize;
+    const Entry rights = rights_of(piece, run.start);
+    while (run.end < piece.range.end && rights_of(piece, run.end) == rights) run.end += kPageSize;
     stale = tables_.set_rights(run, rights) || stale;
   }
-  if (stale) ram_.drop_translations(tables_.frame_of(piece.range.start), piece.range.size());
+  if (stale) drop_translations(piece);
+}
+
+void AddressSpace::drop_translations(const Region& piece) {
+  if (piece.cached) cache_.drop_translations(id_of(piece), piece.offset, piece.range.size());
+  if (piece.shows_stores()) return;
+  ram_.drop_translations(tables_.frame_of(piece.range.start), piece.range.size());
 }
 
 /// Leaves the pages absent and zero, whatever the regions say.
@@ -155,7 +157,11 @@ void AddressSpace::clear(Range range) {
     if (regions_.is_free(part)) continue;
     tables_.set_rights(part, 0);
     ram_.discard(tables_.frame_of(part.start), part.size());
+    for (const Region& piece : regions_.within(part)) {
+      if (piece.cached) cache_.drop_translations(id_of(piece), piece.offset, piece.range.size());
+    }
   }
+  erase_pages(copied_, range);
   erase_pages(past_end_, range);
   erase_pages(poisoned_, range);
   erase_pages(fetched_, range);
@@ -165,16 +171,22 @@ void AddressSpace::clear(Range range) {
 void AddressSpace::hold_file(const Region& region) {
   const auto [entry, is_new] = mapped_files_.try_emplace(region.file);
   MappedFile& mapped = entry->second;
-  mapped.shared = mapped.shared || region.shared;
-  if (!is_new) return;
-  files_.hold(region.file);
-  mapped.path = text_of(world_.call({.op = Op::path_of, .handle = region.file}).data);
-  mapped.id = identify(world_, region.file).value_or(FileId{});
+  mapped.copied_shared = mapped.copied_shared || (region.shared && !region.cached);
+  if (is_new) {
+    files_.hold(region.file);
+    mapped.path = text_of(world_.call({.op = Op::path_of, .handle = region.file}).data);
+    mapped.id = identify(world_, region.file).value_or(FileId{});
+  }
+  if (!region.cached) return;
+  // No two may share blocks by mistake.
+  if (mapped.id == FileId{}) mapped.id = {UINT64_MAX, static_cast<std::uint64_t>(region.file)};
+  cache_.attach(region.file, mapped, region.shared && region.may_write);
 }
 
 void AddressSpace::release_if_unmapped(Handle handle) {
   if (!mapped_files_.contains(handle)) return;
   if (std::ranges::count(regions_.all(), handle, &Region::file) != 0) return;
+  cache_.detach(handle, file(handle).id);
   mapped_files_.erase(handle);
   files_.release(world_, handle);
 }

@@ -1,3 +1,6 @@
+#include "process/memory/calls.h"
+
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -10,20 +13,7 @@ namespace twinvm::process {
 namespace {
 
 constexpr int kAnyAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
-
-/// The whole pages that a call names by an address and a length.
-Range pages_at(VirtualAddress start, std::uint64_t size, int out_of_range) {
-  if (start.page_offset() != 0) throw Refusal{EINVAL};
-  if (!fits(start.value, size, kUserSpace.end.value)) throw Refusal{out_of_range};
-  return Range::of(start, round_up(size, kPageSize));
-}
-
-/// The same for a call whose first two arguments name pages that must all be mapped.
-Range mapped_pages(Call& call) {
-  const Range range = pages_at(call.pointer(0), call.arg(1), ENOMEM);
-  if (!call.process().memory.regions().is_mapped(range)) throw Refusal{ENOMEM};
-  return range;
-}
+constexpr std::uint64_t kRoomToGrow = 16 * kGiB;
 
 /// Applies RLIMIT_AS and Linux's default policy, which refuses only what could never be backed.
 bool may_grow(const Process& process, std::uint64_t size, bool needs_ram) {
@@ -42,6 +32,17 @@ VirtualAddress find_room(const Regions& regions, std::uint64_t size, bool anonym
     }
   }
   throw Refusal{ENOMEM};
+}
+
+/// Moving means copying, so a large block goes where it can keep growing in place.
+VirtualAddress room_to_grow(const Regions& regions, std::uint64_t size) {
+  constexpr std::uint64_t kLarge = 1 * kMiB;
+  if (size >= kLarge) {
+    const std::uint64_t room = round_up(size, kRoomToGrow);
+    const Range area{layout::kGrowingBlocks, layout::kMappings};
+    if (const auto start = regions.find_free(area, room, kRoomToGrow)) return *start;
+  }
+  return find_room(regions, size, true);
 }
 
 Range place(const Regions& regions, VirtualAddress hint, std::uint64_t size, int flags) {
@@ -74,13 +75,44 @@ void back_with_file(Call& call, Region& region, int fd, std::uint64_t offset) {
   region.may_write = !region.shared || file.writable;
   if (!file.readable || (region.allows(PROT_WRITE) && !region.may_write)) throw Refusal{EACCES};
   if (file.type == S_IFCHR && is_zero_device(call.world(), file.handle)) return;
+  if (file.type == S_IFBLK) call.unsupported("a mapping of a block device", ENODEV);
   if (file.type != S_IFREG) throw Refusal{ENODEV};
   if (!fits(offset, region.range.size(), INT64_MAX)) throw Refusal{EOVERFLOW};
   region.file = file.handle;
   region.offset = offset;
 }
 
-/// Pages written back through a handle that appends would land at the end of the file.
+/// Whether it is part of a program or library that is being loaded. glibc says so with a flag.
+bool is_loaded_code(Call& call, const Region& region, int flags) {
+  if (region.shared) return false;
+  if ((flags & MAP_DENYWRITE) != 0) return true;
+  if (!region.allows(PROT_EXEC)) return false;
+  const Reply start =
+      call.world().call({.op = Op::read_at, .handle = region.file, .args = {SELFMAG}});
+  return text_of(start.data) == ELFMAG;
+}
+
+/// Refuses the flags that Linux refuses for such a mapping.
+void check_flags(int flags) {
+  constexpr int kOldFlags = MAP_TYPE | MAP_FIXED | MAP_ANONYMOUS | MAP_32BIT | MAP_GROWSDOWN |
+                            MAP_DENYWRITE | MAP_EXECUTABLE | MAP_LOCKED | MAP_NORESERVE |
+                            MAP_POPULATE | MAP_NONBLOCK | MAP_STACK | MAP_HUGETLB;
+  const int type = flags & MAP_TYPE;
+  const bool anonymous = (flags & MAP_ANONYMOUS) != 0;
+  if (anonymous && type == MAP_SHARED_VALIDATE) throw Refusal{EINVAL};
+  if (type == MAP_SHARED_VALIDATE && (flags & ~kOldFlags) != 0) throw Refusal{EOPNOTSUPP};
+  // Only persistent memory makes a store durable by itself.
+  if (!anonymous && (flags & MAP_SYNC) != 0) throw Refusal{EOPNOTSUPP};
+  if ((flags & MAP_GROWSDOWN) != 0 && (!anonymous || type != MAP_PRIVATE)) throw Refusal{EINVAL};
+  if ((flags & MAP_HUGETLB) != 0 && !anonymous) throw Refusal{EINVAL};
+}
+
+/// A place from which nothing that is mapped later keeps a stack from growing.
+VirtualAddress room_for_stack(const Regions& regions, std::uint64_t size) {
+  return room_to_grow(regions, kRoomToGrow) + (kRoomToGrow - std::min(size, kRoomToGrow));
+}
+
+/// Version 1 wrote pages back with pwrite, which on a handle that appends goes to the end.
 Handle without_appending(Call& call, int fd, Handle handle) {
   if ((call.files().at(fd).flags & O_APPEND) == 0) return handle;
   const Reply reply = call.world().call({.op = Op::open, .handle = handle, .args = {O_RDWR}});
@@ -94,16 +126,26 @@ Result sys_mmap(Call& call) {
   const int type = flags & MAP_TYPE;
   if (call.arg(1) == 0 || call.arg(5) % kPageSize != 0) return -EINVAL;
   if (type != MAP_PRIVATE && type != MAP_SHARED && type != MAP_SHARED_VALIDATE) return -EINVAL;
+  const bool old = call.in_version_1();
+  if (!old) check_flags(flags);
+  // As on a system that has reserved no huge pages.
   if ((flags & MAP_HUGETLB) != 0) return -ENOMEM;
   const std::uint64_t size = pages_at({}, call.arg(1), ENOMEM).size();
 
-  Region region{.range = place(memory.regions(), call.pointer(0), size, flags),
+  const bool grows = !old && (flags & MAP_GROWSDOWN) != 0;
+  const bool anywhere =
+      call.arg(0) == 0 && (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT)) == 0;
+  const VirtualAddress hint =
+      grows && anywhere ? room_for_stack(memory.regions(), size) : call.pointer(0);
+  Region region{.range = place(memory.regions(), hint, size, flags),
                 .protection = call.arg<int>(2) & kAnyAccess,
-                .shared = type != MAP_PRIVATE};
+                .shared = type != MAP_PRIVATE,
+                .growth = grows ? call.process().facts.limits[RLIMIT_STACK].rlim_cur : 0};
   if ((flags & MAP_ANONYMOUS) == 0) back_with_file(call, region, call.arg<int>(4), call.arg(5));
   const bool reserves = region.anonymous() && region.allows(PROT_WRITE) && !(flags & MAP_NORESERVE);
   if (!may_grow(call.process(), size, reserves)) return -ENOMEM;
-  if (!region.anonymous() && region.shared && region.may_write) {
+  region.cached = !old && !region.anonymous() && !is_loaded_code(call, region, flags);
+  if (old && !region.anonymous() && region.shared && region.may_write) {
     region.file = without_appending(call, call.arg<int>(4), region.file);
   }
   memory.map(region);
@@ -121,16 +163,27 @@ Result sys_munmap(Call& call) {
 Result sys_mprotect(Call& call) {
   AddressSpace& memory = call.process().memory;
   const auto protection = call.arg<int>(2);
-  if ((protection & ~(kAnyAccess | PROT_GROWSDOWN)) != 0) return -EINVAL;
-  Range range = mapped_pages(call);
-  if ((protection & PROT_GROWSDOWN) != 0 && !range.empty()) {
-    range.start = memory.regions().find(range.start)->range.start;
+  constexpr int kProtSem = 0x8;  // Of no meaning on x86.
+  const bool old = call.in_version_1();
+  if ((protection & ~(kAnyAccess | PROT_GROWSDOWN | (old ? 0 : kProtSem))) != 0) return -EINVAL;
+  Range range = old ? mapped_pages(call) : pages_at(call.pointer(0), call.arg(1), ENOMEM);
+  const Region* first = memory.regions().find(range.start);
+  if ((protection & PROT_GROWSDOWN) != 0 && !range.empty() && first != nullptr) {
+    range.start = first->range.start;
   }
+  // What lies before a hole or a refusal is changed all the same.
+  Range allowed = Range::of(range.start, 0);
+  int error = ENOMEM;
   for (const Region& region : memory.regions().within(range)) {
-    if ((protection & PROT_WRITE) != 0 && !region.may_write) return -EACCES;
+    if (region.range.start != allowed.end || region.window) break;
+    if ((protection & PROT_WRITE) != 0 && !region.may_write) {
+      error = EACCES;
+      break;
+    }
+    allowed.end = region.range.end;
   }
-  memory.protect(range, protection & kAnyAccess);
-  return 0;
+  if (allowed == range || !old) memory.protect(allowed, protection & kAnyAccess);
+  return allowed == range ? 0 : -error;
 }
 
 Result sys_brk(Call& call) {
@@ -152,18 +205,6 @@ Result sys_brk(Call& call) {
   return as_result(wish);
 }
 
-/// Moving means copying, so a large block goes where it can keep growing in place.
-VirtualAddress room_to_grow(const Regions& regions, std::uint64_t size) {
-  constexpr std::uint64_t kLarge = 1 * kMiB;
-  constexpr std::uint64_t kRoom = 16 * kGiB;
-  if (size >= kLarge) {
-    const std::uint64_t room = round_up(size, kRoom);
-    const Range area{layout::kGrowingBlocks, layout::kMappings};
-    if (const auto start = regions.find_free(area, room, kRoom)) return *start;
-  }
-  return find_room(regions, size, true);
-}
-
 Result sys_mremap(Call& call) {
   AddressSpace& memory = call.process().memory;
   const Range old = pages_at(call.pointer(0), call.arg(1), EINVAL);
@@ -172,8 +213,13 @@ Result sys_mremap(Call& call) {
   const bool fixed = (flags & MREMAP_FIXED) != 0;
   const bool may_move = (flags & MREMAP_MAYMOVE) != 0;
   if ((flags & ~(MREMAP_FIXED | MREMAP_MAYMOVE)) != 0 || (fixed && !may_move)) return -EINVAL;
-  if (size == 0 || old.empty()) return -EINVAL;
   const Region* source = memory.regions().find(old.start);
+  // A size of zero asks for a second view of a shared mapping.
+  const bool duplicates = old.empty() && source != nullptr && source->shared && may_move;
+  if (size != 0 && duplicates && !source->cached) {
+    return call.unsupported("a second view of anonymous shared memory", EINVAL);
+  }
+  if (size == 0 || (old.empty() && !duplicates)) return -EINVAL;
   if (source == nullptr || source->window) return -EFAULT;
 
   if (!fixed && size <= old.size()) {
@@ -187,7 +233,7 @@ Result sys_mremap(Call& call) {
   }
   region.range = Range::of(old.start, size);
   const Range added{old.end, region.range.end};
-  if (!fixed && added.end <= kUserSpace.end && memory.regions().is_free(added)) {
+  if (!fixed && !duplicates && added.end <= kUserSpace.end && memory.regions().is_free(added)) {
     memory.map(region.part(added));
     return as_result(old.start);
   }
@@ -202,57 +248,35 @@ Result sys_mremap(Call& call) {
   return as_result(region.range.start);
 }
 
-Result sys_madvise(Call& call) {
-  const auto advice = call.arg<int>(2);
-  // Programs ask for these to learn whether they work, so they must not seem to.
-  if (advice < 0 || advice > MADV_POPULATE_WRITE || advice == MADV_REMOVE) return -EINVAL;
-  const Range range = mapped_pages(call);
-  if (advice == MADV_DONTNEED || advice == MADV_FREE) call.process().memory.reset(range);
-  return 0;
-}
-
-Result sys_msync(Call& call) {
-  AddressSpace& memory = call.process().memory;
-  const auto flags = call.arg<int>(2);
-  if ((flags & ~(MS_ASYNC | MS_SYNC | MS_INVALIDATE)) != 0) return -EINVAL;
-  const Range range = mapped_pages(call);
-  if (!write_back_some(call, range)) return Yield{};
-  if (!memory.loss().empty()) return -EIO;
-  for (const Region& region : memory.regions().within(range)) {
-    if ((flags & MS_SYNC) == 0 || !region.shared || !region.was_writable) continue;
-    const Reply reply = call.world().call({.op = Op::sync, .handle = region.file, .args = {1}});
-    if (reply.result < 0) return reply.result;
-  }
-  return 0;
-}
-
-Result sys_mincore(Call& call) {
-  const std::size_t pages = mapped_pages(call).size() / kPageSize;
-  if (call.writable(call.pointer(2), pages) < pages) return -EFAULT;
-  call.write(call.pointer(2), Bytes(pages, 1));
-  return 0;
-}
-
 constexpr auto kMemoryCalls = std::to_array<SystemCall>({
     {SYS_mmap, sys_mmap},
     {SYS_munmap, sys_munmap},
     {SYS_mprotect, sys_mprotect},
     {SYS_brk, sys_brk},
     {SYS_mremap, sys_mremap},
-    {SYS_madvise, sys_madvise},
-    {SYS_msync, sys_msync},
-    {SYS_mincore, sys_mincore},
-    // A guest has no swap of its own.
-    {SYS_mlock, always<0>},
-    {SYS_mlock2, always<0>},
-    {SYS_munlock, always<0>},
-    {SYS_mlockall, always<0>},
-    {SYS_munlockall, always<0>},
 });
 
 }  // namespace
 
+Range pages_at(VirtualAddress start, std::uint64_t size, int out_of_range) {
+  if (start.page_offset() != 0) throw Refusal{EINVAL};
+  if (!fits(start.value, size, kUserSpace.end.value)) throw Refusal{out_of_range};
+  return Range::of(start, round_up(size, kPageSize));
+}
+
+Range mapped_pages(Call& call) {
+  const Range range = pages_at(call.pointer(0), call.arg(1), ENOMEM);
+  if (!call.process().memory.regions().is_mapped(range)) throw Refusal{ENOMEM};
+  return range;
+}
+
 bool write_back_some(Call& call, Range range) {
+  if (!call.in_version_1()) {
+    AddressSpace& memory = call.process().memory;
+    return memory.cache().backlog() == 0 ||
+           std::ranges::none_of(memory.regions().within(range), &Region::shows_stores) ||
+           !memory.cache().drain(!call.thread().yielded);
+  }
   std::uint64_t& done = call.progress().done;
   const VirtualAddress reached =
       call.process().memory.write_back({range.start + done, range.end}, kTransferPerAttempt);

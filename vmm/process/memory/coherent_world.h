@@ -4,21 +4,28 @@
 
 namespace twinvm::process {
 
-/// The World as system calls see it: a read of a file sees what the program stored in a shared
-/// mapping of that file, and the mapping shows what the program writes to the file.
+/// The World as system calls see it: coherent with the program's mappings of files.
 class CoherentWorld final : public World {
  public:
-  CoherentWorld(World& world, AddressSpace& memory) : world_(world), memory_(memory) {}
+  /// `version` is the process's.
+  CoherentWorld(World& world, AddressSpace& memory, const std::uint32_t& version)
+      : world_(world), memory_(memory), version_(version) {}
 
-  Reply call(Request request) override;
+  Reply call(Request request) override {
+    return version_ == 1 ? call_as_version_1(std::move(request))
+                         : memory_.cache().call(std::move(request));
+  }
 
  private:
+  // version1_world.cpp
+  Reply call_as_version_1(Request request);
   Reply call_on_file(FileId file, const Request& request);
   void write_back(FileId file, std::uint64_t offset, std::uint64_t size);
   std::int64_t position(Handle handle);
 
   World& world_;
   AddressSpace& memory_;
+  const std::uint32_t& version_;
 };
 
 }  // namespace twinvm::process

@@ -13,6 +13,10 @@ PhysicalAddress pop(std::vector<PhysicalAddress>& list) {
   return last;
 }
 
+PhysicalAddress frame_around(PhysicalAddress address) {
+  return PhysicalAddress{round_down(address.value, kChunkSize)};
+}
+
 }  // namespace
 
 PhysicalAddress Frames::take_frame() {
@@ -33,8 +37,31 @@ PhysicalAddress Frames::take_table() {
   return std::exchange(next_table_, next_table_ + kPageSize);
 }
 
+PhysicalAddress Frames::take_block() {
+  if (free_blocks_.empty()) {
+    const PhysicalAddress frame = take_frame();
+    for (std::uint64_t at = 0; at < kChunkSize; at += kBlockSize) free_blocks_.insert(frame + at);
+  }
+  const PhysicalAddress block = free_blocks_.extract(free_blocks_.begin()).value();
+  ++blocks_taken_[frame_around(block)];
+  return block;
+}
+
+void Frames::give_block(PhysicalAddress block) {
+  const PhysicalAddress frame = frame_around(block);
+  free_blocks_.insert(block);
+  if (--blocks_taken_.at(frame) != 0) return;
+  blocks_taken_.erase(frame);
+  free_blocks_.erase(free_blocks_.find(frame), free_blocks_.lower_bound(frame + kChunkSize));
+  give_frame(frame);
+}
+
+bool Frames::holds_blocks(PhysicalAddress address) const {
+  return blocks_taken_.contains(frame_around(address));
+}
+
 bool Frames::holds_table(PageNumber page) const {
-  return table_frames_.contains(PhysicalAddress{round_down(address_of(page).value, kChunkSize)});
+  return table_frames_.contains(frame_around(address_of(page)));
 }
 
 void Frames::add_banks() {

@@ -100,6 +100,17 @@ bool PageTables::set_rights(Range pages, Entry rights) {
   return stale;
 }
 
+bool PageTables::point(VirtualAddress page, PhysicalAddress frame, Entry rights) {
+  const VirtualAddress start = chunk_around(page).start;
+  Chunk& chunk = chunks_.at(start);
+  if (!chunk.table) split(start, chunk);
+  const PhysicalAddress table = chunk.table.value();
+  const auto before = load<Entry>(ram_.view(table, kPageSize), index_of(page, 0) * sizeof(Entry));
+  if (before == leaf(frame, rights)) return false;
+  publish(ram_.edit(table, kPageSize), index_of(page, 0), leaf(frame, rights));
+  return before != 0;
+}
+
 void PageTables::fill_table(const Chunk& chunk, Range pages, Entry rights) {
   const ByteSpan table = ram_.edit(chunk.table.value(), kPageSize);
   for (VirtualAddress page = pages.start; page < pages.end; page += kPageSize) {

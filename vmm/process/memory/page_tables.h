@@ -47,6 +47,9 @@ class PageTables {
   /// was present has changed, in which case the caller drops its translations.
   bool set_rights(Range pages, Entry rights);
 
+  /// The same for one page, which is to show `frame` rather than its chunk's own.
+  bool point(VirtualAddress page, PhysicalAddress frame, Entry rights);
+
   /// Points an unbound chunk at the probe's page table, or no longer.
   void open_window(Range chunk);
   void close_window(Range chunk);

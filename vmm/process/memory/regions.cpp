@@ -24,6 +24,19 @@ const Region* Regions::find(VirtualAddress address) const {
   return next != by_end_.end() && next->second.range.contains(address) ? &next->second : nullptr;
 }
 
+const Region* Regions::growing_to(VirtualAddress address) const {
+  constexpr std::uint64_t kGuardGap = 1 * kMiB;
+  const auto above = by_end_.upper_bound(address);
+  if (above == by_end_.end() || above->second.range.start <= address ||
+      above->first - address.page_start() > above->second.growth) {
+    return nullptr;
+  }
+  if (above == by_end_.begin()) return &above->second;
+  const Region& below = std::prev(above)->second;
+  const bool guarded = below.growth == 0 && below.allows(PROT_READ);
+  return guarded && address.page_start() - below.range.end < kGuardGap ? nullptr : &above->second;
+}
+
 std::vector<Region> Regions::within(Range range) const {
   std::vector<Region> parts;
   if (range.empty()) return parts;

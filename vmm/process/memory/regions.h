@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/version.h"
 #include "process/memory/range.h"
 #include "world/request.h"
 
@@ -21,13 +22,17 @@ struct Region {
   bool may_write = true;      ///< False for a shared mapping of a read-only descriptor.
   bool was_writable = false;  ///< Whether a file's pages may differ from the file.
   bool window = false;        ///< Reserved for the probe. To the program it is a hole.
+  bool cached = false;        ///< It shows the page cache. Any other holds a copy of its file.
+  std::uint64_t growth = 0;   ///< The size up to which it grows downwards when touched there.
 
   bool anonymous() const { return file == Handle::none; }
   bool allows(int access) const {
     return access == PROT_READ ? protection != PROT_NONE : (protection & access) != 0;
   }
   /// Whether code here may be something that the program made itself.
-  bool generated() const { return anonymous() || was_writable; }
+  bool generated() const { return anonymous() || was_writable || cached; }
+  /// Whether what is stored here shows in every other view of its file.
+  bool shows_stores() const { return cached && shared; }
   std::uint64_t offset_of(VirtualAddress address) const { return offset + (address - range.start); }
 
   /// The part of it that lies in `limits`.
@@ -36,6 +41,7 @@ struct Region {
   bool operator==(const Region&) const = default;
   void serialize(auto& archive) {
     archive(range, protection, file, offset, shared, may_write, was_writable, window);
+    since(2, archive, cached, growth);
   }
 };
 
@@ -43,6 +49,9 @@ struct Region {
 class Regions {
  public:
   const Region* find(VirtualAddress address) const;
+
+  /// The region that would grow down to an unmapped address, if there is one.
+  const Region* growing_to(VirtualAddress address) const;
 
   /// The parts of regions that lie in `range`, in order.
   std::vector<Region> within(Range range) const;

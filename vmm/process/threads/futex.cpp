@@ -19,7 +19,8 @@ std::vector<Thread*> waiters(Process& process, VirtualAddress address, std::int6
   std::map<std::uint64_t, Thread*> by_ticket;
   for (auto& [id, thread] : process.threads.all()) {
     const auto& futex = thread.futex;
-    if (futex && futex->address == address && (futex->bits == bits || (futex->bits & bits) != 0)) {
+    if (futex && process.memory.same_word(futex->address, address) &&
+        (futex->bits == bits || (futex->bits & bits) != 0)) {
       by_ticket[futex->ticket] = &thread;
     }
   }
@@ -61,7 +62,14 @@ std::optional<Instant> wait_limit(Call& call, int operation) {
   return next_look(call.world(), real_time ? CLOCK_REALTIME : CLOCK_MONOTONIC, time);
 }
 
-/// A waker finishes the call. So when it is run again, only the time is left to check.
+/// The file that holds the word, if the call means it to be shared with other processes.
+std::optional<FileId> file_of_word(Call& call) {
+  if ((call.arg<int>(1) & FUTEX_PRIVATE_FLAG) != 0) return std::nullopt;
+  return call.process().memory.shared_outside(call.pointer(0));
+}
+
+/// A waker finishes the call. So when it is run again, only the time is left to check. But one in
+/// another process cannot, so a word in a file is looked at from time to time.
 Result wait(Call& call, int operation, std::uint32_t bits) {
   const auto limit = wait_limit(call, operation);
   if (!call.progress().waited) {
@@ -69,6 +77,12 @@ Result wait(Call& call, int operation, std::uint32_t bits) {
     call.thread().futex = {call.pointer(0), bits, ++call.process().futex_tickets};
   }
   if (!limit) return -ETIMEDOUT;
+  if (file_of_word(call)) {
+    constexpr Duration kBetweenLooks = 20ms;
+    if (call.get<std::uint32_t>(call.pointer(0)) != call.arg<std::uint32_t>(2)) return 0;
+    const Instant next = std::min(*limit, call.now() + kBetweenLooks);
+    return call.arg(3) == 0 ? Wait{{next}} : wait_until(next);
+  }
   return call.arg(3) == 0 ? Wait{} : wait_until(*limit);
 }
 
@@ -150,7 +164,12 @@ Result sys_futex(Call& call) {
   const auto bits = call.arg<std::uint32_t>(5);
   const int to_wake = std::max(call.arg<int>(2), 1);
   if (call.arg(0) % sizeof(std::uint32_t) != 0) return -EINVAL;
-  switch (operation & FUTEX_CMD_MASK) {
+  const int command = operation & FUTEX_CMD_MASK;
+  if (const auto file = file_of_word(call);
+      file && command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) {
+    call.process().memory.cache().require_solitude(*file, "a futex there cannot wake it");
+  }
+  switch (command) {
     case FUTEX_WAIT: return wait(call, operation, FUTEX_BITSET_MATCH_ANY);
     case FUTEX_WAIT_BITSET: return bits == 0 ? -EINVAL : wait(call, operation, bits);
     case FUTEX_WAKE: return wake(call.process(), call.pointer(0), to_wake);

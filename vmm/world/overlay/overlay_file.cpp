@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "world/merge.h"
 #include "world/operations.h"
 
 namespace twinvm::world {
@@ -39,6 +40,7 @@ Reply OverlayFile::perform(const Request& request) {
     case Op::read_at: return read(args[1], transfer_size(args[0]));
     case Op::write: return {write(offset_, request.data)};
     case Op::write_at: return {write(args[0], request.data)};
+    case Op::merge: return {merge(request)};
     case Op::seek: return {seek(args[0], args[1])};
     case Op::list: return list(transfer_size(args[0]));
     case Op::truncate: return {writable() && args[0] >= 0 ? resize(args[0]) : -EINVAL};
@@ -86,6 +88,21 @@ std::int64_t OverlayFile::write(std::int64_t& offset, ByteView bytes) {
   if (count > 0) offset += count;
   node_->modify();
   return count;
+}
+
+std::int64_t OverlayFile::merge(const Request& request) {
+  if (!writable()) return -EBADF;
+  const Merge stores{request, static_cast<std::uint64_t>(size())};
+  Reply present = read(stores.offset, stores.after.size());
+  if (present.result <= 0) return present.result;
+  const std::int64_t result = stores.apply(present.data, [&](std::int64_t at, ByteView bytes) {
+    copy_bytes(bytes, ByteSpan{present.data}.subspan(at - stores.offset));
+    return std::ssize(bytes);
+  });
+  if (result < 0) return result;
+  node_->modify();
+  const std::int64_t count = own_contents().write(original_.get(), stores.offset, present.data);
+  return count < 0 || count == result ? count : -ENOSPC;
 }
 
 std::int64_t OverlayFile::seek(std::int64_t offset, std::int64_t whence) {

@@ -37,6 +37,7 @@ class OverlayFile final : public File {
 
   Reply read(std::int64_t offset, std::size_t size);
   std::int64_t write(std::int64_t& offset, ByteView bytes);
+  std::int64_t merge(const Request& request);
   std::int64_t seek(std::int64_t offset, std::int64_t whence);
   std::int64_t resize(std::int64_t size);
   std::int64_t allocate(std::int64_t mode, std::int64_t offset, std::int64_t length);

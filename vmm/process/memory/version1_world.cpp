@@ -1,6 +1,8 @@
-#include "process/memory/coherent_world.h"
+// How descriptors met the shared mappings of version 1. See version1.cpp.
 
 #include <unistd.h>
+
+#include "process/memory/coherent_world.h"
 
 namespace twinvm::process {
 namespace {
@@ -15,10 +17,11 @@ bool concerns_contents(Op op) {
 
 }  // namespace
 
-Reply CoherentWorld::call(Request request) {
+Reply CoherentWorld::call_as_version_1(Request request) {
   if (concerns_contents(request.op) && memory_.shares_files()) {
     const auto file = identify(world_, request.handle);
-    if (file && !memory_.views_of(*file, 0, kToTheEnd).empty()) return call_on_file(*file, request);
+    if (file && !memory_.copies_of(*file, 0, kToTheEnd).empty())
+      return call_on_file(*file, request);
   }
   return world_.call(std::move(request));
 }
@@ -51,7 +54,7 @@ Reply CoherentWorld::call_on_file(FileId file, const Request& request) {
 }
 
 void CoherentWorld::write_back(FileId file, std::uint64_t offset, std::uint64_t size) {
-  for (const Region& view : memory_.views_of(file, offset, size)) memory_.write_back(view.range);
+  for (const Region& view : memory_.copies_of(file, offset, size)) memory_.write_back(view.range);
 }
 
 std::int64_t CoherentWorld::position(Handle handle) {

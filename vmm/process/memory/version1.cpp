@@ -1,4 +1,6 @@
-// A shared file mapping is a private copy too. This keeps the copy and the file in step.
+// In version 1 of the format, a shared file mapping is a copy that is written back by whole pages.
+// Its recordings and golden runs hold those very requests, so they replay only with this. A guest
+// that goes on live is moved to the page cache.
 
 #include <sys/stat.h>
 
@@ -8,11 +10,32 @@
 namespace twinvm::process {
 
 bool AddressSpace::shares_files() const {
-  return std::ranges::any_of(mapped_files_, [](const auto& entry) { return entry.second.shared; });
+  return std::ranges::any_of(mapped_files_,
+                             [](const auto& entry) { return entry.second.copied_shared; });
+}
+
+void AddressSpace::hide_copies() {
+  for (const Region& piece : pieces(kUserSpace)) {
+    if (!piece.shared || piece.anonymous() || piece.cached) continue;
+    tables_.set_rights(piece.range, 0);
+  }
+  replacing_copies_ = shares_files();
+}
+
+void AddressSpace::replace_copies() {
+  if (!std::exchange(replacing_copies_, false)) return;
+  write_back(kUserSpace);
+  if (!loss_.empty()) throw MappingFailure{loss_};
+  for (auto& [handle, file] : mapped_files_) file.copied_shared = false;
+  for (Region region : regions_.all()) {
+    if (!region.shared || region.anonymous()) continue;
+    region.cached = true;
+    map(region);
+  }
 }
 
 void AddressSpace::note_clean_pages(const Region& piece) {
-  if (!piece.shared || !piece.was_writable) return;
+  if (piece.cached || !piece.shared || !piece.was_writable) return;
   for (VirtualAddress page = piece.range.start; page < piece.range.end; page += kPageSize) {
     if (!past_end_.contains(page)) clean_checksums_[page] = checksum(view(page_around(page)));
   }
@@ -67,13 +90,13 @@ void AddressSpace::write_pages(const Region& piece) {
     return;
   }
 
-  for (const Region& other : views_of(file(piece.file).id, piece.offset, bytes.size())) {
+  for (const Region& other : copies_of(file(piece.file).id, piece.offset, bytes.size())) {
     if (other.range.start != piece.range.start) update_view(other, piece.offset, bytes);
   }
 }
 
-std::vector<Region> AddressSpace::views_of(FileId id, std::uint64_t offset,
-                                           std::uint64_t size) const {
+std::vector<Region> AddressSpace::copies_of(FileId id, std::uint64_t offset,
+                                            std::uint64_t size) const {
   std::vector<Region> views;
   const std::uint64_t end = offset + std::min(size, UINT64_MAX - offset);
   for (const Region& region : regions_.all()) {
@@ -88,7 +111,7 @@ std::vector<Region> AddressSpace::views_of(FileId id, std::uint64_t offset,
 }
 
 void AddressSpace::file_written(FileId id, std::uint64_t offset, ByteView bytes) {
-  for (const Region& region : views_of(id, offset, bytes.size())) {
+  for (const Region& region : copies_of(id, offset, bytes.size())) {
     update_view(region, offset, bytes);
   }
 }
@@ -112,7 +135,7 @@ void AddressSpace::update_view(const Region& region, std::uint64_t offset, ByteV
 }
 
 void AddressSpace::file_changed(FileId id, std::uint64_t offset, std::uint64_t size) {
-  for (const Region& region : views_of(id, offset, size)) {
+  for (const Region& region : copies_of(id, offset, size)) {
     for (const Region& piece : pieces(region.range)) {
       erase_pages(clean_checksums_, piece.range);
       clear(piece.range);
