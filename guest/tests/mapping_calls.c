@@ -104,6 +104,20 @@ static void code(void) {
   run_from(memfd_create("code", 0), MAP_PRIVATE);
 }
 
+/// Only recovery finds this RDTSC, since no branch leads to it.
+static void hidden_code(void) {
+  // LEA RAX, [RIP + 3]; JMP RAX; INT3; RDTSC; RET
+  static const char kCode[] = "\x48\x8d\x05\x03\0\0\0\xff\xe0\xcc\x0f\x31\xc3";
+  const int fd = new_file(0, kPage);
+  char* both = view(fd, kPage, kReadWrite | PROT_EXEC, MAP_SHARED);
+  memcpy(both, kCode, sizeof kCode);
+  SHOW(fsync(fd));
+  const long counter = ((long (*)(void))both)();
+  syscall(SYS_getpid, counter);
+  AT(both + sizeof kCode) = 1;
+  print_file(fd);
+}
+
 static void* await_word(void* word) {
   while (AT(word) == 0) syscall(SYS_futex, word, FUTEX_WAIT, 0, NULL);
   return NULL;
@@ -166,5 +180,5 @@ static void large(void) {
   SHOW(sum);
 }
 
-MAIN(SCENARIO(mirrors), SCENARIO(appends), SCENARIO(code), SCENARIO(futexes), SCENARIO(advice),
-     SCENARIO(stacks), SCENARIO(large))
+MAIN(SCENARIO(mirrors), SCENARIO(appends), SCENARIO(code), SCENARIO(hidden_code), SCENARIO(futexes),
+     SCENARIO(advice), SCENARIO(stacks), SCENARIO(large))

@@ -100,6 +100,7 @@ void follow(const Record& record, Replica& replica, const std::function<void()>&
   } else if (const auto* rewrite = std::get_if<Record::Rewrite>(&record.body)) {
     const ByteSpan code = replica.memory().edit(rewrite->address, rewrite->trap.size());
     if (code.empty()) diverge("has that code");
+    replica.platform().note_trap(rewrite->address, rewrite->trap);
     copy_bytes(rewrite->trap, code);
     matched();
   } else if (std::holds_alternative<Record::Attend>(record.body)) {

@@ -28,6 +28,9 @@ class ProcessPlatform final : public Platform {
   Bytes save() const override;
   void restore(ByteView state) override;
   void upgrade() override;
+  void note_trap(PhysicalAddress address, ByteView trap) override {
+    process_.memory.cache().note_trap(address, trap);
+  }
   void pages_replaced(std::span<const PageNumber> pages) override;
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
 

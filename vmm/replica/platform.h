@@ -87,6 +87,9 @@ class Platform {
   /// This ends that, for a guest that goes on live.
   virtual void upgrade() {}
 
+  /// The engine is about to put a trap over an unstable instruction there.
+  virtual void note_trap(PhysicalAddress /*address*/, ByteView /*trap*/) {}
+
   /// The engine has replaced these pages with all processors stopped. Drops the translations that
   /// could be stale because of it.
   virtual void pages_replaced(std::span<const PageNumber> pages) = 0;

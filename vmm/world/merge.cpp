@@ -1,7 +1,9 @@
 #include "world/merge.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/statfs.h>
 
 #include <algorithm>
 #include <atomic>
@@ -25,6 +27,11 @@ Word word_at(ByteView bytes, std::size_t at) {
   Word word = 0;
   copy_bytes(bytes.subspan(at, std::min(sizeof word, bytes.size() - at)), writable_bytes_of(word));
   return word;
+}
+
+bool writes_back_whole_pages(int fd) {
+  struct statfs system {};
+  return ::fstatfs(fd, &system) < 0 || system.f_type == FUSE_SUPER_MAGIC;
 }
 
 /// Backwards, because a header or index that announces data usually lies before it.
@@ -84,7 +91,9 @@ std::int64_t Merge::apply(ByteView present,
 std::int64_t Merge::apply(int fd) const {
   const std::size_t size = after.size();
   if (size == 0) return 0;
-  void* const pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+  void* const pages = writes_back_whole_pages(fd)
+                          ? MAP_FAILED
+                          : ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
   if (pages != MAP_FAILED) {
     const Finally unmap{[&] { ::munmap(pages, size); }};
     // Where this fails, as on a full disk, a store would raise SIGBUS and a write says why.
@@ -93,6 +102,7 @@ std::int64_t Merge::apply(int fd) const {
     }
   }
 
+  ::posix_fadvise(fd, offset, static_cast<off_t>(round_up(size, kPageSize)), POSIX_FADV_DONTNEED);
   const Reply present = fill(size, [&](char* to, auto) { return ::pread(fd, to, size, offset); });
   if (present.result < 0) return present.result;
   const int flags = ::fcntl(fd, F_GETFL);

@@ -62,6 +62,8 @@ Reply Watches::look(const ChannelPtr& channel, const Request& request, bool lock
     search(thorough && request.args[0] != 0);
   }
 
+  // The kernel keeps pages of FUSE for as long as the file's time stays, as it does under stores.
+  if (watch.on_fuse) ::posix_fadvise(channel->file->descriptor(), 0, 0, POSIX_FADV_DONTNEED);
   const struct stat status = current_status(*channel->file);
   if (!thorough) watch.stamp = stamp_of(status);
   Sighting sighting{static_cast<std::uint64_t>(status.st_size), describe(watch, *channel)};

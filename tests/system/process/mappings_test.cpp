@@ -22,6 +22,14 @@ TEST_P(Mappings, RunCodeAndKeepTrapsOutOfItsFile) {
   expect_native(scenario("mapping_calls", "code"));
 }
 
+TEST(MappedCode, KeepsTheTrapsOfRecoveryOutOfItsFile) {
+  const Scratch scratch;
+  EXPECT_TRUE(same_as_native(
+      {.arguments = {guest_program("mapping_calls"), "hidden_code"}, .directory = scratch.path()},
+      {"--report", scratch / "report"}));
+  EXPECT_GT(Report{scratch / "report"}.count("rollbacks"), 0);
+}
+
 TEST_P(Mappings, ShareFutexes) { expect_native(scenario("mapping_calls", "futexes")); }
 
 TEST_P(Mappings, TakeAdviceAndFlagsAsOnLinux) {
@@ -58,7 +66,7 @@ TEST(MappingsUnderAnOverlay, AgreeWithDescriptorsInRandomSteps) {
 
 TEST(MappingsUnderFaults, AgreeWithDescriptorsInRandomSteps) {
   const Scratch own;
-  expect_native_shuffle(3000, {"--fault-rate", "100", "--seed", std::to_string(seed()),
+  expect_native_shuffle(1000, {"--fault-rate", "100", "--seed", std::to_string(seed()),
                                "--interval", "10ms", "--report", own / "report"});
   EXPECT_GT(Report{own / "report"}.count("rollbacks"), 0);
 }

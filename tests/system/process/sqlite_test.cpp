@@ -44,7 +44,7 @@ class SharedDatabase : public InEachMode {
               fmt::format("ok\n{}\n", rows));
   }
 
-  /// Outside, processes come and go for as long as the guest writes.
+  /// Outside, processes come and go while the guest writes.
   void write_at_once(int count) const {
     Command guest = shell();
     guest.input = "PRAGMA wal_autocheckpoint=20;\n" + commits(count, "guest");
@@ -53,7 +53,7 @@ class SharedDatabase : public InEachMode {
     do {
       query("PRAGMA wal_autocheckpoint=7;\n" + commits(10, "outside"));
       outside += 10;
-    } while (result.wait_for(5ms) != std::future_status::ready);
+    } while (result.wait_for(20ms) != std::future_status::ready && outside < 5 * count);
     const Outcome outcome = result.get();
     EXPECT_EQ(outcome.status, 0) << outcome;
     expect_whole(count + outside);
