@@ -8,15 +8,13 @@
 #include <sstream>
 
 #include "base/checksum.h"
-#include "base/letter_case.h"
 #include "base/overloaded.h"
 #include "campaign/text.h"
 
 namespace twinvm::campaign {
 namespace {
 
-/// Reading all of a large disk would take longer than many a campaign.
-constexpr std::uintmax_t kLongestFingerprinted = 64 * kMiB;
+constexpr std::uintmax_t kFingerprintedAtOnce = 64 * kMiB;
 
 void each_field(auto& definition, const auto& visit) {
   auto& subject = definition.subject;
@@ -45,13 +43,38 @@ std::string dump_field(const nlohmann::json& value) {
   return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+/// A checksum of the start and the size, and for a large file one of the rest after it.
 std::optional<std::string> fingerprint(const std::filesystem::path& path) {
   std::error_code error;
   const std::uintmax_t size = std::filesystem::file_size(path, error);
   if (error) return std::nullopt;
-  std::string start(std::min(size, kLongestFingerprinted), '\0');
-  std::ifstream{path, std::ios::binary}.read(start.data(), std::ssize(start));
-  return checksum_text(bytes_of_text(start + std::to_string(size)));
+  std::ifstream file{path, std::ios::binary};
+  std::string part(std::min(size, kFingerprintedAtOnce), '\0');
+  file.read(part.data(), std::ssize(part));
+  std::string sums = checksum_text(bytes_of_text(part + std::to_string(size)));
+  if (size == part.size()) return sums;
+  Checksum rest = 0;
+  while (file.read(part.data(), kMiB).gcount() > 0) {
+    rest = checksum(bytes_of_text(part).first(file.gcount()), rest);
+  }
+  return fmt::format("{} {:016x}", sums, rest);
+}
+
+/// A database of format 1 may have only the first checksum.
+bool has_fingerprint(const std::map<std::string, std::string>& files, const std::string& name,
+                     const std::string& sums) {
+  const auto found = files.find(name);
+  return found != files.end() &&
+         (found->second.starts_with(sums) || sums.starts_with(found->second));
+}
+
+/// The file of FILE[,ro][,serial=TEXT] and the like.
+std::string file_of_disk(std::string disk) {
+  for (std::error_code ignored;
+       !std::filesystem::exists(disk, ignored) && disk.find(',') != std::string::npos;) {
+    disk.resize(disk.rfind(','));
+  }
+  return disk;
 }
 
 std::filesystem::path find_program(const std::string& name) {
@@ -82,9 +105,7 @@ void Subject::take_fingerprints(ByteView standard_input) {
   }
   take(kernel, kernel);
   take(initrd, initrd);
-  for (const std::string& disk : disks) {
-    take(disk, lowered(disk).ends_with(",ro") ? disk.substr(0, disk.rfind(',')) : disk);
-  }
+  for (const std::string& disk : disks) take(disk, file_of_disk(disk));
 }
 
 std::string Subject::title() const {
@@ -131,11 +152,13 @@ std::optional<std::string> difference(const Definition& stored, const Definition
     first = printable(fmt::format("its {} is {}, not {}", key, theirs.at(key), ours.at(key)));
   });
   if (first) return first;
-  std::map<std::string, std::string> changed;
-  std::ranges::set_symmetric_difference(stored.subject.files, wanted.subject.files,
-                                        std::inserter(changed, changed.end()));
-  if (changed.empty()) return std::nullopt;
-  return fmt::format("the file {} was not the same", printable(changed.begin()->first));
+  for (const auto& [one, other] : {std::pair{&stored, &wanted}, std::pair{&wanted, &stored}}) {
+    for (const auto& [name, sums] : one->subject.files) {
+      if (!has_fingerprint(other->subject.files, name, sums))
+        return fmt::format("the file {} was not the same", printable(name));
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace twinvm::campaign
