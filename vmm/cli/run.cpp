@@ -102,11 +102,20 @@ void tell_of_discarded_changes(const RunOptions& options, HostWorld& host) {
                   unnamed > 0 ? fmt::format(" and {} more", unnamed) : ""));
 }
 
+void refuse_named_pipe(const std::string& path) {
+  if (!path.starts_with('/')) return;
+  fail(
+      "{} is a named pipe, and in the nested host it would not lead to the processes outside; "
+      "redirect to it, or pass it as <(cat PIPE) or >(cat >PIPE)",
+      path);
+}
+
 Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, HostWorld& host,
                     ras::Health& health, control::RunFacts& facts) {
   Telemetry& telemetry = health.telemetry();
   ras::Disks disks{health, options.disk_timeout};
   host.make_disk = std::bind_front(&ras::Disks::add, &disks);
+  if (nested::runs_lone_guest()) host.before_opening_fifo = refuse_named_pipe;
   const std::unique_ptr<Guest> guest = make_guest(host);
   inject::Injector injector{{*guest, host, disks},
                             telemetry,
@@ -205,6 +214,7 @@ int run_nested(const RunOptions& options, nested::Job job) {
   // The replicas and a checkpoint, and room for the logs and for that host's own kernel.
   job.memory =
       std::max(job.memory, (options.machine.replicas + 1) * options.memory.value_or(0) + kGiB);
+  job.lone_guest = true;
   try {
     std::optional<control::ListeningSocket> socket;
     if (Fd listener = open_control_socket(options, socket)) {

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/syncing.h"
 #include "world/descriptors.h"
 #include "world/host_file.h"
 
@@ -18,7 +19,7 @@ void sync_by_proc(const Fd& place, int (*sync)(int)) {
   const std::string path = world::path_to_descriptor(place.get());
   const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!file) {
-    if (errno == EACCES) ::sync();
+    if (errno == EACCES) sync_everything();
   } else if (sync(file.get()) < 0 && errno != EINVAL && errno != EROFS) {
     fail_errno(world::path_of_descriptor(place.get()));
   }
@@ -129,7 +130,7 @@ void Unsynced::merge(Unsynced other) {
 void Unsynced::sync() {
   if (files_.empty() && file_systems_.empty()) return;
   world::apart([this] {
-    for (const auto& [device, place] : file_systems_) sync_by_proc(place, ::syncfs);
+    for (const auto& [device, place] : file_systems_) sync_by_proc(place, sync_file_system);
     for (const auto& [identity, place] : files_) sync_by_proc(place, ::fsync);
   });
   *this = {};

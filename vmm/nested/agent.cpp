@@ -78,10 +78,11 @@ class Agent {
     for (;;) {
       Poller poller;
       link_.prune(kFirstConnection);
+      const Instant next_look = link_.report_reading();
       link_.watch(poller);
       poller.watch(children_.fd().get(), POLLIN, [this](int) { check_on_command(); });
       try {
-        poller.wait_until();
+        poller.wait_until(next_look);
       } catch (const LostCopy& lost) {
         link_.send(Ended{.status = lost.exit_status(), .complaint = lost.what()});
         link_.flush();
@@ -109,6 +110,7 @@ class Agent {
         .descriptors = {{0, Launch::kClosed}, {1, Launch::kClosed}, {2, Launch::kClosed}}};
     catch_up(job);
     checked(::setsid(), "setsid");
+    if (job.lone_guest) open_file(kLoneGuestMark, O_WRONLY | O_CREAT);
     try {
       std::vector<Fd> theirs;
       int terminal = -1;
@@ -151,7 +153,7 @@ class Agent {
     switch (descriptor.kind) {
       case Kind::kInput: {
         Pipe pipe;
-        link_.open(id, {.sink = nonblocking(std::move(pipe.writer))});
+        link_.open(id, {.sink = nonblocking(std::move(pipe.writer)), .on_loan = true});
         return std::move(pipe.reader);
       }
       case Kind::kOutput: {
@@ -230,6 +232,7 @@ class Agent {
     // Whatever it left running would keep its pipes open. This reaches the nested host only.
     ::kill(-1, SIGKILL);
     ::sync();
+    link_.report_reading(true);
     Ended ended{.status = shell_status(*status)};
     for (const auto& [number, file] : files_)
       ended.offsets[number] = ::lseek(file.get(), 0, SEEK_CUR);

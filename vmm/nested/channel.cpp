@@ -1,12 +1,15 @@
 #include "nested/channel.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
 
+#include "base/error.h"
 #include "base/passing.h"
 
 namespace twinvm::nested {
@@ -24,7 +27,9 @@ Endpoint Endpoint::both_ways(Fd fd, bool datagrams) {
 }
 
 Channel::Channel(Wire& wire, ChannelId id, Endpoint endpoint)
-    : wire_(wire), id_(id), ends_(std::move(endpoint)), two_way_(ends_.source && ends_.sink) {}
+    : wire_(wire), id_(id), ends_(std::move(endpoint)), two_way_(ends_.source && ends_.sink) {
+  if (ends_.on_loan && ends_.source && Loan::is_possible(ends_.source)) loan_.emplace();
+}
 
 void Channel::receive(FrameType type, ByteView payload) {
   switch (type) {
@@ -39,7 +44,10 @@ void Channel::receive(FrameType type, ByteView payload) {
       ending_ = true;
       if (undelivered_.empty()) close_sink();
       break;
-    case FrameType::kCredit: credit_ += load<std::uint32_t>(payload); break;
+    case FrameType::kCredit:
+      credit_ += load<std::uint32_t>(payload);
+      if (loan_ && ends_.source) loan_->settle(ends_.source, load<std::uint32_t>(payload));
+      break;
     case FrameType::kRefusal:
       if (two_way_) ::shutdown(ends_.source.get(), SHUT_RD);
       if (ends_.source) wire_.send(FrameType::kEnd, id_);
@@ -50,7 +58,7 @@ void Channel::receive(FrameType type, ByteView payload) {
 }
 
 void Channel::watch(Poller& poller) {
-  if (ends_.source && credit_ > 0 && !held_) {
+  if (ends_.source && credit_ > 0 && !held_ && !(loan_ && loan_->outstanding())) {
     poller.watch(ends_.source.get(), POLLIN | POLLRDHUP, [this](int events) { read(events); });
   }
   if (ends_.sink) {
@@ -77,7 +85,8 @@ void Channel::read(int events) {
   }
 }
 
-ssize_t Channel::read_some(ByteSpan bytes) const {
+ssize_t Channel::read_some(ByteSpan bytes) {
+  if (loan_) return loan_->lend(ends_.source, bytes);
   if (!ends_.on_descriptor) return ::read(ends_.source.get(), bytes.data(), bytes.size());
   Fd enclosed;
   const ssize_t count = receive_with(ends_.source.get(), bytes, enclosed);
@@ -109,11 +118,28 @@ void Channel::write(int events) {
     written_ = 0;
   }
   owed_credit_ += count;
-  if (owed_credit_ >= kWindow / 4) {
+  last_written_ = Clock::now();
+  if (!ends_.on_loan && owed_credit_ >= kWindow / 4) {
     wire_.send(FrameType::kCredit, id_, bytes_of(owed_credit_));
     owed_credit_ = 0;
   }
   if (ending_ && undelivered_.empty()) close_sink();
+}
+
+Instant Channel::report_reading(bool finally) {
+  // Nothing tells a writer that its pipe has been emptied.
+  constexpr Duration kSoonest = 200us, kLatest = 50ms;
+  if (!ends_.on_loan || !ends_.sink || owed_credit_ == 0) return kNever;
+  std::uint32_t unread = 0;
+  checked(::ioctl(ends_.sink.get(), FIONREAD, &unread), "FIONREAD");
+  if (unread != 0 && !finally) {
+    const Instant now = Clock::now();
+    return now + std::clamp((now - last_written_) / 4, kSoonest, kLatest);
+  }
+  const std::uint32_t read = owed_credit_ - std::min(unread, owed_credit_);
+  owed_credit_ -= read;
+  wire_.send(FrameType::kCredit, id_, bytes_of(read));
+  return kNever;
 }
 
 ssize_t Channel::write_some(ByteView bytes, const Fd& enclosed) const {
@@ -127,6 +153,7 @@ ssize_t Channel::write_some(ByteView bytes, const Fd& enclosed) const {
 }
 
 void Channel::refuse(int error) {
+  report_reading(true);
   sink_error_ = error;
   if (!undelivered_.empty()) loss_ = error;
   undelivered_.clear();

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/seal.h"
+#include "nested/loan.h"
 #include "nested/wire.h"
 
 namespace twinvm::nested {
@@ -16,6 +17,10 @@ struct Endpoint {
   Fd source;  ///< What is read here is written to the other side's sink.
   Fd sink;
   bool datagrams = false;
+
+  /// For a command's input, on both sides: bytes count as delivered only once they have been read
+  /// from the sink, a pipe, and stay in the source until then if they can.
+  bool on_loan = false;
 
   /// For a terminal, where end-of-file is a key and not the end: sent when a read gives nothing.
   std::optional<std::uint8_t> eof_key;
@@ -38,6 +43,10 @@ class Channel {
   void receive(FrameType type, ByteView payload);
   void watch(Poller& poller);
 
+  /// Tells the other side how much of a loan has been read, if that is all of it or `finally` is
+  /// set. Returns when to call again.
+  Instant report_reading(bool finally = false);
+
   /// Has the sink, a socket, pass on a descriptor with the next data that arrives.
   void enclose(Fd fd) { enclosed_ = std::move(fd); }
 
@@ -59,7 +68,7 @@ class Channel {
   };
 
   void read(int events);
-  ssize_t read_some(ByteSpan bytes) const;
+  ssize_t read_some(ByteSpan bytes);
   void write(int events);
   ssize_t write_some(ByteView bytes, const Fd& enclosed) const;
   void refuse(int error);
@@ -72,6 +81,8 @@ class Channel {
   bool held_ = false;
   std::int64_t credit_ = kWindow;
 
+  std::optional<Loan> loan_;
+  Instant last_written_;
   Fd enclosed_;
   std::deque<Parcel> undelivered_;
   std::size_t written_ = 0;  ///< Of the first in `undelivered_`.

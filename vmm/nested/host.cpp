@@ -24,6 +24,8 @@ bool choose(HostOption option, Need need) {
 // A file marks the nested host, because the environment belongs to the guest.
 bool inside() { return ::access(kHandoverFolder, F_OK) == 0; }
 
+bool runs_lone_guest() { return ::access(kLoneGuestMark, F_OK) == 0; }
+
 std::string_view host_name() { return inside() ? "nested" : "native"; }
 
 int relaunch(Job job) {

@@ -28,6 +28,9 @@ bool choose(HostOption option, Need need);
 
 bool inside();
 
+/// Whether this is the command of a job that has `lone_guest` set.
+bool runs_lone_guest();
+
 /// "native" or "nested", as reports name the place where this process runs.
 std::string_view host_name();
 
@@ -43,6 +46,10 @@ struct Job {
   std::map<std::string, Fd> handover;
 
   std::uint64_t memory = kDefaultMemory;
+
+  /// The command only runs a guest, so any process that the guest deals with is outside. Files are
+  /// then not cached inside, and cannot be mapped as shared there.
+  bool lone_guest = false;
 
   /// For some of those listeners: which of their clients are carried in. Inside, all look alike.
   std::map<std::string, std::function<bool(const Fd&)>> admits;

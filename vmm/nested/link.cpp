@@ -21,6 +21,12 @@ void Link::watch(Poller& poller) {
   wire_.watch(poller);
 }
 
+Instant Link::report_reading(bool finally) {
+  Instant next = kNever;
+  for (auto& [id, channel] : channels_) next = std::min(next, channel.report_reading(finally));
+  return next;
+}
+
 void Link::receive(FrameType type, ChannelId id, ByteView payload) {
   if (type == FrameType::kMessage) {
     on_message_(decode(payload));

@@ -25,6 +25,9 @@ class Link {
 
   void watch(Poller& poller);
 
+  /// The same as for each channel.
+  Instant report_reading(bool finally = false);
+
   std::map<ChannelId, Channel>& channels() { return channels_; }
   void flush() { wire_.flush(); }
   bool broken() const { return wire_.broken(); }

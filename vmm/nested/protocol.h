@@ -21,6 +21,9 @@ namespace twinvm::nested {
 /// Exists only inside. Holds a file for each name handed over, with the descriptor's number in it.
 constexpr const char* kHandoverFolder = "/dev/twinvm";
 
+/// Exists if the job has `lone_guest` set.
+constexpr const char* kLoneGuestMark = "/dev/twinvm/.lone-guest";
+
 using ChannelId = std::uint32_t;
 
 /// Something that the command finds open when it starts.
@@ -68,6 +71,7 @@ struct Start {
   std::vector<std::string> arguments;
   Heritage heritage;
   std::vector<Descriptor> descriptors;
+  bool lone_guest = false;
   termios terminal{};
   winsize window{};
   std::string hostname;
@@ -75,7 +79,8 @@ struct Start {
   std::array<std::uint8_t, 64> entropy{};
 
   void serialize(auto& archive) {
-    archive(arguments, heritage, descriptors, raw(terminal), raw(window), hostname, time, entropy);
+    archive(arguments, heritage, descriptors, lone_guest, raw(terminal), raw(window), hostname,
+            time, entropy);
   }
 };
 

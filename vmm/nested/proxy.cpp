@@ -33,7 +33,8 @@ constexpr Duration kForegroundCheck = 200ms;
 Start describe(const Job& job) {
   Start start{.arguments = job.arguments,
               .heritage = current_heritage(),
-              .descriptors = describe_inherited(job.arguments)};
+              .descriptors = describe_inherited(job.arguments),
+              .lone_guest = job.lone_guest};
   for (const auto& [name, fd] : job.handover) {
     start.descriptors.push_back(describe_handover(name, fd));
   }
@@ -88,7 +89,9 @@ class Proxy {
   void attach(const Descriptor& descriptor) {
     const ChannelId id = descriptor.channel();
     switch (descriptor.kind) {
-      case Kind::kInput: link_.open(id, {.source = take_over(descriptor.numbers)}); break;
+      case Kind::kInput:
+        link_.open(id, {.source = take_over(descriptor.numbers), .on_loan = true});
+        break;
       case Kind::kOutput: link_.open(id, {.sink = take_over(descriptor.numbers)}); break;
       case Kind::kStream: carry_stream(id, duplicate(descriptor.numbers.front())); break;
       case Kind::kDatagrams:
@@ -221,7 +224,8 @@ class Proxy {
   Start start_;
   SignalReader signals_{SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
                         SIGALRM, SIGTERM, SIGCONT, SIGTSTP, SIGWINCH};
-  files::Server files_{emulator_.take_file_port()};  // Its thread inherits the blocked signals.
+  // Its thread inherits the blocked signals.
+  files::Server files_{emulator_.take_file_port(), job_.lone_guest};
   std::optional<Terminal> terminal_;
   Link link_;
   ChannelId next_connection_ = kFirstConnection;

@@ -14,6 +14,7 @@
 
 #include "base/address.h"
 #include "base/error.h"
+#include "base/syncing.h"
 #include "world/ioctls.h"
 #include "world/merge.h"
 #include "world/operations.h"
@@ -154,7 +155,7 @@ Reply HostFile::perform_on_handle(const Request& request) {
       return {Merge{request, static_cast<std::uint64_t>(status_of(fd_).st_size)}.apply(fd)};
     case Op::seek: return {result_of(::lseek(fd, args[0], static_cast<int>(args[1])))};
     case Op::sync: return {result_of(args[0] != 0 ? ::fdatasync(fd) : ::fsync(fd))};
-    case Op::sync_file_system: return {result_of(::syncfs(fd))};
+    case Op::sync_file_system: return {result_of(sync_file_system(fd))};
     case Op::truncate: return {result_of(::ftruncate(fd, args[0]))};
     case Op::allocate:
       return {result_of(::fallocate(fd, static_cast<int>(args[0]), args[1], args[2]))};

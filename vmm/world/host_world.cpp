@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/syncing.h"
 #include "world/host_file.h"
 #include "world/operations.h"
 #include "world/overlay/overlay.h"
@@ -124,6 +125,11 @@ Reply HostWorld::perform(const Request& request) {
     case Subject::entry: return handles_.change_entry(request);
     case Subject::place: {
       const Route route = handles_.route(request);
+      const FilePtr& target = route.target.file;
+      if (request.op == Op::open && before_opening_fifo && target && S_ISFIFO(target->type()) &&
+          (request.args[0] & (O_PATH | O_EXCL | O_DIRECTORY)) == 0) {
+        before_opening_fifo(std::string{text_of(target->perform({.op = Op::path_of}).data)});
+      }
       if (request.op == Op::open) return handles_.open(route, request);
       if (!route.target.file) return route.no_target();
       return handles_.perform_on_place(*route.target.file, request);
@@ -146,7 +152,7 @@ Reply HostWorld::perform_on_nothing(const Request& request, int replicas) {
     case Op::process_facts: return {0, copy_of(bytes_of(process_facts_))};
     case Op::system_load: return read_system_load();
     case Op::inquire: return inquire(request, process_facts_);
-    case Op::sync_all: ::sync(); return {};
+    case Op::sync_all: sync_everything(); return {};
     case Op::create_anonymous: return handles_.create_anonymous();
     case Op::poll:
       return {0, copy_all(Readiness{handles_, output_, load_all<PollEntry>(request.data)}.ready())};

@@ -45,6 +45,10 @@ class HostWorld final : public Host {
   /// Makes one file of an image and its mirror. If it is not set, the image serves as it is.
   std::function<world::FilePtr(Fd image, Fd mirror)> make_disk;
 
+  /// Gets the path of a pipe that the guest is about to open, and may throw an Error to end the
+  /// run.
+  std::function<void(const std::string&)> before_opening_fifo;
+
   /// Hears of Op::alert, without waiting. Set it before the guest runs.
   std::function<void(const Request&)> on_alert;
 

@@ -41,7 +41,7 @@ void expect_only_our_user_at_the_port(const std::string& host) {
 
 TEST(DebuggerPort, AdmitsOnlyOurOwnUser) { expect_only_our_user_at_the_port("auto"); }
 
-TEST(NestedDebuggerPort, AdmitsOnlyOurOwnUser) { expect_only_our_user_at_the_port("nested"); }
+TEST(LongNestedDebuggerPort, AdmitsOnlyOurOwnUser) { expect_only_our_user_at_the_port("nested"); }
 
 }  // namespace
 }  // namespace twinvm::test

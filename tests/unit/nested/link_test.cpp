@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/child.h"
+#include "base/error.h"
 #include "support/loopback.h"
 #include "support/seed.h"
 
@@ -30,6 +31,7 @@ class Links : public testing::Test {
   void settle() {
     for (int turn = 0; turn < 50; ++turn) {
       Poller poller;
+      right_.report_reading();
       left_.watch(poller);
       right_.watch(poller);
       poller.wait_until(Clock::now());
@@ -47,6 +49,39 @@ TEST_F(Links, CarryMessages) {
   settle();
   ASSERT_EQ(received_.size(), 1);
   EXPECT_EQ(std::get<Signal>(received_[0]).number, SIGTERM);
+}
+
+TEST_F(Links, InputOnLoanIsUsedUpOnlyAsFarAsItIsRead) {
+  Pipe pipe;
+  auto sockets = socket_pair(SOCK_STREAM);
+  ChannelId id = 0;
+  for (const auto& [from, to] :
+       {std::tie(pipe.reader, pipe.writer), std::tie(sockets.first, sockets.second)}) {
+    Pipe inside;
+    left_.open(++id, {.source = duplicate(from.get()), .on_loan = true});
+    right_.open(id, {.sink = std::move(inside.writer), .on_loan = true});
+    write_all(to.get(), bytes_of_text("first"), "input");
+    settle();
+    write_all(to.get(), bytes_of_text("and the rest"), "input");
+    EXPECT_EQ(test::receive(inside.reader), "first");
+    settle();
+    std::array<char, 4> some{};
+    EXPECT_EQ(::read(inside.reader.get(), some.data(), some.size()), some.size());
+    inside.reader = {};
+    settle();
+    EXPECT_EQ(test::receive(from, 0s), "the rest");
+  }
+}
+
+TEST_F(Links, InputThatAnotherProcessHasTakenMeanwhileIsAnError) {
+  Pipe outside;
+  Pipe inside;
+  left_.open(1, {.source = duplicate(outside.reader.get()), .on_loan = true});
+  right_.open(1, {.sink = std::move(inside.writer), .on_loan = true});
+  write_all(outside.writer.get(), bytes_of_text("once"), "input");
+  settle();
+  EXPECT_EQ(test::receive(outside.reader), test::receive(inside.reader));
+  EXPECT_THROW(settle(), Error);
 }
 
 TEST_F(Links, AStalledChannelIsBoundedHoldsUpNoOtherAndLosesNothing) {

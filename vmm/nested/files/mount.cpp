@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "nested/files/message.h"
+#include "nested/protocol.h"
 
 namespace twinvm::nested::files {
 namespace {
@@ -56,7 +57,12 @@ void enter_served_root(Fd port) {
 
   const fs::path root = kNewRoot;
   if (fs::is_directory(root / "dev/shm")) bind(root / "dev/shm", "/dev/shm");
+  bind(kHandoverFolder, kHandoverFolder);
   for (const char* own : {"dev", "proc", "sys"}) bind(fs::path{"/"} / own, root / own);
+  // Output to a device that only the real host has must not become a file here, and vanish.
+  checked(
+      ::mount(nullptr, (root / "dev").c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY, nullptr),
+      "/dev");
   // What packages install does not change under a running command. It stays on the present root,
   // which is 9p with everything cached, and several times as fast.
   for (const char* name : {"usr/bin", "usr/sbin", "usr/lib", "usr/lib64", "usr/share"}) {

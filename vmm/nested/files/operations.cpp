@@ -40,8 +40,10 @@ struct stat status_of(int fd) {
 }
 
 /// How long the kernel inside may go without asking again. Files and missing names are asked about
-/// every time, so that it sees the host's changes at once. The way to them is spared that.
-double seconds_valid(const struct stat& status) {
+/// every time, so that it sees the host's changes at once. The way to them is spared that,
+/// unless nothing is to be cached.
+double seconds_valid(Request request, const struct stat& status) {
+  if (served(request).uncached) return 0;
   return S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode) ? 1 : 0;
 }
 
@@ -58,7 +60,7 @@ fuse_entry_param entry_of(Request request, NodeId parent, Name name) {
   fuse_entry_param entry{.attr = status_of(found.get())};
   entry.ino = nodes.remember(std::move(found), entry.attr);
   entry.attr.st_ino = nodes.inode_inside(entry.attr.st_dev, entry.attr.st_ino);
-  entry.attr_timeout = entry.entry_timeout = seconds_valid(entry.attr);
+  entry.attr_timeout = entry.entry_timeout = seconds_valid(request, entry.attr);
   return entry;
 }
 
@@ -75,7 +77,7 @@ void forget(Request request, NodeId node, std::uint64_t references) {
 void get_attributes(Request request, NodeId node, File /*file*/) {
   struct stat status = status_of(handle(request, node));
   status.st_ino = served(request).nodes.inode_inside(status.st_dev, status.st_ino);
-  fuse_reply_attr(request, &status, seconds_valid(status));
+  fuse_reply_attr(request, &status, seconds_valid(request, status));
 }
 
 void set_attributes(Request request, NodeId node, struct stat* to, int which, File file) {
@@ -156,6 +158,8 @@ int host_flags(File file) { return (file->flags & ~(O_DIRECT | O_NOFOLLOW)) | O_
 void keep_open(Request request, File file, Fd fd) {
   const int number = fd.get();
   file->fh = number;
+  // A cached page misses what another process stores through a mapping, and is written back whole.
+  file->direct_io = served(request).uncached;
   served(request).open_files.emplace(number, std::move(fd));
 }
 
@@ -192,7 +196,8 @@ void write_data(Request request, NodeId /*node*/, const char* data, std::size_t 
   fuse_reply_write(request, host(::pwrite(file->fh, data, size, offset)));
 }
 
-void synchronise(Request request, NodeId /*node*/, int data_only, File file) {
+void synchronise(Request request, NodeId node, int data_only, File file) {
+  if (node == FUSE_ROOT_ID) ::sync();  // See base/syncing.h.
   host(data_only != 0 ? ::fdatasync(file->fh) : ::fsync(file->fh));
   done(request);
 }

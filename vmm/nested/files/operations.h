@@ -11,6 +11,7 @@ struct Served {
   Nodes nodes;
   Locks locks{nodes};
   std::map<int, Fd> open_files;
+  bool uncached = false;
 };
 
 /// Passes each request to the host's own file systems, which check it against this user's rights.

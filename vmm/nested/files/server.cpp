@@ -52,8 +52,9 @@ Session open_session(Served& served, const Fd& stream) {
   return session;
 }
 
-void serve(const Fd& stream) {
+void serve(const Fd& stream, bool uncached) {
   Served served;
+  served.uncached = uncached;
   const Session session = open_session(served, stream);
   Bytes request(kLargestMessage);
   for (bool open = true; open;) {
@@ -78,12 +79,12 @@ void allow_many_descriptors() {
 
 }  // namespace
 
-Server::Server(Fd stream) : stream_(std::move(stream)) {
+Server::Server(Fd stream, bool uncached) : stream_(std::move(stream)) {
   ::umask(0);
   allow_many_descriptors();
-  thread_ = std::thread{[this] {
+  thread_ = std::thread{[this, uncached] {
     try {
-      serve(stream_);
+      serve(stream_, uncached);
     } catch (const std::exception& error) {
       say(fmt::format("cannot serve files to the nested host: {}", error.what()));
     }

@@ -14,7 +14,8 @@ namespace twinvm::nested::files {
 /// It clears this process's umask, since the kernel inside applies the command's own.
 class Server {
  public:
-  explicit Server(Fd stream);
+  /// With `uncached`, every read and write goes to the host's file.
+  Server(Fd stream, bool uncached);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server();
