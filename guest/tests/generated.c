@@ -2,7 +2,7 @@
 // analysis of control flow can find it. It prints whether the values that it got could be right.
 //
 //   hidden      the instruction is written once, behind a computed jump
-//   elusive     it is written anew just before each run
+//   elusive     it is written anew just before each run, to a page that has been written often
 
 #include <stdint.h>
 #include <stdio.h>
@@ -30,6 +30,10 @@ int main(int argc, char** argv) {
 
   uint64_t values[3];
   values[0] = run();
+  for (int i = 0; elusive && i < 200; ++i) {
+    memcpy(code + kPlace, kNothing, sizeof kNothing);
+    run();
+  }
   for (int i = 1; i < 3; ++i) {
     if (elusive) memcpy(code + kPlace, instruction, sizeof kNothing);
     values[i] = run();

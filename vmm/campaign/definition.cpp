@@ -26,6 +26,7 @@ void each_field(auto& definition, const auto& visit) {
   visit("net", subject.network);
   visit("memory", subject.memory);
   visit("cpus", subject.cpus);
+  visit("cpu", subject.cpu);
   visit("interval_ns", subject.interval);
   visit("points", subject.points);
   visit("input", subject.input);

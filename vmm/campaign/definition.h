@@ -20,6 +20,7 @@ struct Subject {
   std::string network;
   std::uint64_t memory = 0;  ///< 0 leaves it to the kind of guest.
   unsigned cpus = 1;
+  std::string cpu = "host";
   Duration interval = experiment::Golden::Settings{}.interval;
   unsigned points = experiment::Golden::Settings{}.points;
 

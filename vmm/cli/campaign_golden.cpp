@@ -73,10 +73,12 @@ Bytes record_golden(const CampaignPlan& plan, ByteView input) {
   if (::isatty(STDERR_FILENO) != 0) say("recording the golden run");
   std::optional<net::Backend> network;
   Bytes bytes;
-  experiment::Golden::record(
-      golden_guest(subject, network), input,
-      {.interval = subject.interval, .points = subject.points, .patience = host_patience()},
-      state::sink_of(bytes));
+  experiment::Golden::record(golden_guest(subject, network), input,
+                             {.interval = subject.interval,
+                              .points = subject.points,
+                              .patience = host_patience(),
+                              .cpu = kvm::parse_level(subject.cpu)},
+                             state::sink_of(bytes));
   return bytes;
 }
 

@@ -44,7 +44,9 @@ void recall(RunOptions& options, const durable::Checkpoint& checkpoint) {
 
 durable::Checkpoint look_up(RunOptions& options, const ResumeOptions& given) {
   if (given.directory.empty()) fail("a directory is missing: twinvm resume [options] DIR");
-  if (options.memory || options.cpus) fail("a resumed guest keeps its --memory and --cpus");
+  if (options.memory || options.cpus || options.cpu) {
+    fail("a resumed guest keeps its --memory and --cpus, and its --cpu");
+  }
   durable::Directory directory{given.directory};
   if (!options.checkpoint_dir.empty() &&
       durable::Directory{options.checkpoint_dir}.path() != directory.path()) {

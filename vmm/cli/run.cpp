@@ -126,6 +126,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                              .replicas = options.machine.replicas,
                              .overlay = options.uses_overlay()}};
   kvm::System system;
+  if (!options.resume) system.choose(options.cpu.value_or(kvm::Level::host), guest->booted());
   Machine::Settings settings = options.machine;
   settings.patience = host_patience();
   SavingOption saving{options, *guest, system, host, health, settings};

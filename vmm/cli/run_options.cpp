@@ -105,6 +105,7 @@ void add_run_options(Command& command, RunOptions& options) {
          options.policy.core_threshold, parse_threshold);
   parsed("--memory", "SIZE", "The guest's RAM, such as 512M or 2G", options.memory, parse_memory);
   parsed("--cpus", "N", "The guest's processors", options.cpus, parse_cpus);
+  parsed("--cpu", "LEVEL", kCpuHelp, options.cpu, kvm::parse_level);
   parsed("--host", "HOST", "Where KVM comes from: auto (the default), native or nested",
          options.host, parse_host);
   command.option("--inject", "SPEC", "One fault, such as reg=rbx,bit=7,at=150ms; repeatable",

@@ -14,6 +14,7 @@ struct RunOptions {
   ras::Policy policy;
   std::optional<std::uint64_t> memory;
   std::optional<unsigned> cpus;
+  std::optional<kvm::Level> cpu;
   nested::HostOption host = nested::HostOption::kAuto;
   Arguments faults;
   double fault_rate = 0;
@@ -48,6 +49,9 @@ struct RunOptions {
   /// Whether changes to files and disks stay in memory, as asked for or as faults require.
   bool uses_overlay() const;
 };
+
+constexpr const char* kCpuHelp =
+    "Their features: host (the default), or x86-64-v2, x86-64-v3 or x86-64-v4";
 
 nested::HostOption parse_host(const std::string& text);
 unsigned parse_cpus(const std::string& text);

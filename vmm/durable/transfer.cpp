@@ -1,5 +1,7 @@
 #include "durable/transfer.h"
 
+#include <fmt/format.h>
+
 #include "durable/tracker.h"
 
 namespace twinvm::durable {
@@ -7,7 +9,8 @@ namespace {
 
 constexpr const char* kStreamName = "the saved state";
 
-void require_same_machine(const state::Origin& origin, const Guest& guest) {
+void require_same_machine(const state::Origin& origin, const Guest& guest,
+                          const kvm::Cpuid& processor) {
   const Shape shape = state::revive(origin)->shape();
   if (!origin.booted || !guest.booted()) fail("only a booted guest can be loaded like this");
   if (shape.cpus != guest.shape().cpus) {
@@ -17,7 +20,10 @@ void require_same_machine(const state::Origin& origin, const Guest& guest) {
   if (shape.memory_limit != guest.shape().memory_limit) {
     fail("{} is of a guest with another amount of RAM", kStreamName);
   }
-  kvm::System{}.imitate(origin.processor);  // Only for its refusal.
+  if (const auto missing = missing_features(origin.processor, processor); !missing.empty()) {
+    fail("{} is of a guest whose processor had features that this one lacks: {}", kStreamName,
+         fmt::join(missing, ", "));
+  }
 }
 
 }  // namespace
@@ -57,7 +63,7 @@ bool receive_guest(const Fd& from, Replica& replica, const Guest& guest, HostWor
   CheckpointReader reader{state::source_of(from.get(), kStreamName), kStreamName};
   const Checkpoint& checkpoint = reader.checkpoint();
   if (!checkpoint.origin) fail("{} is only an increment", kStreamName);
-  require_same_machine(*checkpoint.origin, guest);
+  require_same_machine(*checkpoint.origin, guest, replica.hardware().vm.system().cpuid());
 
   world::Resumption resumption;
   reader.read_attachments(resumption.blocks);

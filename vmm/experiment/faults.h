@@ -44,7 +44,8 @@ struct Window {
 
 // Each of these throws an Error that quotes the text and says what would do.
 
-Stratum parse_target(std::string_view text);
+/// The processor's XSAVE `components` say which vector registers there are.
+Stratum parse_target(std::string_view text, std::uint64_t components = 0);
 Pattern parse_pattern(std::string_view text);
 Window parse_window(std::string_view text);
 /// Nothing for either one.

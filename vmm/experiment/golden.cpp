@@ -46,7 +46,8 @@ Bytes record_run(const Golden::GuestMaker& make_guest, ByteView input,
   const PrivateStreams streams{input};
   HostWorld host{{.overlay = true}};
   const std::unique_ptr<Guest> guest = make_guest(host);
-  const kvm::System system;
+  kvm::System system;
+  system.choose(settings.cpu, guest->booted());
   Bytes bytes;
   state::Writer writer{state::sink_of(bytes), state::Content::recording};
   replay::Recorder recorder{writer, state::origin_of(*guest, system)};
@@ -91,7 +92,8 @@ void Golden::record(const GuestMaker& make_guest, ByteView input, const Settings
   const Bytes run = record_run(make_guest, input, settings);
   state::Reader reader{state::source_of(run), state::Content::recording, "the golden run"};
   replay::Recording recording{reader};
-  const kvm::System system;
+  kvm::System system;
+  system.imitate(recording.origin().processor);
   const std::unique_ptr<Guest> guest = state::revive(recording.origin());
   Snapshots snapshots;
   Worker worker;

@@ -19,6 +19,7 @@ class Golden {
     Duration interval = 10ms;  ///< Between checkpoints.
     unsigned points = 1000;    ///< About how many snapshots to take.
     unsigned patience = 1;
+    kvm::Level cpu = kvm::Level::host;
   };
 
   /// Runs the guest to its end under an overlay, and writes all that `Golden` reads. The guest's

@@ -16,7 +16,7 @@ constexpr unsigned kInstructionPointer = kvm::kGeneralRegisters;
 constexpr unsigned kFlagsRegister = kInstructionPointer + 1;
 
 /// The registers of a class, or none if `name` is no class.
-std::vector<inject::Place> registers_of(std::string_view name) {
+std::vector<inject::Place> registers_of(std::string_view name, std::uint64_t components) {
   std::vector<inject::Place> places;
   const auto wants = [&](std::string_view kind) { return name == kind || name == "reg"; };
   for (unsigned index = 0; wants("general") && index < kvm::kGeneralRegisters; ++index) {
@@ -24,9 +24,8 @@ std::vector<inject::Place> registers_of(std::string_view name) {
   }
   if (wants("ip")) places.emplace_back(inject::Register{kInstructionPointer});
   if (wants("flags")) places.emplace_back(inject::Register{kFlagsRegister});
-  for (unsigned index = 0; wants("vector") && index < kvm::VectorState::kRegisters; ++index) {
-    places.emplace_back(inject::VectorRegister{index});
-  }
+  if (wants("vector"))
+    std::ranges::copy(inject::vector_registers(components), std::back_inserter(places));
   for (unsigned index = 0; name == "control" && index < inject::kControlRegisters.size(); ++index) {
     places.emplace_back(inject::ControlRegister{index});
   }
@@ -42,9 +41,10 @@ std::pair<std::string_view, std::string_view> split_at_colon(std::string_view te
 
 }  // namespace
 
-Stratum parse_target(std::string_view text) {
+Stratum parse_target(std::string_view text, std::uint64_t components) {
   using enum Stratum::Kind;
-  if (auto places = registers_of(text); !places.empty()) return {registers, {}, std::move(places)};
+  if (auto places = registers_of(text, components); !places.empty())
+    return {registers, {}, std::move(places)};
   const std::map<std::string_view, Stratum::Kind> kinds{{"mem", memory},
                                                         {"region:", region},
                                                         {"section:", section},

@@ -19,10 +19,10 @@ void add_bytes(Bytes& to, ByteView more, std::size_t alignment = 1) {
 }
 
 void add_note(Bytes& notes, Elf64_Word type, ByteView contents) {
-  constexpr std::array kOwner{'C', 'O', 'R', 'E', '\0'};
-  add_bytes(notes,
-            bytes_of(Elf64_Nhdr{kOwner.size(), static_cast<Elf64_Word>(contents.size()), type}));
-  add_bytes(notes, bytes_of(kOwner), sizeof(Elf64_Word));
+  const std::string owner = std::string{type == NT_X86_XSTATE ? "LINUX" : "CORE"} + '\0';
+  add_bytes(notes, bytes_of(Elf64_Nhdr{static_cast<Elf64_Word>(owner.size()),
+                                       static_cast<Elf64_Word>(contents.size()), type}));
+  add_bytes(notes, bytes_of_text(owner), sizeof(Elf64_Word));
   add_bytes(notes, contents, sizeof(Elf64_Word));
 }
 
@@ -57,6 +57,16 @@ elf_prstatus status_of(ThreadId thread, const Registers& registers) {
   return status;
 }
 
+/// gdb looks for XCR0 in the first of the bytes that XSAVE leaves to software.
+Bytes extended_state(kvm::VectorState state, const kvm::Cpuid& processor) {
+  constexpr std::size_t kXcr0Offset = 464;
+  const auto layout = kvm::XsaveLayout::of_intel(processor.xsave_components());
+  state.in_use = layout.bits();
+  Bytes area = layout.pack(state);
+  store(area, kXcr0Offset, layout.bits());
+  return area;
+}
+
 /// Says which files are mapped where, so that gdb finds a program's libraries.
 Bytes mapped_files(const std::vector<Area>& areas) {
   std::vector<std::uint64_t> words{0, kPageSize};
@@ -81,6 +91,9 @@ Bytes notes_on(Replica& replica, const Guest& guest) {
     const Registers registers = inferior->registers(thread.id);
     add_note(notes, NT_PRSTATUS, bytes_of(status_of(thread.id, registers)));
     add_note(notes, NT_FPREGSET, bytes_of(registers.vector).first(sizeof(elf_fpregset_t)));
+    if ((inferior->processor().xsave_components() & kvm::VectorState::kAvx) != 0) {
+      add_note(notes, NT_X86_XSTATE, extended_state(registers.vector, inferior->processor()));
+    }
   }
   if (guest.booted()) return notes;
   add_note(notes, NT_AUXV, inferior->auxiliary_vector());

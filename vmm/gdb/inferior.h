@@ -22,6 +22,7 @@ class Inferior {
   virtual ~Inferior() = default;
 
   virtual bool booted() const = 0;
+  virtual const kvm::Cpuid& processor() const = 0;
   virtual std::vector<Thread> threads() const = 0;
 
   /// The thread of the processor whose turn it is, which must be some processor's.

@@ -13,6 +13,7 @@ class PcInferior final : public Inferior {
   explicit PcInferior(Replica& replica) : replica_(replica) {}
 
   bool booted() const override { return true; }
+  const kvm::Cpuid& processor() const override { return replica_.hardware().vm.system().cpuid(); }
 
   std::vector<Thread> threads() const override {
     std::vector<Thread> all;

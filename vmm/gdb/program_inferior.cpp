@@ -34,6 +34,7 @@ class ProgramInferior final : public Inferior {
       : replica_(replica), process_(process), read_file_(std::move(read_file)) {}
 
   bool booted() const override { return false; }
+  const kvm::Cpuid& processor() const override { return process_.cpus.system().cpuid(); }
 
   std::vector<Thread> threads() const override {
     std::vector<Thread> all;

@@ -9,7 +9,7 @@
 namespace twinvm::gdb {
 namespace {
 
-constexpr std::string_view kCore = "core", kSse = "sse";
+constexpr std::string_view kCore = "core", kSse = "sse", kAvx512 = "avx512";
 constexpr unsigned kX87Registers = 8, kX87Bits = 80, kEmptyTag = 3;
 
 constexpr std::string_view kFlagsType = R"(<flags id="flags" size="4">
@@ -27,7 +27,7 @@ constexpr std::string_view kVectorType = R"(<vector id="v4f" type="ieee_single" 
 <union id="vec128"><field name="v4_float" type="v4f"/><field name="v2_double" type="v2d"/>
 <field name="v16_int8" type="v16i8"/><field name="v8_int16" type="v8i16"/>
 <field name="v4_int32" type="v4i32"/><field name="v2_int64" type="v2i64"/>
-<field name="uint128" type="uint128"/></union>)";
+<field name="uint128" type="uint128"/></union><vector id="v2ui128" type="uint128" count="2"/>)";
 
 // XSAVE keeps one bit for each x87 register, and gdb wants the two of FSAVE.
 
@@ -47,7 +47,7 @@ std::uint16_t abridged_tags(std::uint32_t full) {
 
 }  // namespace
 
-RegisterFile::RegisterFile(bool booted) : booted_(booted) {
+RegisterFile::RegisterFile(bool booted, const kvm::Cpuid& processor) : booted_(booted) {
   const Registers model;
   const kvm_sregs& special = model.special;
   const kvm::VectorState& vector = model.vector;
@@ -89,9 +89,12 @@ RegisterFile::RegisterFile(bool booted) : booted_(booted) {
   }
   add("mxcsr", 32, "int", vector.mxcsr);
   feature = "avx";
-  for (unsigned i = 0; i < vector.ymm_high.size(); ++i) {
+  const bool has_avx = (processor.xsave_components() & kvm::VectorState::kAvx) != 0;
+  for (unsigned i = 0; has_avx && i < vector.ymm_high.size(); ++i) {
     add(fmt::format("ymm{}h", i), 128, "uint128", vector.ymm_high.at(i));
   }
+  feature = kAvx512;
+  if (processor.has_avx512()) add_avx512();
   feature = "segments";
   add("fs_base", 64, "int", special.fs.base);
   add("gs_base", 64, "int", special.gs.base);
@@ -111,6 +114,26 @@ RegisterFile::RegisterFile(bool booted) : booted_(booted) {
   }
 }
 
+/// gdb puts each register together from the parts that successive extensions have added.
+void RegisterFile::add_avx512() {
+  using kvm::VectorState;
+  const auto add = [&](std::string name, std::size_t size, std::string_view type,
+                       std::size_t offset) {
+    entries_.push_back(
+        {kAvx512, std::move(name), 8 * size, type, offsetof(Registers, vector) + offset, size});
+  };
+  for (unsigned i = 0; i < VectorState::kRegistersWithAvx512; ++i) {
+    if (i >= VectorState::kRegisters) {
+      add(fmt::format("xmm{}", i), 16, "vec128", VectorState::offset_of(i, 0));
+      add(fmt::format("ymm{}h", i), 16, "uint128", VectorState::offset_of(i, 16));
+    }
+    add(fmt::format("zmm{}h", i), 32, "v2ui128", VectorState::offset_of(i, 32));
+  }
+  for (unsigned i = 0; i < kvm::Avx512State::kMasks; ++i) {
+    add(fmt::format("k{}", i), 8, "uint64", offsetof(VectorState, avx512.masks) + 8 * i);
+  }
+}
+
 std::string RegisterFile::description() const {
   std::string xml = R"(<?xml version="1.0"?><!DOCTYPE target SYSTEM "gdb-target.dtd">)"
                     "<target><architecture>i386:x86-64</architecture>";
@@ -121,7 +144,9 @@ std::string RegisterFile::description() const {
       if (!feature.empty()) xml += "</feature>";
       feature = entry.feature;
       xml += fmt::format(R"(<feature name="org.gnu.gdb.i386.{}">)", feature);
-      xml += feature == kCore ? kFlagsType : feature == kSse ? kVectorType : "";
+      xml += feature == kCore                        ? kFlagsType
+             : feature == kSse || feature == kAvx512 ? kVectorType
+                                                     : "";
     }
     xml += fmt::format(R"(<reg name="{}" bitsize="{}" type="{}"/>)", entry.name, entry.bits,
                        entry.type);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kvm/cpu_state.h"
+#include "kvm/cpuid.h"
 
 namespace twinvm::gdb {
 
@@ -18,7 +19,7 @@ struct Registers {
 class RegisterFile {
  public:
   /// A booted guest shows its control registers too.
-  explicit RegisterFile(bool booted);
+  RegisterFile(bool booted, const kvm::Cpuid& processor);
 
   /// The target description, which is XML.
   std::string description() const;
@@ -42,6 +43,8 @@ class RegisterFile {
     std::size_t size = 0;    ///< There. It is extended with zeros.
     Kind kind = Kind::plain;
   };
+
+  void add_avx512();
 
   bool booted_;
   std::vector<Entry> entries_;

@@ -12,7 +12,7 @@ Session::Session(Connection& connection, Motion& motion)
     : connection_(connection),
       motion_(motion),
       inferior_(motion.inferior()),
-      registers_(inferior_.booted()),
+      registers_(inferior_.booted(), inferior_.processor()),
       stopped_(inferior_.threads().at(0).id),
       selected_(stopped_) {}
 

@@ -21,7 +21,6 @@ namespace twinvm::inject {
 namespace {
 
 constexpr unsigned kFlags = kvm::kRegisters.size() - 1;
-constexpr unsigned kVectorRegisters = kvm::VectorState::kRegisters;
 constexpr std::array<unsigned, 7> kFlagBits{X86_EFLAGS_CF_BIT, X86_EFLAGS_PF_BIT, X86_EFLAGS_AF_BIT,
                                             X86_EFLAGS_ZF_BIT, X86_EFLAGS_SF_BIT, X86_EFLAGS_DF_BIT,
                                             X86_EFLAGS_OF_BIT};
@@ -32,14 +31,15 @@ bool is_flags(const Place& place) {
 }
 
 std::uint64_t bits_in(const Place& place) {
-  return std::visit(
-      Overloaded{[](const Register&) -> std::uint64_t { return 64; },
-                 [](const ControlRegister&) -> std::uint64_t { return 64; },
-                 [](const VectorRegister& reg) -> std::uint64_t { return reg.wide ? 256 : 128; },
-                 [](const Memory& memory) -> std::uint64_t {
-                   return memory.space == Memory::Space::page_table ? 64 : 8 * kPageSize;
-                 }},
-      place);
+  return std::visit(Overloaded{[](const Register&) -> std::uint64_t { return 64; },
+                               [](const ControlRegister&) -> std::uint64_t { return 64; },
+                               [](const VectorRegister& reg) -> std::uint64_t { return reg.bits; },
+                               [](const MaskRegister&) -> std::uint64_t { return 64; },
+                               [](const Memory& memory) -> std::uint64_t {
+                                 return memory.space == Memory::Space::page_table ? 64
+                                                                                  : 8 * kPageSize;
+                               }},
+                    place);
 }
 
 unsigned draw_bit(const Place& place, Random& random) {
@@ -56,16 +56,19 @@ Place parse_register(std::string_view text) {
   for (unsigned index = 0; index < kvm::kRegisters.size(); ++index) {
     if (name == kvm::kRegisters[index].name) return Register{index};
   }
-  for (unsigned index = 0; index < kVectorRegisters; ++index) {
-    if (name == fmt::format("xmm{}", index)) return VectorRegister{index, false};
-    if (name == fmt::format("ymm{}", index)) return VectorRegister{index, true};
+  for (unsigned index = 0; index < kvm::VectorState::kRegistersWithAvx512; ++index) {
+    for (const unsigned bits : {128, 256, 512}) {
+      if (name == name_of(VectorRegister{index, bits})) return VectorRegister{index, bits};
+    }
+    if (index < kvm::Avx512State::kMasks && name == name_of(MaskRegister{index}))
+      return MaskRegister{index};
   }
   for (unsigned index = 0; index < kControlRegisters.size(); ++index) {
     if (name == kControlRegisters[index].name) return ControlRegister{index};
   }
   fail(
-      "'{}' is not a register; try rax to r15, rip, rflags, xmm0 to xmm15, ymm0 to ymm15, cr0, "
-      "cr2 to cr4, fs_base, gs_base or mxcsr",
+      "'{}' is not a register; try rax to r15, rip, rflags, xmm0 to xmm31, ymm0 to ymm31, "
+      "zmm0 to zmm31, k0 to k7, cr0, cr2 to cr4, fs_base, gs_base or mxcsr",
       text);
 }
 
@@ -271,14 +274,15 @@ void draw_register(Fault& fault, Random& random) {
   fault.bit = draw_bit(fault.place, random);
 }
 
-Fault draw_fault(Random& random) {
+Fault draw_fault(Random& random, std::uint64_t components) {
+  const std::vector<Place> vectors = vector_registers(components);
   Fault fault;
   if (random() % 2 == 0) {
     fault.place = Memory{.space = Memory::Space::touched, .offset = random()};
-  } else if (const unsigned pick = random() % (kFlags + 1 + kVectorRegisters); pick <= kFlags) {
+  } else if (const unsigned pick = random() % (kFlags + 1 + vectors.size()); pick <= kFlags) {
     fault.place = Register{pick};
   } else {
-    fault.place = VectorRegister{pick - kFlags - 1};
+    fault.place = vectors[pick - kFlags - 1];
   }
   fault.bit = draw_bit(fault.place, random);
   return fault;
@@ -290,8 +294,13 @@ std::string name_of(const Place& place) {
           [](const Register& reg) { return std::string{kvm::kRegisters[reg.index].name}; },
           [](const ControlRegister& reg) { return std::string{kControlRegisters[reg.index].name}; },
           [](const VectorRegister& reg) {
-            return fmt::format("{}mm{}", reg.wide ? 'y' : 'x', reg.index);
+            return fmt::format("{}mm{}",
+                               reg.bits == 128   ? 'x'
+                               : reg.bits == 256 ? 'y'
+                                                 : 'z',
+                               reg.index);
           },
+          [](const MaskRegister& reg) { return fmt::format("k{}", reg.index); },
           [](const Memory& memory) -> std::string {
             if (memory.space == Memory::Space::touched) return "memory";
             const std::string address = memory.symbol.empty()

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "kvm/cpu_state.h"
+#include "kvm/cpuid.h"
 
 namespace twinvm::inject {
 
@@ -18,7 +20,12 @@ struct Register {
 
 struct VectorRegister {
   unsigned index = 0;
-  bool wide = true;  ///< YMM rather than XMM.
+  unsigned bits = 256;  ///< 128 for XMM, 256 for YMM and 512 for ZMM.
+};
+
+/// K0 to K7.
+struct MaskRegister {
+  unsigned index = 0;
 };
 
 /// An index into kControlRegisters.
@@ -40,10 +47,16 @@ struct Memory {
   std::uint64_t offset = 0;
 };
 
-using Place = std::variant<Register, VectorRegister, ControlRegister, Memory>;
+using Place = std::variant<Register, VectorRegister, ControlRegister, Memory, MaskRegister>;
 
 /// The bits that a register has, in ascending order.
 std::vector<unsigned> bits_of_register(const Place& place);
+
+/// All vector and mask registers of a processor with these XSAVE components, at their full width.
+std::vector<Place> vector_registers(std::uint64_t components);
+
+/// Throws an Error if the place is a register that the processor does not have.
+void require_register(const Place& place, const kvm::Cpuid& processor);
 
 /// Which copy of the guest is hit.
 enum class Copy { leader, follower, image, witness };
@@ -100,7 +113,7 @@ bool can_corrupt(std::string_view spec);
 void draw_register(Fault& fault, Random& random);
 
 /// A flip in a register or, as likely, in touched memory.
-Fault draw_fault(Random& random);
+Fault draw_fault(Random& random, std::uint64_t components = kvm::VectorState::kAvx);
 
 std::string name_of(const Place& place);
 std::string_view name_of(Copy copy);

@@ -13,12 +13,16 @@ void hit(const Fault& fault, ByteSpan bytes, unsigned bit) {
   if (fault.stuck_at != value) byte ^= 1U << bit % 8;
 }
 
-void hit_vector(const Fault& fault, kvm::Vcpu& vcpu, unsigned index, unsigned bit) {
-  constexpr unsigned kLaneBits = 128;
-  kvm::VectorState state = vcpu.vector_state();
-  const bool low = bit < kLaneBits;
-  hit(fault, low ? state.xmm[index] : state.ymm_high[index], bit % kLaneBits);
-  state.in_use |= low ? kvm::VectorState::kSse : kvm::VectorState::kAvx;
+void hit_vector(const Fault& fault, kvm::Vcpu& vcpu, unsigned bit) {
+  using kvm::VectorState;
+  VectorState state = vcpu.vector_state();
+  if (const auto* mask = std::get_if<MaskRegister>(&fault.place)) {
+    hit(fault, writable_bytes_of(state.avx512.masks.at(mask->index)), bit);
+  } else {
+    const unsigned index = std::get<VectorRegister>(fault.place).index;
+    hit(fault, writable_bytes_of(state).subspan(VectorState::offset_of(index, bit / 8)), bit % 8);
+  }
+  state.in_use |= VectorState::kSse | kvm::nonzero_components(state);
   vcpu.set_vector_state(state);
 }
 
@@ -33,19 +37,15 @@ void hit_control(const Fault& fault, kvm::Vcpu& vcpu, unsigned index, unsigned b
 }
 
 bool flip_register(const Fault& fault, const Victim& victim) {
-  Hardware& hardware = victim.replica.hardware();
-  kvm::Vcpu& vcpu = hardware.cpus[victim.cpu];
+  kvm::Vcpu& vcpu = victim.replica.hardware().cpus[victim.cpu];
   if (!vcpu.settle()) return false;
-  const bool has_avx =
-      (hardware.vm.system().cpuid().xsave_components() & kvm::VectorState::kAvx) != 0;
   for (unsigned bit = fault.bit; bit < fault.bit + fault.width; ++bit) {
-    if (const auto* vector = std::get_if<VectorRegister>(&fault.place)) {
-      hit_vector(fault, vcpu, vector->index, has_avx ? bit : bit % 128);
+    if (const auto* general = std::get_if<Register>(&fault.place)) {
+      hit(fault, writable_bytes_of(vcpu.edit_regs().*kvm::kRegisters[general->index].field), bit);
     } else if (const auto* control = std::get_if<ControlRegister>(&fault.place)) {
       hit_control(fault, vcpu, control->index, bit);
     } else {
-      const auto field = kvm::kRegisters[std::get<Register>(fault.place).index].field;
-      hit(fault, writable_bytes_of(vcpu.edit_regs().*field), bit);
+      hit_vector(fault, vcpu, bit);
     }
   }
   return true;

@@ -82,6 +82,7 @@ void Injector::check(const Pending& pending) const {
   if (fault.core && std::ranges::count(usable_cores(), *fault.core) == 0) {
     fail("the host cores in use are {}", fmt::join(usable_cores(), ", "));
   }
+  if (processor_ != nullptr) require_register(fault.place, *processor_);
   if (fault.trouble && is_of_device(*fault.trouble)) check_device(fault, surroundings_);
 }
 
@@ -118,7 +119,11 @@ void Injector::check_symbol(const Pending& pending, Replica& replica) const {
 
 void Injector::begin(Replica& leader) {
   const std::scoped_lock lock{mutex_};
-  for (const Pending& pending : pending_) check_symbol(pending, leader);
+  processor_ = &leader.hardware().vm.system().cpuid();
+  for (const Pending& pending : pending_) {
+    require_register(pending.fault.place, *processor_);
+    check_symbol(pending, leader);
+  }
   origin_ = Clock::now();
 }
 
@@ -226,7 +231,7 @@ void Injector::strike(Role role, Replica& replica, unsigned cpu) {
 
   for (std::size_t i = 0; i < rain_.size() && exposed(); ++i) {
     for (; hits(role, kRainCopies.at(i)) && rain_[i].next <= now; advance(rain_[i])) {
-      Fault fault = draw_fault(rain_[i].random);
+      Fault fault = draw_fault(rain_[i].random, processor_->xsave_components());
       fault.copy = paired_ ? kRainCopies.at(i) : Copy::leader;
       const auto landing = land(fault, role, replica, cpu);
       if (landing) events.push_back(describe(fault, *landing));

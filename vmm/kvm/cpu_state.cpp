@@ -11,13 +11,15 @@ namespace twinvm::kvm {
 namespace {
 
 /// Clears what the processor keeps at its own discretion.
-VectorState comparable(VectorState state) {
+Bytes comparable(VectorState state) {
   state.x87_opcode = 0;
   state.x87_instruction = state.x87_operand = 0;
   state.mxcsr_mask = 0;
   state.reserved = {};
   state.in_use = 0;
-  return state;
+  // Recordings made before there was AVX-512 hold checksums of only so much.
+  const bool narrow = state.avx512 == Avx512State{};
+  return copy_of(bytes_of(state).first(narrow ? VectorState::kSizeWithAvx : sizeof state));
 }
 
 /// Clears the leftovers of events that have been delivered.
@@ -44,7 +46,7 @@ std::array<Part, 7> comparable_parts(const CpuState& state) {
   }
   return {{{"a general register", copy_of(bytes_of(kvm::comparable(state.regs)))},
            {"a segment or control register", copy_of(bytes_of(state.special))},
-           {"a vector or x87 register", copy_of(bytes_of(comparable(state.vector)))},
+           {"a vector or x87 register", comparable(state.vector)},
            {"xcr0", copy_of(bytes_of(state.xcr0))},
            {"a pending event", copy_of(bytes_of(comparable(state.events)))},
            {"a debug register", copy_of(bytes_of(state.debug))},
@@ -52,6 +54,17 @@ std::array<Part, 7> comparable_parts(const CpuState& state) {
 }
 
 }  // namespace
+
+std::size_t VectorState::offset_of(unsigned zmm, unsigned byte) {
+  constexpr std::size_t kXmm = sizeof(Lane), kYmm = 2 * kXmm, kZmm = 2 * kYmm;
+  if (zmm >= kRegisters) {
+    return offsetof(VectorState, avx512.more_zmm) + (zmm - kRegisters) * kZmm + byte;
+  }
+  if (byte >= kYmm) return offsetof(VectorState, avx512.zmm_high) + zmm * kYmm + byte - kYmm;
+  const std::size_t lanes =
+      byte < kXmm ? offsetof(VectorState, xmm) : offsetof(VectorState, ymm_high);
+  return lanes + zmm * kXmm + byte % kXmm;
+}
 
 Checksum CpuState::checksum() const {
   Checksum sum = 0;

@@ -8,14 +8,27 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/raw.h"
+#include "base/version.h"
 #include "kvm/abi.h"
 
 namespace twinvm::kvm {
 
-/// The x87, SSE and AVX registers in XSAVE's standard layout. A component that is not in use holds
-/// its initial values.
+/// What AVX-512 adds. It is all zeros on a processor without that.
+struct Avx512State {
+  static constexpr std::size_t kMasks = 8;
+
+  std::array<std::uint64_t, kMasks> masks{};
+  std::array<std::array<std::uint8_t, 32>, 16> zmm_high{};  ///< Of ZMM0 to ZMM15.
+  std::array<std::array<std::uint8_t, 64>, 16> more_zmm{};  ///< ZMM16 to ZMM31.
+
+  bool operator==(const Avx512State&) const = default;
+};
+
+/// The x87 and vector registers. Up to `avx512` this is XSAVE's standard layout, and for the rest
+/// see XsaveLayout. A component that is not in use holds its initial values.
 struct VectorState {
-  static constexpr std::size_t kRegisters = 16;
+  static constexpr std::size_t kRegisters = 16, kRegistersWithAvx512 = 32;
+  static constexpr std::size_t kSizeWithAvx = 832;
   using Lane = std::array<std::uint8_t, 16>;
 
   std::uint16_t x87_control = 0x37f;
@@ -32,12 +45,20 @@ struct VectorState {
   std::uint64_t in_use = 0;
   std::array<std::uint8_t, 56> rest_of_header{};
   std::array<Lane, kRegisters> ymm_high{};
+  Avx512State avx512;
 
-  static constexpr std::uint64_t kX87 = 1, kSse = 2, kAvx = 4;  // The bits of `in_use`.
+  // The bits of `in_use`.
+  static constexpr std::uint64_t kX87 = 1, kSse = 2, kAvx = 4, kAvx512 = 0xe0;
 
-  void serialize(auto& archive) { archive(raw(*this)); }
+  /// Where in this structure a byte of a ZMM register is. XMM and YMM are its first 16 and 32.
+  static std::size_t offset_of(unsigned zmm, unsigned byte);
+
+  void serialize(auto& archive) {
+    archive(reinterpret_cast<std::array<std::uint8_t, kSizeWithAvx>&>(*this));
+    since(2, archive, raw(avx512));
+  }
 };
-static_assert(sizeof(VectorState) == 832);
+static_assert(offsetof(VectorState, avx512) == VectorState::kSizeWithAvx);
 
 /// Everything about one processor that a guest can observe.
 struct CpuState {

@@ -4,30 +4,10 @@
 
 #include <algorithm>
 
+#include "kvm/xsave_layout.h"
+
 namespace twinvm::kvm {
 namespace {
-
-enum Leaf : std::uint32_t {
-  kVendor = 0,
-  kFeatures = 1,
-  kCacheParameters = 4,
-  kMonitor = 5,
-  kPower = 6,
-  kExtendedFeatures = 7,
-  kPerformanceCounters = 0xa,
-  kTopology = 0xb,
-  kXsave = 0xd,
-  kAmdVendor = 0x8000'0000,
-  kAmdFeatures = 0x8000'0001,
-  kAmdSizes = 0x8000'0008,
-  kAmdVirtualisation = 0x8000'000a,
-  kAmdCacheParameters = 0x8000'001d,
-};
-
-constexpr std::uint32_t kX87SseAvx = 0b111;
-constexpr std::uint32_t kAvxComponent = 2;
-constexpr std::uint32_t kXsaveSizeWithSse = 576;
-constexpr std::uint32_t kXsaveSizeWithAvx = 832;
 
 // Features that <cpuid.h> has no name for.
 constexpr std::uint32_t kEnhancedRepMovsb = 1U << 9;
@@ -37,7 +17,15 @@ constexpr std::uint32_t kSmap = 1U << 20;
 constexpr std::uint32_t kFastShortRepMovsb = 1U << 4;
 constexpr std::uint32_t kHypervisor = 1U << 31;
 constexpr std::uint32_t kRdtscp = 1U << 27;
-constexpr std::uint32_t kHyperThreading = 1U << 28;
+// In subleaf 1 of the extended features.
+constexpr std::uint32_t kSha512Sm3Sm4 = 0b111, kFastStrings = 0b111 << 10, kAvxIfma = 1U << 23;
+constexpr std::uint32_t kAvxVnniInt8 = 1U << 4, kAvxNeConvert = 1U << 5, kAvxVnniInt16 = 1U << 10;
+
+constexpr std::uint32_t kAvx512Ebx =
+    bit_AVX512F | bit_AVX512DQ | bit_AVX512IFMA | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
+constexpr std::uint32_t kAvx512Ecx =
+    bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI | bit_AVX512BITALG | bit_AVX512VPOPCNTDQ;
+constexpr std::uint32_t kAvx512Edx = bit_AVX512VP2INTERSECT | bit_AVX512FP16;
 
 // Lists of what is kept, so that a feature of a future processor is hidden until it is understood.
 constexpr std::uint32_t kKeptFeatures = bit_SSE3 | bit_PCLMUL | bit_SSSE3 | bit_FMA |
@@ -45,74 +33,75 @@ constexpr std::uint32_t kKeptFeatures = bit_SSE3 | bit_PCLMUL | bit_SSSE3 | bit_
                                         bit_POPCNT | bit_AES | bit_XSAVE | bit_AVX | bit_F16C;
 constexpr std::uint32_t kKeptExtendedEbx = bit_FSGSBASE | bit_BMI | bit_AVX2 | kSmep | bit_BMI2 |
                                            kEnhancedRepMovsb | kInvpcid | bit_ADX | kSmap |
-                                           bit_CLFLUSHOPT | bit_CLWB | bit_SHA;
-constexpr std::uint32_t kKeptExtendedEcx = bit_GFNI | bit_VAES | bit_VPCLMULQDQ;
-constexpr std::uint32_t kKeptAmdFeatures = bit_LAHF_LM | bit_ABM | bit_SSE4a | bit_PRFCHW;
+                                           bit_CLFLUSHOPT | bit_CLWB | bit_SHA | kAvx512Ebx;
+constexpr std::uint32_t kKeptExtendedEcx = bit_GFNI | bit_VAES | bit_VPCLMULQDQ | kAvx512Ecx;
+constexpr std::uint32_t kKeptExtendedEdx = kFastShortRepMovsb | kAvx512Edx;
+constexpr std::uint32_t kKeptLaterEax =
+    kSha512Sm3Sm4 | bit_AVXVNNI | bit_AVX512BF16 | kFastStrings | kAvxIfma;
+constexpr std::uint32_t kKeptLaterEdx = kAvxVnniInt8 | kAvxNeConvert | kAvxVnniInt16;
+constexpr std::uint32_t kKeptAmdFeatures =
+    bit_LAHF_LM | bit_ABM | bit_SSE4a | bit_PRFCHW | bit_XOP | bit_FMA4 | bit_TBM;
 
-bool matches(const kvm_cpuid_entry2& entry, std::uint32_t leaf, std::uint32_t subleaf) {
+bool matches(const kvm_cpuid_entry2& entry, std::uint32_t number, std::uint32_t subleaf) {
   const bool indexed = (entry.flags & KVM_CPUID_FLAG_SIGNIFCANT_INDEX) != 0;
-  return entry.function == leaf && (!indexed || entry.index == subleaf);
+  return entry.function == number && (!indexed || entry.index == subleaf);
 }
 
 bool is_hidden(const kvm_cpuid_entry2& entry) {
   switch (entry.function) {
-    case kMonitor:
-    case kPower:
-    case kPerformanceCounters:
-    case kTopology:
-    case kAmdVirtualisation: return true;
-    case kExtendedFeatures: return entry.index != 0;
-    case kXsave: return entry.index > kAvxComponent;
+    case leaf::kMonitor:
+    case leaf::kPower:
+    case leaf::kPerformanceCounters:
+    case leaf::kAmdVirtualisation: return true;
+    case leaf::kExtendedFeatures: return entry.index > 1;
     default:
-      return (entry.function > kXsave && entry.function < kAmdVendor) ||
-             entry.function > kAmdCacheParameters;
-  }
-}
-
-void restrict_xsave(kvm_cpuid_entry2& entry) {
-  if (entry.index == 0) {
-    entry.eax &= kX87SseAvx;
-    entry.ebx = entry.ecx = entry.eax == kX87SseAvx ? kXsaveSizeWithAvx : kXsaveSizeWithSse;
-    entry.edx = 0;
-  } else if (entry.index == 1) {
-    // XSAVEOPT, XSAVEC and XSAVES write different bytes depending on when the host last switched.
-    entry.eax = entry.ebx = entry.ecx = entry.edx = 0;
+      return (entry.function > leaf::kXsave && entry.function < leaf::kAmdVendor) ||
+             entry.function > leaf::kAmdCaches;
   }
 }
 
 void restrict_features(kvm_cpuid_entry2& entry) {
-  constexpr std::uint32_t kCacheShape = 0x3fff;     // Leaves out how many cores share the cache.
-  constexpr std::uint32_t kCacheLineSize = 0xff00;  // Leaves out the core's number.
+  constexpr std::uint32_t kLineSizeAndCount = 0xff'ff00;  // Leaves out the core's number.
   constexpr std::uint32_t kAddressWidths = 0xffff;
   constexpr std::uint32_t kSavesErrorPointers = 1U << 2;
+  const bool first = entry.index == 0;
   switch (entry.function) {
-    case kVendor: entry.eax = std::min<std::uint32_t>(entry.eax, kXsave); break;
-    case kAmdVendor: entry.eax = std::min<std::uint32_t>(entry.eax, kAmdCacheParameters); break;
-    case kFeatures:
-      entry.ebx &= kCacheLineSize;
+    case leaf::kVendor: entry.eax = std::min(entry.eax, leaf::kXsave); break;
+    case leaf::kAmdVendor: entry.eax = std::min(entry.eax, leaf::kAmdCaches); break;
+    case leaf::kFeatures:
+      entry.ebx &= kLineSizeAndCount;
       entry.ecx = (entry.ecx & kKeptFeatures) | kHypervisor;
-      entry.edx &= ~kHyperThreading;
       break;
-    case kCacheParameters:
-    case kAmdCacheParameters: entry.eax &= kCacheShape; break;
-    case kExtendedFeatures:
-      entry.eax = 0;
-      entry.ebx &= kKeptExtendedEbx;
-      entry.ecx &= kKeptExtendedEcx;
-      entry.edx &= kFastShortRepMovsb;
+    case leaf::kExtendedFeatures:
+      entry.eax = first ? std::min(entry.eax, 1U) : entry.eax & kKeptLaterEax;
+      entry.ebx &= first ? kKeptExtendedEbx : 0;
+      entry.ecx &= first ? kKeptExtendedEcx : 0;
+      entry.edx &= first ? kKeptExtendedEdx : kKeptLaterEdx;
       break;
-    case kXsave: restrict_xsave(entry); break;
-    case kAmdFeatures:
+    case leaf::kTopology: entry.edx = 0; break;
+    case leaf::kXsave:
+      // XSAVEOPT, XSAVEC and XSAVES write other bytes depending on when the host last switched.
+      if (entry.index == 1) entry.eax = entry.ebx = entry.ecx = 0;
+      entry.edx = 0;
+      break;
+    case leaf::kAmdFeatures:
       entry.ecx &= kKeptAmdFeatures;
       entry.edx &= ~kRdtscp;
       break;
-    case kAmdSizes:
+    case leaf::kAmdSizes:
       entry.eax &= kAddressWidths;
       entry.ebx &= kSavesErrorPointers;
-      entry.ecx = entry.edx = 0;
+      entry.edx = 0;
       break;
     default: break;
   }
+}
+
+/// Zeros for a leaf that it does not have.
+kvm_cpuid_entry2 ask_processor(std::uint32_t number, std::uint32_t subleaf = 0) {
+  kvm_cpuid_entry2 answer{.function = number, .index = subleaf};
+  __get_cpuid_count(number, subleaf, &answer.eax, &answer.ebx, &answer.ecx, &answer.edx);
+  return answer;
 }
 
 /// A software KVM lists little beyond SSE2, although ring 3 runs on the processor itself and its
@@ -120,41 +109,82 @@ void restrict_features(kvm_cpuid_entry2& entry) {
 void add_unprivileged_features(Cpuid& cpuid) {
   constexpr std::uint32_t kPrivileged = bit_FSGSBASE | kSmep | kInvpcid | kSmap;
   if (cpuid.xsave_components() == 0) return;
-  for (const std::uint32_t leaf : {kFeatures, kExtendedFeatures, kAmdFeatures}) {
-    kvm_cpuid_entry2* entry = cpuid.find(leaf);
-    kvm_cpuid_entry2 host{};
-    if (entry == nullptr ||
-        !__get_cpuid_count(leaf, 0, &host.eax, &host.ebx, &host.ecx, &host.edx)) {
+  for (kvm_cpuid_entry2& entry : cpuid.entries) {
+    const bool extended = entry.function == leaf::kExtendedFeatures;
+    if (!extended && entry.function != leaf::kFeatures && entry.function != leaf::kAmdFeatures)
       continue;
-    }
-    entry->ecx |= host.ecx;
-    if (leaf == kExtendedFeatures) {
-      entry->ebx |= host.ebx & ~kPrivileged;
-      entry->edx |= host.edx;
-    }
+    const kvm_cpuid_entry2 host = ask_processor(entry.function, entry.index);
+    entry.ecx |= host.ecx;
+    if (!extended) continue;
+    entry.eax |= host.eax;
+    entry.ebx |= host.ebx & ~kPrivileged;
+    entry.edx |= host.edx;
+  }
+}
+
+/// KVM leaves the processor's name and topology to the monitor. Libraries choose their kernels,
+/// block sizes and numbers of threads by them, and so the order in which they round.
+void add_description(Cpuid& cpuid) {
+  constexpr std::uint32_t kBrandLeaves = 3, kTopologyLevels = 3;
+  for (std::uint32_t number = leaf::kBrand; number < leaf::kBrand + kBrandLeaves; ++number) {
+    if (kvm_cpuid_entry2* entry = cpuid.find(number)) *entry = ask_processor(number);
+  }
+  cpuid.find(leaf::kFeatures)->edx |= ask_processor(leaf::kFeatures).edx & kCountsProcessors;
+  std::erase_if(cpuid.entries, [](const auto& entry) { return entry.function == leaf::kTopology; });
+  for (std::uint32_t level = 0; level < kTopologyLevels; ++level) {
+    cpuid.entries.emplace_back(ask_processor(leaf::kTopology, level)).flags =
+        KVM_CPUID_FLAG_SIGNIFCANT_INDEX;
   }
 }
 
 }  // namespace
 
-kvm_cpuid_entry2* Cpuid::find(std::uint32_t leaf, std::uint32_t subleaf) {
+kvm_cpuid_entry2* Cpuid::find(std::uint32_t number, std::uint32_t subleaf) {
   const auto found =
-      std::ranges::find_if(entries, [&](const auto& e) { return matches(e, leaf, subleaf); });
+      std::ranges::find_if(entries, [&](const auto& e) { return matches(e, number, subleaf); });
   return found == entries.end() ? nullptr : &*found;
 }
 
-kvm_cpuid_entry2 Cpuid::query(std::uint32_t leaf, std::uint32_t subleaf) const {
+kvm_cpuid_entry2 Cpuid::query(std::uint32_t number, std::uint32_t subleaf) const {
   const auto found =
-      std::ranges::find_if(entries, [&](const auto& e) { return matches(e, leaf, subleaf); });
+      std::ranges::find_if(entries, [&](const auto& e) { return matches(e, number, subleaf); });
   return found == entries.end() ? kvm_cpuid_entry2{} : *found;
 }
 
-std::uint64_t Cpuid::xsave_components() const { return query(kXsave).eax; }
+std::uint64_t Cpuid::xsave_components() const { return query(leaf::kXsave).eax; }
+
+bool Cpuid::has_avx512() const { return (xsave_components() & VectorState::kAvx512) != 0; }
+
+void keep_components(Cpuid& cpuid, std::uint64_t components) {
+  components &= cpuid.xsave_components();
+  std::erase_if(cpuid.entries, [&](const kvm_cpuid_entry2& entry) {
+    return entry.function == leaf::kXsave && (components >> std::min(entry.index, 63U) & 1) == 0;
+  });
+  if (kvm_cpuid_entry2* entry = cpuid.find(leaf::kXsave)) {
+    entry->eax = components;
+    entry->ebx = entry->ecx = (components & VectorState::kAvx) != 0
+                                  ? XsaveLayout{cpuid}.size()
+                                  : offsetof(VectorState, ymm_high);
+  }
+  if (cpuid.has_avx512()) return;
+  if (kvm_cpuid_entry2* entry = cpuid.find(leaf::kExtendedFeatures)) {
+    entry->ebx &= ~kAvx512Ebx;
+    entry->ecx &= ~kAvx512Ecx;
+    entry->edx &= ~kAvx512Edx;
+  }
+  if (kvm_cpuid_entry2* entry = cpuid.find(leaf::kExtendedFeatures, 1))
+    entry->eax &= ~bit_AVX512BF16;
+}
 
 Cpuid deterministic(Cpuid supported) {
   add_unprivileged_features(supported);
+  add_description(supported);
   std::erase_if(supported.entries, is_hidden);
   std::ranges::for_each(supported.entries, restrict_features);
+  // The probe stores mask registers whole, which takes AVX512BW.
+  const bool wide = (supported.query(leaf::kExtendedFeatures).ebx & bit_AVX512BW) != 0;
+  keep_components(supported, VectorState::kX87 | VectorState::kSse | VectorState::kAvx |
+                                 (wide ? VectorState::kAvx512 : 0));
   return supported;
 }
 

@@ -3,40 +3,77 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/raw.h"
+#include "base/version.h"
 #include "kvm/abi.h"
 
 namespace twinvm::kvm {
 
-/// What the CPUID instruction tells a guest.
+namespace leaf {
+constexpr std::uint32_t kVendor = 0, kFeatures = 1, kCaches = 4, kMonitor = 5, kPower = 6,
+                        kExtendedFeatures = 7, kPerformanceCounters = 0xa, kTopology = 0xb,
+                        kXsave = 0xd, kAmdVendor = 0x8000'0000, kAmdFeatures = 0x8000'0001,
+                        kBrand = 0x8000'0002, kAmdPower = 0x8000'0007, kAmdSizes = 0x8000'0008,
+                        kAmdVirtualisation = 0x8000'000a, kAmdCaches = 0x8000'001d;
+}  // namespace leaf
+
+/// In EDX of the leaf of features: EBX says how many processors a package has.
+constexpr std::uint32_t kCountsProcessors = 1U << 28;
+
+/// The instructions that a program can run as they are, because KVM steps in.
+struct Intercepts {
+  bool rdtsc = false;  ///< It faults under CR4.TSD, and so does RDTSCP.
+  bool cpuid = false;  ///< It gives the guest's answers, not the host's.
+
+  void serialize(auto& archive) { archive(rdtsc, cpuid); }
+};
+
+/// A guest's processor: what the CPUID instruction tells it, and what else it relies on.
 struct Cpuid {
   static constexpr std::uint64_t kMostEntries = 256;
 
   std::vector<kvm_cpuid_entry2> entries;
+  Intercepts intercepts;
 
   /// The entry for a leaf, or nullptr.
-  kvm_cpuid_entry2* find(std::uint32_t leaf, std::uint32_t subleaf = 0);
+  kvm_cpuid_entry2* find(std::uint32_t number, std::uint32_t subleaf = 0);
 
   /// The answer to CPUID with these inputs: zeros for a leaf that does not exist.
-  kvm_cpuid_entry2 query(std::uint32_t leaf, std::uint32_t subleaf = 0) const;
+  kvm_cpuid_entry2 query(std::uint32_t number, std::uint32_t subleaf = 0) const;
 
-  /// The state components that XCR0 may enable: x87, SSE and, if the host has it, AVX.
+  /// The state components that XCR0 may enable: x87, SSE, AVX and AVX-512 at most.
   std::uint64_t xsave_components() const;
+  bool has_avx512() const;
 
   void serialize(auto& archive) {
     std::uint64_t count = entries.size();
     archive(count);
     entries.resize(std::min(count, kMostEntries));
     for (kvm_cpuid_entry2& entry : entries) archive(raw(entry));
+    since(2, archive, intercepts);
   }
 };
 
 /// The host's processor without whatever could make two replicas differ: random numbers, the
-/// identity of the core, paravirtual clocks, counters, and lazily saved or wider vector state.
+/// identity of the core, paravirtual clocks, counters, lazily saved state, and AMX.
 /// Both modes use it, so that a guest can change between them.
 Cpuid deterministic(Cpuid supported);
+
+/// `--cpu`: all that the host has, or just a level of the x86-64 psABI.
+enum class Level { v2, v3, v4, host };
+
+/// Throws an Error that lists the names.
+Level parse_level(std::string_view text);
+std::string_view name_of(Level level);
+
+/// Throws an Error that names the features of the level that `host` lacks.
+Cpuid limit_to(Level level, Cpuid host);
+
+/// Leaves only these state components, with the size and the instructions that go with them.
+void keep_components(Cpuid& cpuid, std::uint64_t components);
 
 /// Names the features that `wanted` has and `offered` lacks.
 std::vector<std::string> missing_features(const Cpuid& wanted, const Cpuid& offered);

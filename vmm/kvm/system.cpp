@@ -1,5 +1,6 @@
 #include "kvm/system.h"
 
+#include <cpuid.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 
@@ -8,6 +9,7 @@
 #include "kvm/control.h"
 #include "kvm/list.h"
 #include "kvm/msr.h"
+#include "kvm/trial.h"
 
 namespace twinvm::kvm {
 namespace {
@@ -45,16 +47,44 @@ System::System() : fd_(open_file("/dev/kvm", O_RDWR)) {
   require(fd_, KVM_CAP_SYNC_REGS, "KVM_CAP_SYNC_REGS");
   require(fd_, KVM_CAP_XCRS, "KVM_CAP_XCRS");
   require(fd_, KVM_CAP_MANUAL_DIRTY_LOG_PROTECT2, "KVM_CAP_MANUAL_DIRTY_LOG_PROTECT2");
-  cpuid_ = deterministic(supported_cpuid(fd_));
+  host_ = deterministic(supported_cpuid(fd_));
+  adopt(host_);
   saved_msrs_ = supported_saved_msrs(fd_);
 }
 
+void System::choose(Level level, bool booted) {
+  Cpuid chosen = limit_to(level, booted ? host_ : with_intercepts());
+  // Without XSAVE a software KVM leaves the host's XCR0 in force, and AVX would run unsaved.
+  if (shares_counter_switch_ && chosen.xsave_components() == 0 && host_.xsave_components() != 0) {
+    chosen.find(leaf::kFeatures)->ecx |= bit_XSAVE;
+    chosen.entries.push_back(host_.query(leaf::kXsave));
+    keep_components(chosen, VectorState::kX87 | VectorState::kSse);
+  }
+  adopt(std::move(chosen));
+}
+
 void System::imitate(const Cpuid& processor) {
-  if (const auto missing = missing_features(processor, cpuid_); !missing.empty()) {
+  const bool relies = processor.intercepts.rdtsc || processor.intercepts.cpuid;
+  const auto missing = missing_features(processor, relies ? with_intercepts() : host_);
+  if (!missing.empty()) {
     fail("the guest was started on a processor with features that this one lacks: {}",
          fmt::join(missing, ", "));
   }
-  cpuid_ = processor;
+  adopt(processor);
+}
+
+Cpuid System::with_intercepts() {
+  shares_counter_switch_ = false;
+  const InterceptTrial trial = try_intercepts(*this);
+  shares_counter_switch_ = trial.shares_counter_switch;
+  return {host_.entries, trial.intercepts};
+}
+
+void System::adopt(Cpuid processor) {
+  cpuid_ = std::move(processor);
+  xsave_layout_ = XsaveLayout{cpuid_};
+  if (xsave_layout_.size() > sizeof kvm_xsave::region)
+    fail("the processor's XSAVE area is too large");
 }
 
 }  // namespace twinvm::kvm

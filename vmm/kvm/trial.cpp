@@ -7,8 +7,10 @@
 
 #include "base/error.h"
 #include "kvm/long_mode.h"
+#include "kvm/tsc.h"
 
 // The guest uses what compilers and kernels do, and then stores to where RBX points, for ever.
+// Its second part stores what CPUID and RDTSC give to where RSI points.
 asm(R"(
   .pushsection .rodata
 twinvm_trial_start:
@@ -19,10 +21,17 @@ twinvm_trial_start:
 1:
   mov %eax, (%rbx)
   jmp 1b
+twinvm_trial_intercepts:
+  cpuid
+2:
+  mov %eax, (%rsi)
+  rdtsc
+  jmp 2b
 twinvm_trial_end:
   .popsection
 )");
 extern "C" const std::uint8_t twinvm_trial_start[];
+extern "C" const std::uint8_t twinvm_trial_intercepts[];
 extern "C" const std::uint8_t twinvm_trial_end[];
 
 namespace twinvm::kvm {
@@ -35,7 +44,7 @@ enum Page : PageNumber { kRoot, kLevel2, kLevel1, kLevel0, kCode, kStack, kUnbac
 
 class TinyMachine {
  public:
-  explicit TinyMachine(std::uint8_t ring) {
+  TinyMachine(const System& system, std::uint8_t ring) : vm_(system) {
     fill_memory();
     vm_.map({.memory = memory_.bytes().first(kUnbacked * kPageSize)}, false);
     enter_long_mode(vcpu_, ring, address_of(kRoot));
@@ -45,10 +54,17 @@ class TinyMachine {
                          .rflags = X86_EFLAGS_FIXED};
   }
 
-  /// Throws an Error unless the guest stores the right value next.
-  void run_to_store() {
+  Vcpu& vcpu() { return vcpu_; }
+
+  Exit run() {
     Exit exit = Kicked{};
     while (std::holds_alternative<Kicked>(exit)) exit = vcpu_.run();
+    return exit;
+  }
+
+  /// Throws an Error unless the guest stores the right value next.
+  void run_to_store() {
+    const Exit exit = run();
     const auto* access = std::get_if<MemoryAccess>(&exit);
     if (access != nullptr && load<std::int32_t>(access->data) == kExpected) return;
     const auto* crash = std::get_if<Crash>(&exit);
@@ -67,16 +83,16 @@ class TinyMachine {
     std::copy(twinvm_trial_start, twinvm_trial_end, &memory_.bytes()[address_of(kCode).value]);
   }
 
-  System system_;
   Mapping memory_ = Mapping::anonymous(kUnbacked * kPageSize);
-  Vm vm_{system_};
+  Vm vm_;
   Vcpu vcpu_{vm_, 0};
 };
 
 Obstacle try_ring(std::uint8_t ring, std::string_view guests) {
+  std::optional<System> system;
   std::optional<TinyMachine> machine;
   try {
-    machine.emplace(ring).run_to_store();
+    machine.emplace(system.emplace(), ring).run_to_store();
     return std::nullopt;
   } catch (const Error& error) {
     if (!machine) return error.what();
@@ -99,8 +115,32 @@ Obstacle try_program() { return try_ring(3, "programs"); }
 
 Obstacle try_kernel() { return try_ring(0, "kernels"); }
 
+InterceptTrial try_intercepts(const System& system) {
+  TinyMachine machine{system, 3};
+  Cpuid marked = system.cpuid();
+  const std::uint32_t stepping = marked.find(leaf::kFeatures)->eax ^= 1;
+  machine.vcpu().set_cpuid(marked);
+  machine.vcpu().edit_special().cr4 |= X86_CR4_TSD;
+  kvm_regs& regs = machine.vcpu().edit_regs();
+  regs.rax = leaf::kFeatures;
+  regs.rsi = address_of(kUnbacked).value;
+  regs.rip += twinvm_trial_intercepts - twinvm_trial_start;
+
+  const Exit answer = machine.run();
+  const auto* access = std::get_if<MemoryAccess>(&answer);
+  if (access == nullptr) return {};
+  const bool cpuid = load<std::uint32_t>(access->data) == stepping;
+  // The machine has no exception handlers.
+  const auto faults = [&] { return std::holds_alternative<Crash>(machine.run()); };
+  if (faults()) return {{.rdtsc = true, .cpuid = cpuid}};
+  const CounterOff off;
+  const bool rdtsc = faults();
+  return {{rdtsc, cpuid}, rdtsc};
+}
+
 Duration measure_exit() {
-  TinyMachine machine{3};
+  const System system;
+  TinyMachine machine{system, 3};
   std::array<Duration, 201> times{};
   for (Duration& time : times) {
     const Instant start = Clock::now();

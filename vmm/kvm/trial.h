@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/clock.h"
+#include "kvm/system.h"
 
 namespace twinvm::kvm {
 
@@ -21,6 +22,14 @@ Obstacle try_program();
 
 /// Instructions at ring 0 that every Linux needs and KVM's instruction emulator lacks.
 Obstacle try_kernel();
+
+struct InterceptTrial {
+  Intercepts intercepts;
+  bool shares_counter_switch = false;  ///< See System.
+};
+
+/// What becomes of RDTSC and CPUID at ring 3.
+InterceptTrial try_intercepts(const System& system);
 
 /// The median time from ring 3 to the monitor and back. Throws an Error if programs cannot run.
 Duration measure_exit();

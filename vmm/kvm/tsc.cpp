@@ -1,5 +1,6 @@
 #include "kvm/tsc.h"
 
+#include <sys/prctl.h>
 #include <fstream>
 #include <string>
 
@@ -52,5 +53,9 @@ std::optional<unsigned> usable_tsc_kilohertz() {
   }();
   return rate;
 }
+
+CounterOff::CounterOff() { ::prctl(PR_SET_TSC, PR_TSC_SIGSEGV); }
+
+CounterOff::~CounterOff() { ::prctl(PR_SET_TSC, PR_TSC_ENABLE); }
 
 }  // namespace twinvm::kvm

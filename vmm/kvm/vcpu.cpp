@@ -7,6 +7,7 @@
 #include "kvm/alarm.h"
 #include "kvm/control.h"
 #include "kvm/list.h"
+#include "kvm/tsc.h"
 
 namespace twinvm::kvm {
 
@@ -27,6 +28,8 @@ void Vcpu::set_cpuid(const Cpuid& cpuid) {
 Exit Vcpu::run() {
   if (undelivered_) return *std::exchange(undelivered_, std::nullopt);
   const Alarm::Exposure exposure{shared()};
+  std::optional<CounterOff> counter_off;
+  if (system_.shares_counter_switch()) counter_off.emplace();
   Exit exit = enter();
   if (std::holds_alternative<Kicked>(exit)) Alarm::Exposure::acknowledge();
   return exit;

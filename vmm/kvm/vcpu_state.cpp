@@ -51,14 +51,12 @@ void trim_sysenter(const Cpuid& cpuid, MsrValues& values) {
 VectorState Vcpu::vector_state() const {
   kvm_xsave area{};
   TWINVM_IOCTL(fd_, KVM_GET_XSAVE, &area);
-  auto state = load<VectorState>(bytes_of(area.region));
-  state.in_use &= VectorState::kX87 | VectorState::kSse | VectorState::kAvx;
-  return state;
+  return system_.xsave_layout().unpack(bytes_of(area.region));
 }
 
 void Vcpu::set_vector_state(const VectorState& state) {
   kvm_xsave area{};
-  store(writable_bytes_of(area.region), 0, state);
+  copy_bytes(system_.xsave_layout().pack(state), writable_bytes_of(area.region));
   TWINVM_IOCTL(fd_, KVM_SET_XSAVE, &area);
 }
 

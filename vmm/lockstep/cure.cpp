@@ -36,27 +36,48 @@ class ThrowawayRun final : private World {
     replica_.connect(*this);
   }
 
+  /// Whether it has stopped at a trap.
+  bool run(Duration limit) {
+    try {
+      return run_script(limit);
+    } catch (const Divergence&) {
+      return false;
+    }
+  }
+
+  std::optional<Cure> make_cure() const {
+    const VirtualMemory memory{replica_.memory(), replica_.vcpu().special()};
+    const VirtualAddress address{replica_.vcpu().regs().rip};
+    const auto physical = memory.translate(address);
+    const auto instruction = x86::decode_unstable(memory.read(address, kLongestUnstable));
+    if (!physical || !instruction) return {};
+    const std::size_t last = instruction->size - 1;
+    if (memory.translate(address + last) != *physical + last) return {};
+    return Cure{next_, {*physical, x86::encode_trap(*instruction)}, address, instruction->kind};
+  }
+
+ private:
   /// Ends with a Divergence at the end of the script, if not before.
-  std::optional<Cure> run(Duration limit) {
+  bool run_script(Duration limit) {
     for (;;) {
       const Record* record = next_ < script_.size() ? &script_[next_] : nullptr;
-      if (record != nullptr && std::holds_alternative<Record::Checkpoint>(record->body)) return {};
+      if (record != nullptr && std::holds_alternative<Record::Checkpoint>(record->body))
+        return false;
       if (record != nullptr && !std::holds_alternative<Record::Exit>(record->body)) {
         follow(*record, replica_, [this] { ++next_; });
         continue;
       }
-      if (!replica_.turn()) return {};
+      if (!replica_.turn()) return false;
       const kvm::Exit exit = run_with_traps(limit);
       const auto* port = std::get_if<kvm::PortAccess>(&exit);
-      if (port != nullptr && port->port == x86::kProofPort && !port->write) return make_cure();
-      if (record == nullptr) return {};
+      if (port != nullptr && port->port == x86::kProofPort && !port->write) return true;
+      if (record == nullptr) return false;
       expect_exit(*record, fingerprint(replica_.vcpu(), exit));
       ++next_;
       handle(replica_, std::get<Record::Exit>(record->body), exit);
     }
   }
 
- private:
   Reply call(Request request) override {
     if (next_ == script_.size()) throw Divergence{"the script has ended"};
     expect_call(script_[next_], request);
@@ -81,17 +102,6 @@ class ThrowawayRun final : private World {
     return exit;
   }
 
-  std::optional<Cure> make_cure() {
-    const VirtualMemory memory{replica_.memory(), replica_.vcpu().special()};
-    const VirtualAddress address{replica_.vcpu().regs().rip};
-    const auto physical = memory.translate(address);
-    const auto instruction = x86::decode_unstable(memory.read(address, kLongestUnstable));
-    if (!physical || !instruction) return {};
-    const std::size_t last = instruction->size - 1;
-    if (memory.translate(address + last) != *physical + last) return {};
-    return Cure{next_, {*physical, x86::encode_trap(*instruction)}, address, instruction->kind};
-  }
-
   Side& side_;
   Replica& replica_;
   const Script& script_;
@@ -104,6 +114,7 @@ class ThrowawayRun final : private World {
 std::vector<Suspect> find_suspects(Side& side) {
   const GuestMemory& memory = side.replica.memory();
   const PageSet resident = memory.used_pages();
+  const kvm::Intercepts intercepts = side.replica.hardware().vm.system().cpuid().intercepts;
   std::vector<Suspect> suspects;
   PageSet searched;
   const auto search = [&](VirtualAddress address, PageNumber page) {
@@ -112,7 +123,7 @@ std::vector<Suspect> find_suspects(Side& side) {
     const ByteView code = memory.page(page);
     for (const std::size_t at : x86::find_unstable_opcodes(code)) {
       const x86::Unstable kind = x86::decode_unstable(code.subspan(at)).value().kind;
-      if (kind == x86::Unstable::write_cr4) continue;
+      if (kind == x86::Unstable::write_cr4 || x86::is_intercepted(kind, intercepts)) continue;
       const auto start = apparent_start(side.decoder, code, at);
       suspects.push_back({address + start.value_or(at),
                           address_of(page) + at,
@@ -138,11 +149,18 @@ std::vector<Suspect> find_suspects(Side& side) {
 
 std::optional<Cure> prove(Side& side, const Script& script, std::span<const Suspect> suspects,
                           Duration limit) {
-  try {
-    return ThrowawayRun{side, script, suspects}.run(limit);
-  } catch (const Divergence&) {
-    return std::nullopt;
+  ThrowawayRun run{side, script, suspects};
+  return run.run(limit) ? run.make_cure() : std::nullopt;
+}
+
+std::optional<VirtualAddress> prove(Side& side, const Script& script,
+                                    std::span<const StateStore> stores, Duration limit) {
+  std::vector<Suspect> suspects;
+  for (const StateStore& store : stores) {
+    suspects.push_back({store.address, store.physical, {store.code[0], store.code[1]}});
   }
+  if (!ThrowawayRun{side, script, suspects}.run(limit)) return std::nullopt;
+  return VirtualAddress{side.replica.vcpu().regs().rip};
 }
 
 }  // namespace twinvm

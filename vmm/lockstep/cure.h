@@ -35,4 +35,8 @@ struct Cure {
 std::optional<Cure> prove(Side& side, const Script& script, std::span<const Suspect> suspects,
                           Duration limit);
 
+/// The same for stores of state. Returns the address of the first that is run.
+std::optional<VirtualAddress> prove(Side& side, const Script& script,
+                                    std::span<const StateStore> stores, Duration limit);
+
 }  // namespace twinvm

@@ -72,6 +72,8 @@ void Leader::step() {
   shared_.log.await_room();
   tend();
   if (replay_step()) return;
+  if (world_.scripted() == nullptr && !ending_ && !std::exchange(traps_planted_, true))
+    plant_traps();
   if (checkpoint_time() <= Clock::now() && replica_.settle()) {
     return checkpoint(std::nullopt, {});
   }
@@ -114,6 +116,17 @@ void Leader::replay_checkpoint(Record& record) {
   --old_checkpoints_;
 }
 
+/// Not into the script: what it confirms may hold an x87 pointer, which a trap cannot give.
+void Leader::plant_traps() {
+  for (const StateStore& store : shared_.state_stores) {
+    if (!same_bytes(replica_.memory().view(store.physical, store.code.size()), store.code))
+      continue;
+    Record record{Record::Rewrite{store.physical, {store.trap_byte}}};
+    follow(record, replica_, [] {});
+    world_.publish(std::move(record));
+  }
+}
+
 void Leader::look_for_attention(bool mid_stretch) {
   if (attention_since_ || world_.scripted() != nullptr || replica_.platform().outcome()) return;
   const Instant now = Clock::now();
@@ -146,7 +159,7 @@ void Leader::idle() {
 /// Runs the guest to an exit or to a rendezvous.
 void Leader::stretch(Duration head_start) {
   stretch_began_ = thread_cpu_time() - head_start;
-  finder_.begin_stretch();
+  finder_.begin_stretch(shared_.pace.reads_code() && shared_.pace.failures() != 0);
   if (old_checkpoints_ != 0) {
     Budget budget{world_.scripted()->leader_time, shared_.pace.patience()};
     const kvm::Exit exit = budget.run_to_exit(side_.runner);
@@ -174,6 +187,7 @@ void Leader::stretch(Duration head_start) {
     auto found = finder_.advance(before >= kLongStretch);
     search_time += stretch_time() - before;
     if (auto* site = std::get_if<Site>(&found)) {
+      shared_.pace.set_reads_code(finder_.reads_code());
       checkpoint(std::move(*site), stretch_time());
       // A patient search is mostly waiting, with the guest running.
       shared_.pace.set_checkpoint_cost(shared_.pace.checkpoint_cost() +

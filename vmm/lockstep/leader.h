@@ -23,6 +23,7 @@ class Leader {
   void step();
   bool replay_step();
   void replay_checkpoint(Record& record);
+  void plant_traps();
   void attend();
   void idle();
   void stretch(Duration head_start = {});
@@ -55,6 +56,7 @@ class Leader {
   Duration work_began_ = thread_cpu_time();
   Instant attended_ = Clock::now();
   bool just_attended_ = false;
+  bool traps_planted_ = false;
   std::optional<Instant> attention_since_;
 };
 

@@ -32,6 +32,8 @@ class Pace {
   Duration epoch() const {
     constexpr unsigned kDesperateAt = 6;
     constexpr Duration kShortestOfUse = 5ms;
+    if (outlasts_reading())
+      return kUsualInterval * (1 << std::min(misread_.load(), kMostDoublings));
     if (failures_ >= kDesperateAt) return epoch_;
     const Duration least = std::min(std::max(2 * checkpoint_cost(), kShortestOfUse), interval());
     return std::max({epoch_.load(), least, stretched_epoch(),
@@ -42,6 +44,10 @@ class Pace {
   void set_checkpoint_cost(Duration cost) { checkpoint_cost_ = cost; }
 
   void set_changed_pages(std::int64_t count) { changed_pages_ = count; }
+
+  /// Whether the guest seemed to be reading its own code at the last rendezvous.
+  bool reads_code() const { return reads_code_; }
+  void set_reads_code(bool reads) { reads_code_ = reads; }
 
   unsigned usual_patience() const { return usual_patience_; }
   unsigned patience() const { return patience_; }
@@ -77,6 +83,7 @@ class Pace {
     epoch_ = std::min(interval(), epoch_.load() * 11 / 10);
     recent_faults_ *= std::exp(-to_seconds(work) / to_seconds(kFaultMemory));
     patience_ = usual_patience_;
+    misread_ -= misread_ != 0 ? 1 : 0;
     failures_ = 0;
     overran_ = false;
   }
@@ -96,15 +103,24 @@ class Pace {
     if (tuner_) tuner_->on_fault(lost, epoch());
     epoch_ = std::max(kShortestEpoch, epoch_.load() / 2);
     // One overrun is most likely a fault. Two may be an honest replica that is slow.
+    overrun = overrun && (!reads_code_ || failures_ > kMostDoublings);
     if (std::exchange(overran_, overrun) && overrun)
       patience_ = std::min(2 * patience_, kMostPatience * usual_patience_);
     recent_faults_ += failures_ == 0 ? 1 : 0;
+    misread_ += reads_code_ ? 1 : 0;
     standstills_ = 0;
     ++failures_;
   }
 
  private:
   static constexpr Duration kFaultMemory = 5s;
+  static constexpr unsigned kMostDoublings = 20;
+
+  /// A follower that reads the jump to its probe never arrives. A stretch that ends in an exit
+  /// needs no probe, so every third try is an ever longer one.
+  bool outlasts_reading() const {
+    return reads_code() && failures_ != 0 && misread_ % 3 == 0 && misread_ != 0;
+  }
 
   /// A guest that keeps writing hundreds of megabytes would do little but checkpoints. Its epochs
   /// grow, unless it has met a fault lately or was given a short interval.
@@ -123,6 +139,9 @@ class Pace {
   std::atomic<std::int64_t> changed_pages_ = 0;  ///< In the last epoch.
   std::atomic<unsigned> patience_;
   std::atomic<unsigned> failures_ = 0;
+  std::atomic<bool> reads_code_ = false;
+  /// Rollbacks while it did, less commits: an epoch in which it hardly ran may get through.
+  std::atomic<unsigned> misread_ = 0;
   unsigned standstills_ = 0;
   bool overran_ = false;
   bool may_hurry_ = false;

@@ -12,7 +12,7 @@ Pair::Pair(const Parts& parts, Settings settings)
               settings.cores.size() > (parts.witness_worker != nullptr ? 2 : 1)),
       sides_(make_sides(parts, settings.scrub_rate)),
       placement_(sides_, std::move(settings.cores), shared_),
-      recovery_(sides_, shared_, placement_, settings.referees) {
+      recovery_(sides_, shared_, placement_, settings.referees, parts.guest.booted()) {
   shared_.chronicle = settings.chronicle;
   shared_.on_patrol = [this] { count_patrols(); };
 }

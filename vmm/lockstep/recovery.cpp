@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/evidence.h"
+#include "lockstep/player.h"
 
 namespace twinvm {
 namespace {
@@ -38,11 +39,17 @@ void Recovery::recover(const Finding& finding) {
   const bool curing = failures == kCureAt || failures == kCureSinglyAt;
   // Now, as generated code may be gone after the rollback.
   if (curing) suspects_ = find_suspects(*sides_[0]);
+  std::vector<StateStore> stores;
+  if (!booted_ && (suspects_state_stores() || failures == kCureSinglyAt)) {
+    stores = find_state_stores(sides_[0]->replica, sides_[0]->decoder);
+  }
   if (failures == kOlderGenerationAt) shared_.image.rewind();
 
   // Whoever fails on its own, or at a step that both have made before, needs no referee.
   Record* disputed = shared_.log.disputed();
-  const bool no_evidence = shared_.regrouping.exchange(false) || hurried;
+  const bool no_evidence =
+      shared_.regrouping.exchange(false) || hurried ||
+      (shared_.pace.reads_code() && disputed != nullptr && target_of(*disputed) != nullptr);
   std::optional<Role> culprit;
   std::optional<Dispute> dispute;
   if (finding.finder == Role::leader || (disputed != nullptr && disputed->confirmed)) {
@@ -64,6 +71,7 @@ void Recovery::recover(const Finding& finding) {
   const Duration refereeing = Clock::now() - restored;
   if (failures == kOtherCoresAt) placement_.rotate();
   if (curing) try_cures(failures == kCureSinglyAt);
+  trap_state_stores(std::move(stores));
 
   const Duration took = Clock::now() - finding.time - refereeing;
   telemetry.count([&](Statistics& all) {
@@ -210,39 +218,6 @@ std::optional<PageNumber> Recovery::repair_image(std::span<const Damage> damage,
   return std::nullopt;
 }
 
-void Recovery::try_cures(bool singly) {
-  // A trap on bytes that are not an instruction can spoil a run before it meets the real one.
-  constexpr std::size_t kMostRuns = 24;
-  const std::span all{suspects_};
-  if (!singly) {
-    try_cure(all.first(std::ranges::count_if(all, &Suspect::likely)));
-    return;
-  }
-  for (std::size_t i = 0; i < std::min(all.size(), kMostRuns); ++i) {
-    if (try_cure(all.subspan(i, 1))) return;
-  }
-}
-
-bool Recovery::try_cure(std::span<const Suspect> suspects) {
-  if (suspects.empty()) return false;
-  Side& leader = *sides_[0];
-  const Duration limit = (4 * shared_.pace.epoch() + 10ms) * shared_.pace.patience();
-  std::optional<Cure> cure;
-  leader.worker.start([&] { cure = prove(leader, shared_.script, suspects, limit); }).get();
-  roll_back(false);
-  if (!cure) return false;
-
-  const auto position = shared_.script.begin() + static_cast<std::ptrdiff_t>(cure->script_index);
-  shared_.script.insert(position, {.body = cure->rewrite, .confirmed = true});
-  shared_.cured.insert(cure->address);
-  shared_.pace.on_cure();
-  shared_.telemetry.count([](Statistics& all) { ++all.instructions_rewritten; });
-  shared_.telemetry.emit({Event::Kind::rewrite,
-                          {{"instruction", std::string{x86::name_of(cure->kind)}},
-                           {"address", fmt::format("{:#x}", cure->address.value)}}});
-  return true;
-}
-
 void Recovery::give_up(const Divergence& divergence) {
   constexpr std::size_t kMostNamed = 3;
   std::string message = fmt::format("the replicas diverged {} times in a row; last, {}", kGiveUpAt,
@@ -252,6 +227,9 @@ void Recovery::give_up(const Divergence& divergence) {
                       : ", or ";
     message +=
         fmt::format("{} at {:#x}", x86::name_of(suspects_[i].kind), suspects_[i].address.value);
+  }
+  if (shared_.pace.reads_code()) {
+    message += ". The guest seems to keep reading its own code, where a rendezvous needs a jump";
   }
   stop({}, message);
 }

@@ -20,8 +20,13 @@ class Recovery {
  public:
   /// The sides are in the order of their roles. Unless it `referees`, a divergence is not traced to
   /// a core by running the step again.
-  Recovery(std::vector<Side*> sides, Shared& shared, Placement& placement, bool referees)
-      : sides_(std::move(sides)), shared_(shared), placement_(placement), referees_(referees) {}
+  Recovery(std::vector<Side*> sides, Shared& shared, Placement& placement, bool referees,
+           bool booted)
+      : sides_(std::move(sides)),
+        shared_(shared),
+        placement_(placement),
+        referees_(referees),
+        booted_(booted) {}
 
   /// Throws an Error with status 123 when there is nothing left to try.
   void recover(const Finding& finding);
@@ -38,6 +43,10 @@ class Recovery {
   void blame(std::optional<Role> culprit, const Divergence& divergence);
   void try_cures(bool singly);
   bool try_cure(std::span<const Suspect> suspects);
+  bool suspects_state_stores();
+  void trap_state_stores(std::vector<StateStore> stores);
+  Duration throwaway_time() const;
+  void note_rewrite(std::string_view instruction, VirtualAddress address);
   [[noreturn]] void give_up(const Divergence& divergence);
   [[noreturn]] void stop(ras::Part part, const std::string& reason);
   void on_each(const std::function<void(Side&, std::size_t)>& job);
@@ -46,6 +55,8 @@ class Recovery {
   Shared& shared_;
   Placement& placement_;
   bool referees_;
+  bool booted_;
+  unsigned rollbacks_with_x87_ = 0;
   unsigned rollbacks_since_scrub_ = 0;
   std::vector<Suspect> suspects_;
 };

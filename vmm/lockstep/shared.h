@@ -6,6 +6,7 @@
 #include "lockstep/log.h"
 #include "lockstep/pace.h"
 #include "lockstep/side.h"
+#include "lockstep/state_stores.h"
 #include "lockstep/trail.h"
 #include "world/host.h"
 
@@ -30,8 +31,9 @@ struct Shared {
   Log log;
   Trail trail;
   Chronicle* chronicle = nullptr;
-  Script script;                   ///< The leader's, while the pair runs.
-  std::set<VirtualAddress> cured;  ///< Traps that `script` may be older than.
+  Script script;                         ///< The leader's, while the pair runs.
+  std::set<VirtualAddress> cured;        ///< Traps that `script` may be older than.
+  std::vector<StateStore> state_stores;  ///< Proven ones, which the leader makes traps.
   std::atomic<Duration::rep> unverified_work = 0;
   std::function<void()> on_patrol;  ///< The follower calls it now and then.
 

@@ -32,19 +32,23 @@ kvm_cpuid_entry2& leaf(kvm::Cpuid& cpuid, std::uint32_t number) {
 }  // namespace
 
 kvm::Cpuid identify(kvm::Cpuid cpuid, unsigned cpu, unsigned count) {
-  constexpr std::uint32_t kFeatures = 1, kCaches = 4, kPower = 6, kAmdFeatures = 0x8000'0001,
-                          kAmdPower = 0x8000'0007, kAmdSizes = 0x8000'0008;
+  using namespace kvm::leaf;
   constexpr std::uint32_t kMemoryTypeRanges = 1 << 12;  // MSRs that this PC does not have.
-  constexpr std::uint32_t kSeveralCores = 1 << 28;
   constexpr std::uint32_t kApicTimerAlwaysRuns = 1 << 2, kInvariantTsc = 1 << 8;
+  constexpr std::uint32_t kLineSize = 0xff00, kCacheShape = 0x3fff;
   constexpr unsigned kMostCoresInCacheLeaf = 64;
 
-  leaf(cpuid, kFeatures).ebx |= cpu << 24 | count << 16;
-  if (count > 1) leaf(cpuid, kFeatures).edx |= kSeveralCores;
+  // The host's topology gives way to this PC's.
+  std::erase_if(cpuid.entries, [](const auto& entry) { return entry.function == kTopology; });
+  kvm_cpuid_entry2& features = leaf(cpuid, kFeatures);
+  features.ebx = (features.ebx & kLineSize) | cpu << 24 | count << 16;
+  features.edx &= ~kvm::kCountsProcessors;
+  if (count > 1) features.edx |= kvm::kCountsProcessors;
   for (const std::uint32_t number : {kFeatures, kAmdFeatures}) {
     leaf(cpuid, number).edx &= ~kMemoryTypeRanges;
   }
   for (kvm_cpuid_entry2& entry : cpuid.entries) {
+    if (entry.function == kCaches || entry.function == kAmdCaches) entry.eax &= kCacheShape;
     if (entry.function != kCaches || entry.eax == 0) continue;
     entry.eax |= (std::min(count, kMostCoresInCacheLeaf) - 1) << 26;
   }

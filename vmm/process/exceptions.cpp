@@ -1,9 +1,13 @@
 #include "process/exceptions.h"
 
+#include <asm/processor-flags.h>
+
 #include <bit>
 #include <cfenv>
 
+#include "kvm/registers.h"
 #include "process/signals/delivery.h"
+#include "process/stored_state.h"
 #include "process/time/clocks.h"
 #include "replica/guest_request.h"
 #include "x86/decoder.h"
@@ -39,41 +43,47 @@ Bytes code_at(Process& process, const kvm_regs& regs) {
   return process.memory.read(rip, code) ? code : Bytes{};
 }
 
-/// Does what XSAVE does, but says which components are in use by their values alone.
-bool save_components(Process& process, kvm::VectorState state, std::uint64_t wanted,
-                     VirtualAddress address) {
-  using kvm::VectorState;
-  constexpr std::size_t kAlignment = 64;
-  const bool wide = (wanted & VectorState::kAvx) != 0;
-  const bool sse = (wanted & VectorState::kSse) != 0;
-  VectorState area;
-  const ByteSpan bytes =
-      writable_bytes_of(area).first(wide ? sizeof area : offsetof(VectorState, ymm_high));
-  if (address.value % kAlignment != 0 || !process.memory.read(address, bytes)) return false;
+/// Does what LSL does under Linux, which has a segment whose limit is the processor's number.
+bool load_segment_limit(Process& process, unsigned cpu, const x86::Operand& operand,
+                        VirtualAddress address) {
+  constexpr std::uint16_t kRing = 3, kUserCode32 = 0x23, kProcessorNumber = 0x7b;
+  kvm_regs& regs = process.cpus[cpu].edit_regs();
+  std::uint16_t selector = 0;
+  if (!operand.in_memory) {
+    selector = regs.*kvm::kRegisters.at(operand.base.value()).field;
+  } else if (!process.memory.read(address, writable_bytes_of(selector))) {
+    return false;
+  }
+  selector |= kRing;
+  const bool flat = selector == kUserCode32 || selector == Processors::kUserData ||
+                    selector == Processors::kUserCode;
+  regs.rflags &= ~X86_EFLAGS_ZF;
+  if (flat || selector == kProcessorNumber) {
+    regs.rflags |= X86_EFLAGS_ZF;
+    regs.*kvm::kRegisters.at(operand.reg).field = flat ? UINT32_MAX : cpu;
+  }
+  return true;
+}
 
-  state = canonical(state);
-  if ((wanted & VectorState::kX87) != 0) {
-    copy_bytes(bytes_of(state).first(offsetof(VectorState, mxcsr)), bytes);
-    area.x87 = state.x87;
-  }
-  if (sse || wide) {
-    area.mxcsr = state.mxcsr;
-    area.mxcsr_mask = kMxcsrBits;
-  }
-  if (sse) area.xmm = state.xmm;
-  if (wide) area.ymm_high = state.ymm_high;
-  area.in_use = (area.in_use & ~wanted) | (state.in_use & wanted);
-  return process.memory.write(address, bytes);
+std::optional<Signal> serve_revealing(Process& process, unsigned cpu, const x86::Revealing& trap) {
+  kvm_regs& regs = process.cpus[cpu].edit_regs();
+  const VirtualAddress end{regs.rip + trap.size};
+  const VirtualAddress address = trap.operand.address(regs, end);
+  const bool done = trap.kind == x86::Revealing::Kind::lsl
+                        ? load_segment_limit(process, cpu, trap.operand, address)
+                        : store_state(process, cpu, trap.kind, address);
+  if (!done) return fault(SIGSEGV, SEGV_ACCERR, address.value);
+  regs.rip = end.value;
+  return std::nullopt;
 }
 
 /// Where the processor refuses an unstable instruction, it needs no rewriting.
-bool emulate_refused(Process& process, kvm_regs& regs) {
-  const Bytes code = code_at(process, regs);
+bool emulate_refused(Process& process, unsigned cpu, ByteView code) {
   if (text_of(code).starts_with("\xcd\x80")) process.note_unsupported("a 32-bit system call");
   const auto instruction = x86::decode_unstable(code);
   if (!instruction || instruction->kind == x86::Unstable::write_cr4) return false;
-  emulate(process, regs, *instruction);
-  regs.rip += instruction->size;
+  emulate(process, cpu, *instruction);
+  process.cpus[cpu].edit_regs().rip += instruction->size;
   return true;
 }
 
@@ -90,6 +100,7 @@ int floating_point_code(const kvm::VectorState& state, Exception::Vector vector)
 
 std::optional<Signal> signal_for(Process& process, Thread& thread, const Exception& exception) {
   kvm_regs& regs = process.threads.regs(thread);
+  const unsigned cpu = thread.cpu.value();
   switch (exception.vector) {
     case Exception::kPageFault: return page_fault(process, exception, regs.rip);
     case Exception::kDivide: return fault(SIGFPE, FPE_INTDIV, regs.rip);
@@ -103,23 +114,27 @@ std::optional<Signal> signal_for(Process& process, Thread& thread, const Excepti
       return fault(SIGFPE,
                    floating_point_code(process.threads.context(thread).vector, exception.vector),
                    regs.rip);
-    case Exception::kInvalidOpcode:
-      if (emulate_refused(process, regs)) return std::nullopt;
+    case Exception::kInvalidOpcode: {
+      const Bytes code = code_at(process, regs);
+      const auto trap = x86::decode_revealing_trap(code);
+      if (trap && process.version != 1) return serve_revealing(process, cpu, *trap);
+      if (emulate_refused(process, cpu, code)) return std::nullopt;
       return fault(SIGILL, ILL_ILLOPN, regs.rip);
+    }
     case Exception::kGeneralProtection:
-      if (emulate_refused(process, regs)) return std::nullopt;
+      if (emulate_refused(process, cpu, code_at(process, regs))) return std::nullopt;
       [[fallthrough]];
     default: return fault(SIGSEGV, SI_KERNEL);
   }
 }
 
-std::uint64_t value_for(Process& process, x86::Unstable kind) {
+std::uint64_t value_for(Process& process, x86::Unstable kind, unsigned core) {
   using enum x86::Unstable;
   if (kind == rdtsc || kind == rdtscp) {
     const std::uint64_t now = monotonic_now(process.world).time_since_epoch().count();
     return process.time_stamp = std::max(process.time_stamp + 1, now);
   }
-  if (kind != rdrand && kind != rdseed) return 0;
+  if (kind != rdrand && kind != rdseed) return core;
   Bytes random = process.world.call({.op = Op::random, .args = {sizeof(std::uint64_t)}}).data;
   return load<std::uint64_t>(random);
 }
@@ -140,13 +155,10 @@ void serve_exception(Process& process, Thread& thread, const Exception& exceptio
 }
 
 bool serve_xsave(Process& process, Thread& thread, unsigned cpu, std::uint16_t port) {
-  constexpr std::uint32_t kXsaveLeaf = 0xd;
-  kvm::Vcpu& vcpu = process.cpus[cpu];
-  kvm_regs& regs = vcpu.edit_regs();
+  kvm_regs& regs = process.cpus[cpu].edit_regs();
   const auto operand = x86::decode_xsave_operand(port, code_at(process, regs), regs);
   if (!operand) return false;
-  const std::uint64_t wanted = regs.rax & process.cpus.cpuid(kXsaveLeaf, 0).eax;
-  if (save_components(process, vcpu.vector_state(), wanted, operand->address)) {
+  if (store_state(process, cpu, x86::Revealing::Kind::xsave, operand->address)) {
     regs.rip += operand->size;
   } else {
     regs.rip -= x86::kTrapOutSize;
@@ -155,12 +167,16 @@ bool serve_xsave(Process& process, Thread& thread, unsigned cpu, std::uint16_t p
   return true;
 }
 
-void emulate(Process& process, kvm_regs& regs, const x86::UnstableInstruction& instruction) {
+void emulate(Process& process, unsigned cpu, const x86::UnstableInstruction& instruction) {
+  kvm_regs& regs = process.cpus[cpu].edit_regs();
   if (instruction.kind == x86::Unstable::rdtsc) answer_guest_request(regs, process.world);
   if (instruction.kind != x86::Unstable::cpuid) {
-    return x86::deliver(instruction, value_for(process, instruction.kind), regs);
+    const unsigned core = process.version == 1 ? 0 : cpu;
+    x86::deliver(instruction, value_for(process, instruction.kind, core), regs);
+    if (instruction.kind == x86::Unstable::rdtscp) regs.rcx = core;
+    return;
   }
-  const kvm_cpuid_entry2 answer = process.cpus.cpuid(regs.rax, regs.rcx);
+  const kvm_cpuid_entry2 answer = process.cpus.cpuid(regs.rax, regs.rcx, cpu);
   regs.rax = answer.eax;
   regs.rbx = answer.ebx;
   regs.rcx = answer.ecx;

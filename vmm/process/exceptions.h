@@ -13,7 +13,7 @@ Signal memory_error(VirtualAddress address);
 void serve_exception(Process& process, Thread& thread, const Exception& exception);
 
 /// Does what an unstable instruction would have done, the same in every replica.
-void emulate(Process& process, kvm_regs& regs, const x86::UnstableInstruction& instruction);
+void emulate(Process& process, unsigned cpu, const x86::UnstableInstruction& instruction);
 
 /// Serves the trap that stands for an XSAVE. False if there is none where the processor is.
 bool serve_xsave(Process& process, Thread& thread, unsigned cpu, std::uint16_t port);

@@ -92,7 +92,7 @@ bool ProcessPlatform::serve(unsigned cpu, Thread& thread, const kvm::PortAccess&
   const auto kind = x86::trap_at_port(access.port);
   if (!kind || *kind == x86::Unstable::write_cr4 || !cpus[cpu].settle()) return false;
   const x86::UnstableInstruction instruction = hardware_.finish_trap(cpu, *kind);
-  emulate(process_, cpus[cpu].edit_regs(), instruction);
+  emulate(process_, cpu, instruction);
   return true;
 }
 

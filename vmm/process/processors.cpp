@@ -29,7 +29,6 @@ constexpr std::uint8_t kCodeType = 0xb, kDataType = 0x3, kBusyTaskType = 0xb, kG
 constexpr std::uint8_t kUserRing = 3;
 constexpr std::uint64_t kSystemCallEnable = 1 << 0, kLongMode = 1 << 8, kLongModeActive = 1 << 10,
                         kNoExecuteEnable = 1 << 11;  // In EFER.
-constexpr std::uint32_t kFeatureLeaf = 1, kExtendedFeatureLeaf = 7;
 
 struct Gate {
   std::uint16_t target_low;
@@ -74,6 +73,13 @@ constexpr std::uint64_t descriptor(std::uint64_t type, std::uint64_t ring) {
   return kFlatAndPresent | type << 40 | ring << 45 | (type == kCodeType ? k64Bit : k32Bit);
 }
 
+/// Gives a processor its APIC id. One without a topology, as in format 1, tells none apart.
+void add_number(const kvm::Cpuid& cpuid, unsigned cpu, kvm_cpuid_entry2& entry) {
+  if (cpuid.query(kvm::leaf::kTopology).function == 0) return;
+  if (entry.function == kvm::leaf::kFeatures) entry.ebx |= cpu << 24;
+  if (entry.function == kvm::leaf::kTopology) entry.edx = cpu;
+}
+
 }  // namespace
 
 std::uint64_t user_flags(std::uint64_t flags) {
@@ -92,9 +98,17 @@ kvm::VectorState canonical(kvm::VectorState state) {
   state.reserved = {};
   state.rest_of_header = {};
   // Claiming the upper halves when they are zero would slow SSE code down on some processors.
-  const bool wide = state.ymm_high != VectorState{}.ymm_high;
-  state.in_use = VectorState::kX87 | VectorState::kSse | (wide ? VectorState::kAvx : 0);
+  state.in_use = VectorState::kX87 | VectorState::kSse | kvm::nonzero_components(state);
   return state;
+}
+
+Processors::Processors(Hardware& hardware, PageTables& tables)
+    : hardware_(hardware), tables_(tables) {
+  for (unsigned cpu = 1; cpu < count(); ++cpu) {
+    kvm::Cpuid own = system().cpuid();
+    for (kvm_cpuid_entry2& entry : own.entries) add_number(system().cpuid(), cpu, entry);
+    hardware.cpus[cpu].set_cpuid(own);
+  }
 }
 
 void Processors::set_up() {
@@ -156,7 +170,7 @@ void Processors::write_task(unsigned cpu) {
 
 void Processors::set_up_registers(unsigned cpu) {
   kvm::Vcpu& vcpu = hardware_.cpus[cpu];
-  const std::uint64_t components = hardware_.vm.system().cpuid().xsave_components();
+  const std::uint64_t components = system().cpuid().xsave_components();
   kvm_sregs& special = vcpu.edit_special();
   special.cr0 =
       X86_CR0_PE | X86_CR0_MP | X86_CR0_ET | X86_CR0_NE | X86_CR0_WP | X86_CR0_AM | X86_CR0_PG;
@@ -246,18 +260,15 @@ void Processors::load(unsigned cpu, const Context& context) {
   if (vcpu.special().gs.base != context.gs_base) vcpu.edit_special().gs.base = context.gs_base;
 }
 
-kvm_cpuid_entry2 Processors::cpuid(std::uint32_t leaf, std::uint32_t subleaf) const {
-  kvm_cpuid_entry2 answer = hardware_.vm.system().cpuid().query(leaf, subleaf);
-  if (leaf == kFeatureLeaf && (answer.ecx & bit_XSAVE) != 0) answer.ecx |= bit_OSXSAVE;
+kvm_cpuid_entry2 Processors::cpuid(std::uint32_t leaf, std::uint32_t subleaf, unsigned cpu) const {
+  kvm_cpuid_entry2 answer = system().cpuid().query(leaf, subleaf);
+  add_number(system().cpuid(), cpu, answer);
+  if (leaf == kvm::leaf::kFeatures && (answer.ecx & bit_XSAVE) != 0) answer.ecx |= bit_OSXSAVE;
   return answer;
 }
 
-bool Processors::has_avx() const {
-  return (hardware_.vm.system().cpuid().xsave_components() & kvm::VectorState::kAvx) != 0;
-}
-
 bool Processors::has_base_instructions() const {
-  return (cpuid(kExtendedFeatureLeaf).ebx & bit_FSGSBASE) != 0;
+  return (cpuid(kvm::leaf::kExtendedFeatures).ebx & bit_FSGSBASE) != 0;
 }
 
 }  // namespace twinvm::process

@@ -62,7 +62,7 @@ class Processors {
   static constexpr std::uint16_t kUserCode = 0x33, kUserData = 0x2b;  // Linux's selectors.
   static constexpr unsigned kMost = 256;
 
-  Processors(Hardware& hardware, PageTables& tables) : hardware_(hardware), tables_(tables) {}
+  Processors(Hardware& hardware, PageTables& tables);
 
   unsigned count() const { return hardware_.cpus.size(); }
   kvm::Vcpu& operator[](unsigned cpu) const { return hardware_.cpus[cpu]; }
@@ -85,8 +85,8 @@ class Processors {
   void load(unsigned cpu, const Context& context);
 
   /// What the CPUID instruction answers.
-  kvm_cpuid_entry2 cpuid(std::uint32_t leaf, std::uint32_t subleaf = 0) const;
-  bool has_avx() const;
+  kvm_cpuid_entry2 cpuid(std::uint32_t leaf, std::uint32_t subleaf = 0, unsigned cpu = 0) const;
+  const kvm::System& system() const { return hardware_.vm.system(); }
   bool has_base_instructions() const;
 
  private:

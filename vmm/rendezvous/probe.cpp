@@ -28,6 +28,23 @@ void emit_count(x86::Emitter& out, const ProbeSpace& space, unsigned counter) {
   out.mov(space.data() + counter_offset(counter), Gpr::rcx);
 }
 
+VirtualAddress emit_avx512_spill(x86::Emitter& out, VirtualAddress scratch, std::size_t offset) {
+  using kvm::VectorState;
+  constexpr std::size_t kHalves = offsetof(VectorState, avx512.zmm_high);
+  constexpr std::size_t kWholes = offsetof(VectorState, avx512.more_zmm);
+  constexpr std::size_t kMask = 8, kHalf = 32, kWhole = 64;
+  if (offset < kHalves) {
+    out.kmovq(scratch, (offset - offsetof(VectorState, avx512.masks)) / kMask);
+    return scratch + offset % kMask;
+  }
+  if (offset < kWholes) {
+    out.vmovups_zmm(scratch, (offset - kHalves) / kHalf);
+    return scratch + kHalf + (offset - kHalves) % kHalf;
+  }
+  out.vmovups_zmm(scratch, VectorState::kRegisters + (offset - kWholes) / kWhole);
+  return scratch + (offset - kWholes) % kWhole;
+}
+
 /// Stores the register that holds this offset of VectorState, and says where that word is.
 VirtualAddress emit_spill(x86::Emitter& out, VirtualAddress scratch, std::size_t offset) {
   constexpr std::size_t kLow = offsetof(kvm::VectorState, xmm);
@@ -37,6 +54,7 @@ VirtualAddress emit_spill(x86::Emitter& out, VirtualAddress scratch, std::size_t
     out.fxsave(scratch);
     return scratch + offset;
   }
+  if (offset >= kvm::VectorState::kSizeWithAvx) return emit_avx512_spill(out, scratch, offset);
   if (offset < kHigh) {
     out.movups(scratch, (offset - kLow) / kLane);
   } else {

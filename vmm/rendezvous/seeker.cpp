@@ -220,6 +220,9 @@ std::vector<Term> Seeker::vector_terms() const {
   };
   compare(offsetof(VectorState, xmm), sizeof now.xmm, word_size(site_));
   compare(offsetof(VectorState, ymm_high), sizeof now.ymm_high, word_size(site_));
+  if (word_size(site_) == sizeof(Word)) {
+    compare(offsetof(VectorState, avx512), sizeof now.avx512, sizeof(Word));
+  }
   compare(offsetof(VectorState, x87), sizeof now.x87, sizeof(VectorState::Lane));  // Mantissas.
   return terms;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "rendezvous/code_reading.h"
 #include "rendezvous/probe.h"
 #include "x86/paging.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 constexpr std::size_t kMostCandidates = 48;
 constexpr std::size_t kMostKnown = 32;
+constexpr std::size_t kLookForReads = 24;
 constexpr unsigned kTriesToAvoidHalfDone = 12;
 
 /// The follower looks several times within this for code or tables that are still being made.
@@ -21,9 +23,10 @@ Grade worst_grade(unsigned tries) {
 
 }  // namespace
 
-void SiteFinder::begin_stretch() {
+void SiteFinder::begin_stretch(bool reads_code) {
   stretch_start_ = rip();
   tries_ = 0;
+  reads_code_ = reads_code;
   last_seen_.reset();
 
   // What was there before this stretch needs no waiting for, unless it has gone: a kernel soon
@@ -53,6 +56,12 @@ SiteFinder::Result SiteFinder::advance(bool cold) {
   const VirtualMemory memory{replica.memory(), special};
   Survey survey{decoder_, memory, *window, std::move(entries)};
   if (auto site = site_in_string(survey)) return accept(std::move(*site));
+
+  if (in_user_mode(special) && window->width == x86::CodeWidth::bits64) {
+    const auto ahead = survey.walk(rip(), kLookForReads);
+    reads_code_ = reads_code_ || seems_to_read_code(ahead, replica.vcpu().regs(), memory);
+    if (reads_code_) return sample(survey);
+  }
 
   cold = cold && tries_ < 2;
   std::vector<Candidate> candidates = list_candidates(survey, cold);
@@ -116,6 +125,7 @@ std::optional<Site> SiteFinder::site_in_string(Survey& survey) {
 std::optional<kvm::Exit> SiteFinder::keep_coldest(const ProbeSpace& space,
                                                   std::vector<Candidate>& candidates) {
   x86::Emitter out = space.emitter();
+  out.mov(space.trap(0), x86::Gpr::rax);  // Never run: see run_to_any.
   std::deque<Patch> patches;
   for (unsigned i = 0; i < candidates.size(); ++i) {
     const Site& site = candidates[i].site;
@@ -146,6 +156,8 @@ std::optional<kvm::Exit> SiteFinder::keep_coldest(const ProbeSpace& space,
 SiteFinder::Result SiteFinder::run_to_any(const ProbeSpace& space,
                                           const std::vector<Candidate>& candidates) {
   x86::Emitter out = space.emitter();
+  // No jump from here is the follower's, so replicas that do read one read different bytes.
+  out.mov(space.trap(candidates.size()), x86::Gpr::rax);
   std::vector<VirtualAddress> stubs;
   std::deque<Patch> patches;
   for (unsigned i = 0; i < candidates.size(); ++i) {
@@ -170,6 +182,21 @@ SiteFinder::Result SiteFinder::run_to_any(const ProbeSpace& space,
   vcpu.settle();
   vcpu.edit_regs().rip = candidates[reached].site.address.value;
   return candidates[reached].site;
+}
+
+/// Waits for a timer to stop the guest at a site. The leader's state then owes nothing to a jump,
+/// so a follower that reads its own can only fail to arrive.
+SiteFinder::Result SiteFinder::sample(Survey& survey) {
+  constexpr unsigned kTriesForEachGrade = 3;
+  auto here = survey.consider(rip());
+  ++tries_;
+  if (here && here->grade <= worst_grade(tries_ / kTriesForEachGrade) &&
+      survey.decode(rip()).value().repeat_width == 0 &&
+      (!here->starts_with_access || tries_ > kTriesToAvoidHalfDone) &&
+      runner_.replica().vcpu().interruptible()) {
+    return accept(std::move(here->site));
+  }
+  return run_for(slice() / 4);
 }
 
 SiteFinder::Result SiteFinder::accept(Site site) {

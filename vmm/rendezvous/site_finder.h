@@ -20,8 +20,8 @@ class SiteFinder {
   SiteFinder(Runner& runner, x86::Decoder& decoder, unsigned patience)
       : runner_(runner), decoder_(decoder), patience_(patience) {}
 
-  /// Call whenever the processor starts a stretch.
-  void begin_stretch();
+  /// Call whenever the processor starts a stretch, saying whether it is thought to read code.
+  void begin_stretch(bool reads_code = false);
 
   /// Runs the guest a little. The follower pays for the probe each time that it passes the site, so
   /// after a long stretch it is worth some more exits to find one that is `cold`.
@@ -30,6 +30,9 @@ class SiteFinder {
   /// Makes the processors forget the probe's pages. If `advance` ended in a real exit, that has to
   /// be handled first, and then this called.
   void tidy();
+
+  /// Whether the guest has seemed to read code as data in this stretch. Nothing is planted then.
+  bool reads_code() const { return reads_code_; }
 
  private:
   struct Known {
@@ -49,6 +52,7 @@ class SiteFinder {
   std::optional<kvm::Exit> keep_coldest(const ProbeSpace& space,
                                         std::vector<Candidate>& candidates);
   Result run_to_any(const ProbeSpace& space, const std::vector<Candidate>& candidates);
+  Result sample(Survey& survey);
   Result accept(Site site);
   Duration code_known_since(const Site& site);
   Duration directory_known_since(const ProbeWindow& window);
@@ -63,6 +67,7 @@ class SiteFinder {
   Duration age_{};  ///< How long the guest has been let run here. Wall time would include stalls.
   VirtualAddress stretch_start_;
   unsigned tries_ = 0;
+  bool reads_code_ = false;
   std::optional<kvm_regs> last_seen_;
   std::optional<PhysicalAddress> borrowed_;
   std::deque<Known> known_;  ///< Recent sites, newest first.

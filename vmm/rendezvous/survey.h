@@ -42,8 +42,10 @@ class Survey {
   std::optional<Candidate> consider(VirtualAddress address);
   std::optional<x86::Instruction> decode(VirtualAddress address);
 
- private:
+  /// At most `reach` instructions, the nearest first.
   std::vector<x86::Instruction> walk(VirtualAddress from, std::size_t reach);
+
+ private:
   bool seems_entered(const Site& site) const;
   bool in_reach(const Site& site);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "x86/vex.h"
 
 namespace twinvm::x86 {
 namespace {
@@ -91,6 +92,16 @@ std::uint8_t find_displacement(ByteView encoding, std::int64_t displacement) {
   return 0;
 }
 
+/// Without a ModRM byte it is most likely a string instruction, whose source is at RSI.
+std::optional<Operand> place_of(const cs_insn& raw) {
+  constexpr std::uint8_t kRsi = 6;
+  const cs_x86& x86 = raw.detail->x86;
+  if (x86.encoding.modrm_offset == 0) return Operand{.base = kRsi};
+  const ByteView bytes{raw.bytes, raw.size};
+  return decode_operand(x86.rex,
+                        bytes.subspan(std::min<std::size_t>(x86.encoding.modrm_offset, raw.size)));
+}
+
 void describe_memory(const cs_insn& raw, Instruction& out) {
   const bool only_address = raw.id == X86_INS_LEA || raw.id == X86_INS_NOP;
   const bool stack =
@@ -100,6 +111,7 @@ void describe_memory(const cs_insn& raw, Instruction& out) {
   for (const cs_x86_op& operand : operands(raw)) {
     if (operand.type != X86_OP_MEM) continue;
     out.touches_memory = out.touches_memory || !only_address;
+    if (!only_address) out.memory = place_of(raw);
     if (operand.mem.base == X86_REG_RIP) {
       out.displacement_offset = find_displacement(out.bytes(), operand.mem.disp);
     }
@@ -112,7 +124,7 @@ void describe_memory(const cs_insn& raw, Instruction& out) {
 
 }  // namespace
 
-Decoder::Decoder() {
+Decoder::Decoder(bool only_capstone) : only_capstone_(only_capstone) {
   if (const cs_err error = cs_open(CS_ARCH_X86, CS_MODE_64, &handle_); error != CS_ERR_OK) {
     fail("Capstone: {}", cs_strerror(error));
   }
@@ -125,7 +137,8 @@ Decoder::~Decoder() {
   cs_close(&handle_);
 }
 
-void Decoder::set_width(CodeWidth width) {  // NOLINT(readability-make-member-function-const)
+void Decoder::set_width(CodeWidth width) {
+  width_ = width;
   cs_option(handle_, CS_OPT_MODE, width == CodeWidth::bits64 ? CS_MODE_64 : CS_MODE_32);
 }
 
@@ -136,6 +149,9 @@ bool Decoder::read(ByteView code, VirtualAddress address) {
 }
 
 std::optional<Instruction> Decoder::decode(ByteView code, VirtualAddress address) {
+  if (width_ == CodeWidth::bits64 && !only_capstone_ && is_vex(code)) {
+    return decode_vex(code, address);
+  }
   if (!read(code, address)) return std::nullopt;
   const cs_insn& raw = *instruction_;
   Instruction out{.address = address,

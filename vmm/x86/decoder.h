@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/address.h"
+#include "x86/operand.h"
 
 struct cs_insn;
 
@@ -37,6 +38,9 @@ struct Instruction {
   bool no_operation = false;
   /// Whether Emitter::relocate can make it do the same from another address.
   bool relocatable = false;
+  /// In 64-bit code, the place that it names and touches. Roughly: segments, and the scaling and
+  /// vector indices of AVX, are left out.
+  std::optional<Operand> memory;
 
   ByteView bytes() const { return ByteView{encoding}.first(size); }
   VirtualAddress end() const { return address + size; }
@@ -44,10 +48,11 @@ struct Instruction {
 
 enum class CodeWidth : std::uint8_t { bits32, bits64 };
 
-/// Decodes with Capstone. One thread at a time.
+/// Decodes with Capstone, but for VEX and EVEX. One thread at a time.
 class Decoder {
  public:
-  Decoder();
+  /// With `only_capstone` it knows what it did when recordings of format 1 were made.
+  explicit Decoder(bool only_capstone = false);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder();
@@ -55,7 +60,7 @@ class Decoder {
   /// It starts out at 64 bits.
   void set_width(CodeWidth width);
 
-  /// The instruction at the start of `code`, if Capstone knows it.
+  /// The instruction at the start of `code`, if it is a known one.
   std::optional<Instruction> decode(ByteView code, VirtualAddress address);
 
   /// The same in Intel syntax, or "(unknown)".
@@ -64,6 +69,8 @@ class Decoder {
  private:
   bool read(ByteView code, VirtualAddress address);
 
+  bool only_capstone_;
+  CodeWidth width_ = CodeWidth::bits64;
   std::size_t handle_ = 0;
   cs_insn* instruction_ = nullptr;
 };

@@ -64,6 +64,17 @@ void Emitter::vextractf128_high(VirtualAddress to, unsigned ymm) {
   emit({1});
 }
 
+void Emitter::vmovups_zmm(VirtualAddress to, unsigned zmm) {
+  // The register's two high bits are stored inverted.
+  emit({0x62, 0xf1U ^ ((zmm & 8) << 4 | (zmm & 16)), 0x7c, 0x48, 0x11});
+  memory_operand(zmm, to);
+}
+
+void Emitter::kmovq(VirtualAddress to, unsigned mask) {
+  emit({0xc4, 0xe1, 0xf8, 0x91});
+  memory_operand(mask, to);
+}
+
 void Emitter::fxsave(VirtualAddress to) {
   emit({0x0f, 0xae});
   memory_operand(0, to);

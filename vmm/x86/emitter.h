@@ -50,6 +50,8 @@ class Emitter {
   void lea(Gpr to, Gpr base, std::int8_t offset);
   void movups(VirtualAddress to, unsigned xmm);
   void vextractf128_high(VirtualAddress to, unsigned ymm);
+  void vmovups_zmm(VirtualAddress to, unsigned zmm);
+  void kmovq(VirtualAddress to, unsigned mask);
   void fxsave(VirtualAddress to);
   void in_al(std::uint8_t port);
   void out_al(std::uint8_t port);

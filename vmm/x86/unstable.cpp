@@ -7,6 +7,7 @@
 
 #include "kvm/registers.h"
 #include "x86/escapes.h"
+#include "x86/operand.h"
 
 namespace twinvm::x86 {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 constexpr std::uint8_t kRdtsc = 0x31, kCpuid = 0xa2, kMovToControl = 0x22;
 constexpr std::uint8_t kGroup7 = 0x01, kGroup9 = 0xc7;
 constexpr std::uint8_t kOperandSizePrefix = 0x66, kRepPrefix = 0xf3;
-constexpr std::uint8_t kRex = 0x40, kRexW = 8, kRexR = 4, kRexB = 1;
+constexpr std::uint8_t kRex = 0x40;
 constexpr std::uint8_t kOutImmediate = 0xe6, kNop = 0x90;
 constexpr std::uint8_t kShortestDescribed = 3;
 
@@ -42,6 +43,11 @@ std::string_view name_of(Unstable kind) {
   constexpr std::array kNames{"rdtsc",  "cpuid", "rdtscp",    "rdrand",
                               "rdseed", "rdpid", "mov to cr4"};
   return kNames.at(static_cast<std::size_t>(kind));
+}
+
+bool is_intercepted(Unstable kind, kvm::Intercepts intercepts) {
+  if (kind == Unstable::cpuid) return intercepts.cpuid;
+  return intercepts.rdtsc && (kind == Unstable::rdtsc || kind == Unstable::rdtscp);
 }
 
 std::vector<std::size_t> find_unstable_opcodes(ByteView code) {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "kvm/abi.h"
+#include "kvm/cpuid.h"
 
 namespace twinvm::x86 {
 
@@ -33,6 +33,7 @@ constexpr std::uint16_t kPausePort = 0xe8;  ///< Stands for PAUSE: the processor
 constexpr std::size_t kTrapOutSize = 2;
 
 std::string_view name_of(Unstable kind);
+bool is_intercepted(Unstable kind, kvm::Intercepts intercepts);
 
 /// The offsets in `code` of what may be the opcode of one. Prefixes come before such an offset, and
 /// most are not instructions at all: prove it before rewriting.

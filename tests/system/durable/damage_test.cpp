@@ -109,9 +109,9 @@ TEST_F(DamagedSaves, AMissingProcessorFeatureIsNamed) {
   durable::Checkpoint checkpoint = durable::peek(durable::Directory{saves()});
   state::Origin origin = *checkpoint.origin;
   // No guest is ever shown this one.
-  constexpr std::uint32_t kAvx512Foundation = 1U << 16;
+  constexpr std::uint32_t kTransactions = 1U << 11;
   for (auto& entry : origin.processor.entries) {
-    if (entry.function == 7 && entry.index == 0) entry.ebx |= kAvx512Foundation;
+    if (entry.function == 7 && entry.index == 0) entry.ebx |= kTransactions;
   }
   checkpoint.origin = std::make_shared<state::Origin>(origin);
   Bytes bytes;

@@ -82,6 +82,16 @@ TEST_F(Debugging, ALiveProgramStopsStepsAndIsChanged) {
   EXPECT_THAT(outcome_.out, HasSubstr("round 5 total 124\n"));
 }
 
+TEST_F(Debugging, Avx512RegistersAreShownAndChanged) {
+  if (!__builtin_cpu_supports("avx512bw")) GTEST_SKIP() << "this processor has no AVX-512";
+  EXPECT_THAT(debug(under_exec({{guest_program("processor"), "wide_held"}}),
+                    {"break hold_wide", "continue", "print/x $zmm15.v8_int64[7]",
+                     "print/x $zmm31.v8_int64[2]", "print/x $k7", "set var $zmm15.v8_int64[7] = 1",
+                     "set var $zmm31.v8_int64[7] = 2", "set var $k7 = 3", "continue"}),
+              ElementsAre("0x1234", "0x1234", "0x1234"));
+  EXPECT_EQ(outcome_.out, "1 1234 2 3\ndone\n");
+}
+
 TEST_F(Debugging, AfterADetachTheGuestIsInItsMode) {
   const Command command = under_exec(debuggee("threads"), {"--report", scratch_ / "recorded"});
   EXPECT_THAT(debug(command, {"break finished", "continue", "print $_thread > 1", "detach"}),

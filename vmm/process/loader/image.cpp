@@ -98,12 +98,13 @@ class StackWriter {
 using Auxiliary = std::vector<Elf64_auxv_t>;
 
 Auxiliary describe_system(const Process& process) {
-  constexpr std::uint64_t kSmallestSignalStack = 2048;
-  constexpr std::uint32_t kFeatureLeaf = 1;
+  constexpr std::size_t kLinuxFrameAndPadding = 944, kOldSmallestSignalStack = 2048;
+  const std::size_t smallest_signal_stack = std::max(
+      process.cpus.system().xsave_layout().size() + kLinuxFrameAndPadding, kOldSmallestSignalStack);
   const ProcessFacts& facts = process.facts;
-  return {{AT_HWCAP, {process.cpus.cpuid(kFeatureLeaf).edx}},
+  return {{AT_HWCAP, {process.cpus.cpuid(kvm::leaf::kFeatures).edx}},
           {AT_HWCAP2, {process.cpus.has_base_instructions() ? HWCAP2_FSGSBASE : 0}},
-          {AT_MINSIGSTKSZ, {kSmallestSignalStack}},
+          {AT_MINSIGSTKSZ, {smallest_signal_stack}},
           {AT_PAGESZ, {kPageSize}},
           {AT_CLKTCK, {kTicksPerSecond}},
           {AT_FLAGS, {0}},
@@ -156,6 +157,12 @@ void load_image(Call& call, const Executable& executable, const Words& environme
   AddressSpace& memory = process.memory;
   const ElfFile& elf = executable.program.elf;
   memory.unmap(kUserSpace);
+  if (process.version != 1) {
+    // The dynamic linker has no interpreter either, but it has no thread-local data.
+    memory.code_watch().begin(
+        {.intercepts = process.cpus.system().cpuid().intercepts,
+         .linked_statically = !executable.interpreter && elf.segment(PT_TLS) != nullptr});
+  }
   const Mapped program = map_binary(memory, executable.program, layout::kRelocatableProgram);
   const Mapped interpreter = executable.interpreter
                                  ? map_binary(memory, *executable.interpreter, layout::kMappings)

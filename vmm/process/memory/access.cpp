@@ -22,6 +22,14 @@ AddressSpace::Fault AddressSpace::touch(VirtualAddress address, int access, Virt
     const Region piece = regions_.find(address)->part(chunk_around(address));
     apply_rights(part_showing(piece, block, block + kLargestTransfer));
   }
+  if (access == PROT_EXEC && code_watch_.waiting().erase(page.range.start) != 0) {
+    rewrite_file_code(page, true);
+    apply_rights(page);
+  }
+  if (access == PROT_WRITE && fetched_.contains(page.range.start)) {
+    if (code_watch_.spend_guard()) fetched_.erase(page.range.start);
+    apply_rights(page);
+  }
   if (access == PROT_EXEC && page.generated() && fetched_.insert(page.range.start).second) {
     // In version 1, a rewrite in a shared page would end up in the file.
     if (page.anonymous() || !page.shared || page.cached) rewrite_generated_code(code, address);
@@ -154,18 +162,22 @@ void AddressSpace::read_from_file(const Region& piece) {
   }
 }
 
-void AddressSpace::rewrite_file_code(const Region& piece) {
+void AddressSpace::rewrite_file_code(const Region& piece, bool about_to_run) {
   if (piece.anonymous() || piece.cached || !piece.allows(PROT_EXEC) ||
       (piece.shared && piece.may_write))
     return;
   const ByteView contents = view(piece.range);
-  for (const Rewrite& rewrite :
-       find_file_rewrites(reader_of(world_, piece.file), piece.offset, contents)) {
+  for (const Rewrite& rewrite : find_file_rewrites(reader_of(world_, piece.file), piece.offset,
+                                                   contents, code_watch_.scope())) {
     // An instruction may reach beyond the piece, and the program may have changed its copy.
     const Range whole =
         Range::of(piece.range.start + (rewrite.position - piece.offset), rewrite.original.size());
     const Range inside = whole & piece.range;
     if (inside.empty()) continue;
+    if (!about_to_run && !code_watch_.scope().first_format) {
+      code_watch_.waiting().insert({inside.start.page_start(), (inside.end - 1).page_start()});
+      continue;
+    }
     const auto part = [&](ByteView bytes) {
       return bytes.subspan(inside.start - whole.start, inside.size());
     };
@@ -182,7 +194,8 @@ void AddressSpace::rewrite_generated_code(VirtualAddress code, VirtualAddress fe
   const VirtualAddress end = page_around(fetched).end + x86::kLongestInstruction;
   Bytes bytes(accessible(start, end - start, PROT_EXEC));
   if (!read(start, bytes)) return;
-  for (const Rewrite& rewrite : prove({start, bytes}, code, {}).rewrites) {
+  for (const Rewrite& rewrite : prove({start, bytes}, code, {}, code_watch_.scope()).rewrites) {
+    code_watch_.renew_guards();
     plant_trap(VirtualAddress{rewrite.position}, rewrite.trap);
   }
 }

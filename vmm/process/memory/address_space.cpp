@@ -129,8 +129,10 @@ void AddressSpace::fill(const Region& piece) {
 
 Entry AddressSpace::rights_of(const Region& region, VirtualAddress page) const {
   if (!region.allows(PROT_READ) || past_end_.contains(page) || poisoned_.contains(page)) return 0;
-  const bool runs = region.allows(PROT_EXEC) && (!region.generated() || fetched_.contains(page));
-  return kPresent | kUser | (region.allows(PROT_WRITE) ? kWritable : 0) | (runs ? 0 : kNoExecute);
+  const bool runs = region.allows(PROT_EXEC) && (!region.generated() || fetched_.contains(page)) &&
+                    !code_watch_.waiting().contains(page);
+  const bool writable = region.allows(PROT_WRITE) && !(runs && code_watch_.guards());
+  return kPresent | kUser | (writable ? kWritable : 0) | (runs ? 0 : kNoExecute);
 }
 
 void AddressSpace::apply_rights(const Region& piece) {
@@ -165,6 +167,7 @@ void AddressSpace::clear(Range range) {
   erase_pages(past_end_, range);
   erase_pages(poisoned_, range);
   erase_pages(fetched_, range);
+  erase_pages(code_watch_.waiting(), range);
   erase_pages(clean_checksums_, range);
 }
 

@@ -8,6 +8,7 @@
 #include "process/memory/page_cache.h"
 #include "process/memory/page_tables.h"
 #include "process/memory/regions.h"
+#include "process/rewriting/code_watch.h"
 #include "world/world.h"
 
 namespace twinvm::process {
@@ -32,6 +33,7 @@ class AddressSpace final : private PageCache::Views {
 
   const Regions& regions() const { return regions_; }
   const MappedFile& file(Handle handle) const { return mapped_files_.at(handle); }
+  CodeWatch& code_watch() { return code_watch_; }
   PageTables& tables() { return tables_; }
   const PageTables& tables() const { return tables_; }
   PageCache& cache() { return cache_; }
@@ -122,7 +124,7 @@ class AddressSpace final : private PageCache::Views {
   void serialize(auto& archive) {
     archive(regions_, tables_, mapped_files_, past_end_, fetched_, clean_checksums_, windows_,
             loss_);
-    since(2, archive, cache_, copied_, replacing_copies_);
+    since(2, archive, cache_, copied_, replacing_copies_, code_watch_);
   }
 
  private:
@@ -130,7 +132,7 @@ class AddressSpace final : private PageCache::Views {
   std::vector<Region> pieces(Range range) const;
   void fill(const Region& piece);
   void read_from_file(const Region& piece);
-  void rewrite_file_code(const Region& piece);
+  void rewrite_file_code(const Region& piece, bool about_to_run = false);
   void rewrite_generated_code(VirtualAddress code, VirtualAddress fetched);
   PageTables::Entry rights_of(const Region& region, VirtualAddress page) const;
   void apply_rights(const Region& piece);
@@ -172,6 +174,7 @@ class AddressSpace final : private PageCache::Views {
   std::set<VirtualAddress> copied_;    ///< Pages of private views that the program has written.
   std::set<VirtualAddress> past_end_;  ///< Pages of copies that lay beyond their file when read.
   std::set<VirtualAddress> fetched_;   ///< Pages of generated code that may now be executed.
+  CodeWatch code_watch_;
   std::set<VirtualAddress> windows_;
   std::set<VirtualAddress> poisoned_;
 

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "x86/revealing.h"
 #include "x86/unstable.h"
 #include "x86/xsave.h"
 
@@ -40,8 +41,13 @@ std::optional<VirtualAddress> absolute_table(const Instruction& jump) {
 
 class Prover {
  public:
-  Prover(Code code, const Assumptions& assumptions, const std::vector<std::size_t>& opcodes)
-      : code_(code), assumptions_(assumptions), visited_(code.bytes.size()) {
+  Prover(Code code, const Assumptions& assumptions, const Scope& scope,
+         const std::vector<std::size_t>& opcodes)
+      : code_(code),
+        assumptions_(assumptions),
+        scope_(scope),
+        decoder_(scope.first_format),
+        visited_(code.bytes.size()) {
     for (const std::size_t offset : opcodes) undecided_.insert(code.start + offset);
   }
 
@@ -66,8 +72,8 @@ class Prover {
   ByteView from(VirtualAddress address) const { return code_.bytes.subspan(address - code_.start); }
 
   std::optional<Instruction> decode(VirtualAddress address) {
-    // Capstone does not know all of these.
-    if (const auto trap = trap_for(from(address))) {
+    // Capstone does not know all of these, and control passes them whether rewritten or not.
+    if (const auto trap = trap_for(from(address), {.first_format = scope_.first_format})) {
       return Instruction{.address = address, .size = static_cast<std::uint8_t>(trap->size())};
     }
     return decoder_.decode(from(address), address);
@@ -88,7 +94,7 @@ class Prover {
     undecided_.erase(undecided_.lower_bound(instruction.address),
                      undecided_.lower_bound(instruction.end()));
     const ByteView bytes = from(instruction.address).first(instruction.size);
-    if (auto trap = trap_for(bytes)) {
+    if (auto trap = trap_for(bytes, scope_)) {
       rewrites_.push_back({instruction.address.value, copy_of(bytes), std::move(*trap)});
     }
     if (instruction.displacement_offset != 0) {
@@ -161,6 +167,7 @@ class Prover {
 
   Code code_;
   const Assumptions& assumptions_;
+  Scope scope_;
   x86::Decoder decoder_;
 
   std::set<VirtualAddress> undecided_;
@@ -176,23 +183,38 @@ class Prover {
 
 }  // namespace
 
-std::vector<std::size_t> find_suspect_opcodes(ByteView code) {
-  std::vector<std::size_t> offsets;
-  std::ranges::merge(x86::find_unstable_opcodes(code), x86::find_xsave_opcodes(code),
-                     std::back_inserter(offsets));
+std::vector<std::size_t> find_suspect_opcodes(ByteView code, const Scope& scope) {
+  std::vector<std::size_t> offsets = x86::find_unstable_opcodes(code);
+  std::erase_if(offsets, [&](std::size_t at) {
+    return x86::is_intercepted(x86::decode_unstable(code.subspan(at)).value().kind,
+                               scope.intercepts);
+  });
+  std::ranges::copy(x86::find_xsave_opcodes(code), std::back_inserter(offsets));
+  if (!scope.first_format)
+    std::ranges::copy(x86::find_lsl_opcodes(code), std::back_inserter(offsets));
+  std::ranges::sort(offsets);
   return offsets;
 }
 
-std::optional<Bytes> trap_for(ByteView code) {
+std::optional<Bytes> trap_for(ByteView code, const Scope& scope) {
+  constexpr std::string_view kLazyBindingXsave = "\x0f\xae\x64\x24\x40";  // xsave [rsp + 64]
+  if (scope.linked_statically && text_of(code).starts_with(kLazyBindingXsave)) return std::nullopt;
   const auto unstable = x86::decode_unstable(code);
-  if (!unstable || unstable->kind == x86::Unstable::write_cr4) return x86::xsave_trap(code);
-  return x86::encode_trap(*unstable);
+  if (unstable && unstable->kind != x86::Unstable::write_cr4) {
+    if (x86::is_intercepted(unstable->kind, scope.intercepts)) return std::nullopt;
+    return x86::encode_trap(*unstable);
+  }
+  const auto revealing = scope.first_format ? std::nullopt : x86::decode_revealing(code);
+  if (!revealing || revealing->kind != x86::Revealing::Kind::lsl) return x86::xsave_trap(code);
+  Bytes trap = copy_of(code.first(revealing->size));
+  trap[revealing->opcode_offset] = revealing->trap_byte;
+  return trap;
 }
 
-Proof prove(Code code, VirtualAddress entry, const Assumptions& assumptions) {
-  const std::vector<std::size_t> opcodes = find_suspect_opcodes(code.bytes);
+Proof prove(Code code, VirtualAddress entry, const Assumptions& assumptions, const Scope& scope) {
+  const std::vector<std::size_t> opcodes = find_suspect_opcodes(code.bytes, scope);
   if (opcodes.empty()) return {};
-  return Prover{code, assumptions, opcodes}.run(entry);
+  return Prover{code, assumptions, scope, opcodes}.run(entry);
 }
 
 }  // namespace twinvm::process

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/address.h"
+#include "process/rewriting/scope.h"
 #include "x86/decoder.h"
 
 namespace twinvm::process {
@@ -37,12 +38,13 @@ struct Proof {
 };
 
 /// Follows control flow from `entry` for as long as it stays inside `code`.
-Proof prove(Code code, VirtualAddress entry, const Assumptions& assumptions);
+Proof prove(Code code, VirtualAddress entry, const Assumptions& assumptions,
+            const Scope& scope = {});
 
 /// The offsets of bytes that could be the opcode of an instruction that a program must not run.
-std::vector<std::size_t> find_suspect_opcodes(ByteView code);
+std::vector<std::size_t> find_suspect_opcodes(ByteView code, const Scope& scope);
 
 /// What replaces the instruction at the start of `code`, if it is such a one.
-std::optional<Bytes> trap_for(ByteView code);
+std::optional<Bytes> trap_for(ByteView code, const Scope& scope);
 
 }  // namespace twinvm::process

@@ -25,12 +25,6 @@ struct Frame {
 constexpr std::size_t kContextOffset = offsetof(Frame, flags);
 static_assert(offsetof(Frame, blocked) - kContextOffset == offsetof(ucontext_t, uc_sigmask));
 
-struct VectorArea {
-  VectorState state;
-  std::uint32_t end_marker = FP_XSTATE_MAGIC2;
-  std::uint32_t unused = 0;
-};
-
 /// In the order of REG_R8 to REG_EFL.
 constexpr std::array kSaved{&kvm_regs::r8,  &kvm_regs::r9,    &kvm_regs::r10, &kvm_regs::r11,
                             &kvm_regs::r12, &kvm_regs::r13,   &kvm_regs::r14, &kvm_regs::r15,
@@ -39,25 +33,30 @@ constexpr std::array kSaved{&kvm_regs::r8,  &kvm_regs::r9,    &kvm_regs::r10, &k
                             &kvm_regs::rip, &kvm_regs::rflags};
 static_assert(kSaved.size() == REG_EFL + 1);
 
-VectorArea area_for(const VectorState& state) {
-  VectorArea area{canonical(state)};
-  area.state.mxcsr_mask = kMxcsrBits;
-  const _fpx_sw_bytes description{
-      .magic1 = FP_XSTATE_MAGIC1,
-      .extended_size = sizeof(VectorState) + FP_XSTATE_MAGIC2_SIZE,
-      .xstate_bv = VectorState::kX87 | VectorState::kSse | VectorState::kAvx,
-      .xstate_size = sizeof(VectorState)};
-  store(area.state.reserved, area.state.reserved.size() - sizeof description, description);
+/// An XSAVE area, with Linux's description in its spare bytes and a marker after it.
+Bytes area_for(const kvm::XsaveLayout& layout, VectorState state) {
+  state = canonical(state);
+  state.mxcsr_mask = kMxcsrBits;
+  const auto size = static_cast<std::uint32_t>(layout.size());
+  const _fpx_sw_bytes description{.magic1 = FP_XSTATE_MAGIC1,
+                                  .extended_size = size + std::uint32_t{FP_XSTATE_MAGIC2_SIZE},
+                                  .xstate_bv = layout.bits() | VectorState::kAvx,
+                                  .xstate_size = size};
+  store(state.reserved, state.reserved.size() - sizeof description, description);
+  Bytes area = layout.pack(state);
+  area.resize(size + sizeof(std::uint64_t));
+  store<std::uint32_t>(area, size, FP_XSTATE_MAGIC2);
   return area;
 }
 
 std::optional<VectorState> read_vector_state(Process& process, VirtualAddress address) {
-  VectorState state;
-  if (address.value == 0) return state;
-  if (!process.memory.read(address, writable_bytes_of(state))) return std::nullopt;
+  if (address.value == 0) return VectorState{};
+  const kvm::XsaveLayout& layout = process.cpus.system().xsave_layout();
+  Bytes area(layout.size());
+  if (!process.memory.read(address, area)) return std::nullopt;
+  VectorState state = layout.unpack(area);
   if ((state.mxcsr & ~kMxcsrBits) != 0) return std::nullopt;
   if ((state.in_use & VectorState::kSse) == 0) state.xmm = {};
-  if ((state.in_use & VectorState::kAvx) == 0 || !process.cpus.has_avx()) state.ymm_high = {};
   return canonical(state);
 }
 
@@ -71,7 +70,8 @@ bool push_frame(Process& process, Thread& thread, const Signal& signal,
   const bool switches =
       (action.flags & SA_ONSTACK) != 0 && (seen.flags & (SS_DISABLE | SS_ONSTACK)) == 0;
   const std::uint64_t top = switches ? stack.base.value + stack.size : regs.rsp - kRedZone;
-  const VirtualAddress area{round_down(top - sizeof(VectorArea), 64)};
+  const Bytes vectors = area_for(process.cpus.system().xsave_layout(), thread.context.vector);
+  const VirtualAddress area{round_down(top - vectors.size(), 64)};
   const VirtualAddress start{round_down(area.value - sizeof(Frame), 16) - 8};  // As after a call.
   if ((switches || (seen.flags & SS_ONSTACK) != 0) && !stack.holds(start.value)) return false;
 
@@ -86,8 +86,7 @@ bool push_frame(Process& process, Thread& thread, const Signal& signal,
   frame.registers[REG_TRAPNO] = signal.cause.vector;
   frame.registers[REG_OLDMASK] = frame.blocked;
   frame.registers[REG_CR2] = signal.cause.address.value;
-  if (!process.memory.write(area, bytes_of(area_for(thread.context.vector))) ||
-      !process.memory.write(start, bytes_of(frame))) {
+  if (!process.memory.write(area, vectors) || !process.memory.write(start, bytes_of(frame))) {
     return false;
   }
 
