@@ -44,6 +44,7 @@ TEST_P(EveryDescriptor, IsAsItWasAfterTwoResumes) {
 }
 
 using LostDescriptor = ScriptTest;
+using LongLostDescriptor = ScriptTest;
 
 TEST_F(LostDescriptor, AFifoWhoseWriterHasGoneIsRefused) {
   shell("mkfifo fifo");
@@ -65,7 +66,7 @@ TEST_F(LostDescriptor, WhatAFifoGaveAfterTheCheckpointIsNotSkipped) {
   expect_refusal(go_on(), "cannot be read again");
 }
 
-TEST_F(LostDescriptor, AFileThatHasOnlyAnUnknownNameIsNotWrittenAsACopy) {
+TEST_F(LongLostDescriptor, AFileThatHasOnlyAnUnknownNameIsNotWrittenAsACopy) {
   shell("echo old >one; ln one other");
   suspend(script("open F, '+<one'; unlink 'one'; stop; syswrite F, 'new'"));
   expect_refusal(go_on(), "cannot be opened again");
@@ -78,7 +79,7 @@ TEST_F(LostDescriptor, AnInheritedOneEndsTheRunOnlyWhenItIsUsed) {
   EXPECT_EQ(outcome.out, "so far");
 }
 
-TEST_F(LostDescriptor, ADirectoryThatWouldGoOnWithOtherEntriesIsRefused) {
+TEST_F(LongLostDescriptor, ADirectoryThatWouldGoOnWithOtherEntriesIsRefused) {
   // More than the C library reads at once.
   shell("mkdir d; cd d; seq -f '%0200g' 300 | xargs touch");
   suspend(script("opendir D, 'd'; readdir D; stop; print scalar(() = readdir D)"));
@@ -88,7 +89,7 @@ TEST_F(LostDescriptor, ADirectoryThatWouldGoOnWithOtherEntriesIsRefused) {
   EXPECT_EQ(go_on().out, "301");
 }
 
-TEST_F(LostDescriptor, ADirectoryOfAnOverlayGoesOnWithTheEntriesThatItHad) {
+TEST_F(LongLostDescriptor, ADirectoryOfAnOverlayGoesOnWithTheEntriesThatItHad) {
   shell("mkdir d; touch d/m");
   suspend(script("opendir D, 'd'; readdir D; mkdir 'd/a'; stop; print scalar(() = readdir D)", "",
                  {"--overlay"}));
@@ -135,7 +136,7 @@ TEST_F(PipedInput, WhoseWriterHadFinishedIsInTheCheckpoint) {
   EXPECT_EQ(go_on({}, "</dev/null").out, "all of it");
 }
 
-TEST_F(LostDescriptor, ANewTerminalGetsTheModesThatTheGuestHadSet) {
+TEST_F(LongLostDescriptor, ANewTerminalGetsTheModesThatTheGuestHadSet) {
   Command first = script(
       "use POSIX; $t = POSIX::Termios->new; $t->getattr(0); $t->setlflag($t->getlflag & ~ECHO);"
       "$t->setattr(0); stop; $t->getattr(0); print 'echo ', $t->getlflag & ECHO");

@@ -55,7 +55,9 @@ TEST_F(BootMirrorResumed, BothFilesArePutBackAndGoOn) {
   EXPECT_TRUE(scratch_.read("disk") == scratch_.read("mirror"));
 }
 
-TEST_F(BootMirrorResumed, AFileThatFailedAfterTheCheckpointStaysOut) {
+using LongBootMirrorResumed = BootMirrorResumed;
+
+TEST_F(LongBootMirrorResumed, AFileThatFailedAfterTheCheckpointStaysOut) {
   save_and_kill("device=disk0/image,error=io,times=100");
   const std::string stale = scratch_.read("disk");
   const Outcome outcome = resume("rwwq");

@@ -22,10 +22,6 @@ class FilesSavedByFormat1 : public testing::Test {
                 .directory = folder_.path()});
   }
 
-  static bool cannot_run_here(const Outcome& outcome) {
-    return outcome.err.find("features that this one lacks") != std::string::npos;
-  }
-
   bool has(const char* name) const { return std::filesystem::exists(folder_ / name); }
 
   Scratch folder_;
@@ -33,7 +29,6 @@ class FilesSavedByFormat1 : public testing::Test {
 
 TEST_F(FilesSavedByFormat1, ArePutBackByTheJournal) {
   const Outcome outcome = resume("format-1-journal.tar.gz");
-  if (cannot_run_here(outcome)) GTEST_SKIP() << "it opens, but cannot run here: " << outcome.err;
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.out, "a\nx\n");
   EXPECT_EQ(folder_.read("log"), "axy");
@@ -42,7 +37,6 @@ TEST_F(FilesSavedByFormat1, ArePutBackByTheJournal) {
 
 TEST_F(FilesSavedByFormat1, GoOnInTheOverlay) {
   const Outcome outcome = resume("format-1-overlay.tar.gz");
-  if (cannot_run_here(outcome)) GTEST_SKIP() << "it opens, but cannot run here: " << outcome.err;
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.out, "a\nx\n");
   EXPECT_EQ(folder_.read("table"), "0");
