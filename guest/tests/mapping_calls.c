@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -168,6 +168,18 @@ static void stacks(void) {
   SHOW(attempt(top - 3072L * kMiB, PROT_READ));
 }
 
+static void data_limit(void) {
+  SHOW(setrlimit(RLIMIT_DATA, &(struct rlimit){8L * kMiB, RLIM_INFINITY}));
+  char* half = anonymous(4UL * kMiB, MAP_PRIVATE);
+  SHOW(anonymous(5UL * kMiB, MAP_PRIVATE));
+  SHOW(anonymous(9UL * kMiB, MAP_SHARED) != MAP_FAILED);
+  SHOW(mremap(half, 4UL * kMiB, 9UL * kMiB, MREMAP_MAYMOVE));
+  SHOW(sbrk(5L * kMiB));
+  char* reserved = view(-1, 5UL * kMiB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS);
+  SHOW(mprotect(reserved, 5UL * kMiB, kReadWrite));
+  SHOW(mprotect(reserved, kMiB, kReadWrite));
+}
+
 /// More than one attempt at a call writes back, and more than the cache is given room for.
 static void large(void) {
   enum { kSize = 14 * kMiB, kStep = 5 * kPage + 1 };
@@ -181,4 +193,4 @@ static void large(void) {
 }
 
 MAIN(SCENARIO(mirrors), SCENARIO(appends), SCENARIO(code), SCENARIO(hidden_code), SCENARIO(futexes),
-     SCENARIO(advice), SCENARIO(stacks), SCENARIO(large))
+     SCENARIO(advice), SCENARIO(stacks), SCENARIO(data_limit), SCENARIO(large))

@@ -38,6 +38,8 @@ TEST_P(Mappings, TakeAdviceAndFlagsAsOnLinux) {
 
 TEST_P(Mappings, GrowDownwards) { expect_native(scenario("mapping_calls", "stacks")); }
 
+TEST_P(Mappings, KeepToTheLimitOnData) { expect_native(scenario("mapping_calls", "data_limit")); }
+
 TEST_P(Mappings, MayBeLargerThanTheCacheHasRoomFor) {
   expect_native(scenario("mapping_calls", "large"), 0, {"--memory", "36M"});
 }

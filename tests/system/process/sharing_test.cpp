@@ -120,6 +120,23 @@ TEST_P(SharedFile, WakesAGuestThatWaitsOnIt) {
   expect_stop(guest.finish());
 }
 
+TEST_P(SharedFile, IsRolledBackAndWatchedAgainByAResume) {
+  const Arguments saving{"--checkpoint-dir", scratch / "saves", "--qmp", scratch / "qmp"};
+  {
+    Running first{wrapped(puppet(), saving)};
+    ASSERT_EQ(ask(first, "store 0 1"), 1);
+    ASSERT_EQ(run({.arguments = {twinvm_binary(), "ctl", scratch / "qmp", "checkpoint"}}).status,
+              0);
+    ASSERT_EQ(ask(first, "store 0 2 store 1 2"), 2);
+  }
+  Running guest{{.arguments = {twinvm_binary(), "resume", scratch / "saves"}}};
+  ASSERT_EQ(ask(guest, "store 2 3"), 1) << guest.err();
+  put(3, 4);
+  EXPECT_EQ(ask(guest, "", 3), 4);
+  EXPECT_EQ(guest.finish().status, 0);
+  EXPECT_EQ(counter(), 0x04030001);
+}
+
 TEST_P(SharedFile, StopsAGuestThatRacesWithAnotherMapping) {
   Running guest{wrapped(puppet())};
   Running other{puppet()};

@@ -24,6 +24,23 @@ bool may_grow(const Process& process, std::uint64_t size, bool needs_ram) {
   return size <= limit;
 }
 
+/// Applies RLIMIT_DATA to a region that is to be mapped or made writable.
+bool may_hold_data(const Process& process, const Region& added) {
+  const rlim_t limit = process.facts.limits[RLIMIT_DATA].rlim_cur;
+  const auto is_data = [&](const Region& region) {
+    return !region.shared && region.allows(PROT_WRITE) && region.growth == 0 &&
+           (region.range & process.image.stack).empty();
+  };
+  // To Linux, zero means the hard limit.
+  if (limit == RLIM_INFINITY || limit == 0 || process.version == 1 || !is_data(added)) return true;
+  std::uint64_t size = added.range.size();
+  for (const Region& region : process.memory.regions().all()) {
+    const Range replaced = region.range & added.range;
+    if (is_data(region)) size += region.range.size() - (replaced.empty() ? 0 : replaced.size());
+  }
+  return size <= limit;
+}
+
 VirtualAddress find_room(const Regions& regions, std::uint64_t size, bool anonymous) {
   const std::uint64_t alignment = anonymous && size >= kChunkSize ? kChunkSize : kPageSize;
   for (const VirtualAddress from : {layout::kMappings, VirtualAddress{4 * kGiB}}) {
@@ -143,7 +160,9 @@ Result sys_mmap(Call& call) {
                 .growth = grows ? call.process().facts.limits[RLIMIT_STACK].rlim_cur : 0};
   if ((flags & MAP_ANONYMOUS) == 0) back_with_file(call, region, call.arg<int>(4), call.arg(5));
   const bool reserves = region.anonymous() && region.allows(PROT_WRITE) && !(flags & MAP_NORESERVE);
-  if (!may_grow(call.process(), size, reserves)) return -ENOMEM;
+  if (!may_grow(call.process(), size, reserves) || !may_hold_data(call.process(), region)) {
+    return -ENOMEM;
+  }
   region.cached = !old && !region.anonymous() && !is_loaded_code(call, region, flags);
   if (old && !region.anonymous() && region.shared && region.may_write) {
     region.file = without_appending(call, call.arg<int>(4), region.file);
@@ -180,6 +199,9 @@ Result sys_mprotect(Call& call) {
       error = EACCES;
       break;
     }
+    Region changed = region;
+    changed.protection = protection;
+    if (!region.allows(PROT_WRITE) && !may_hold_data(call.process(), changed)) break;
     allowed.end = region.range.end;
   }
   if (allowed == range || !old) memory.protect(allowed, protection & kAnyAccess);
@@ -196,10 +218,12 @@ Result sys_brk(Call& call) {
   if (added.end < added.start) {
     process.memory.unmap({added.end, added.start});
   } else if (!added.empty()) {
-    if (!process.memory.regions().is_free(added) || !may_grow(process, added.size(), true)) {
+    const Region region{.range = added, .protection = PROT_READ | PROT_WRITE};
+    if (!process.memory.regions().is_free(added) || !may_grow(process, added.size(), true) ||
+        !may_hold_data(process, region)) {
       return as_result(heap.end);
     }
-    process.memory.map({.range = added, .protection = PROT_READ | PROT_WRITE});
+    process.memory.map(region);
   }
   heap.end = wish;
   return as_result(wish);
@@ -232,6 +256,7 @@ Result sys_mremap(Call& call) {
     return -ENOMEM;
   }
   region.range = Range::of(old.start, size);
+  if (size > old.size() && !may_hold_data(call.process(), region)) return -ENOMEM;
   const Range added{old.end, region.range.end};
   if (!fixed && !duplicates && added.end <= kUserSpace.end && memory.regions().is_free(added)) {
     memory.map(region.part(added));

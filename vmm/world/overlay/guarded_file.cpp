@@ -29,6 +29,7 @@ bool lets_through(const Request& request) {
     case Op::seek:
     case Op::write:
     case Op::write_at:
+    case Op::merge:
     case Op::sync:
     case Op::close: return true;
     case Op::control: return sets_terminal_modes(request.args[0]);
