@@ -60,6 +60,8 @@ static void description(void) {
   SHOW(ask(0xb, 0).ebx);
 }
 
+static void lazy_saves(void) { SHOW(ask(0xd, 1).eax); }
+
 static void pin(unsigned cpu) {
   cpu_set_t set;
   CPU_ZERO(&set);
@@ -213,6 +215,6 @@ static void wide_then_unstable(void) {
   lseek(-1, value, SEEK_SET);
 }
 
-MAIN(SCENARIO(features), SCENARIO(description), SCENARIO(identity), SCENARIO(wide_signal),
-     SCENARIO(wide_threads), SCENARIO(wide_xsave), SCENARIO(wide_held), SCENARIO(wide_loops),
-     SCENARIO(wide_then_unstable))
+MAIN(SCENARIO(features), SCENARIO(description), SCENARIO(lazy_saves), SCENARIO(identity),
+     SCENARIO(wide_signal), SCENARIO(wide_threads), SCENARIO(wide_xsave), SCENARIO(wide_held),
+     SCENARIO(wide_loops), SCENARIO(wide_then_unstable))

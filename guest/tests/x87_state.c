@@ -46,10 +46,11 @@ static void traps(void) {
 static void busy(void) {
   static uint32_t stored[600][7];
   volatile long double sum = 0;
-  for (int i = 0; i < 600; ++i) {
+  const int rounds = getenv("ROUNDS") != NULL ? atoi(getenv("ROUNDS")) : 600;
+  for (int i = 0; i < rounds; ++i) {
     sum += 1.0L / (i + 1);
     for (int k = 0; k < 200000; ++k) __asm__ volatile("");
-    __asm__ volatile("fnstenv %0; fldenv %0" : "=m"(stored[i]));
+    __asm__ volatile("fnstenv %0; fldenv %0" : "=m"(stored[i % 600]));
   }
   printf("%.15Lf\n", sum);
 }

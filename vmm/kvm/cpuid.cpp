@@ -54,6 +54,9 @@ bool is_hidden(const kvm_cpuid_entry2& entry) {
     case leaf::kPerformanceCounters:
     case leaf::kAmdVirtualisation: return true;
     case leaf::kExtendedFeatures: return entry.index > 1;
+    // XSAVEOPT, XSAVEC and XSAVES write other bytes depending on when the host last switched. Zeros
+    // would not hide them: a software KVM fills in this subleaf if it is there.
+    case leaf::kXsave: return entry.index == 1;
     default:
       return (entry.function > leaf::kXsave && entry.function < leaf::kAmdVendor) ||
              entry.function > leaf::kAmdCaches;
@@ -78,12 +81,8 @@ void restrict_features(kvm_cpuid_entry2& entry) {
       entry.ecx &= first ? kKeptExtendedEcx : 0;
       entry.edx &= first ? kKeptExtendedEdx : kKeptLaterEdx;
       break;
-    case leaf::kTopology: entry.edx = 0; break;
-    case leaf::kXsave:
-      // XSAVEOPT, XSAVEC and XSAVES write other bytes depending on when the host last switched.
-      if (entry.index == 1) entry.eax = entry.ebx = entry.ecx = 0;
-      entry.edx = 0;
-      break;
+    case leaf::kTopology:
+    case leaf::kXsave: entry.edx = 0; break;
     case leaf::kAmdFeatures:
       entry.ecx &= kKeptAmdFeatures;
       entry.edx &= ~kRdtscp;

@@ -32,6 +32,10 @@ TEST_P(ProcessProcessor, IsTheHosts) {
   expect_native(processor_scenario("description"));
 }
 
+TEST_P(ProcessProcessor, HidesTheLazyFormsOfXsave) {
+  EXPECT_EQ(exec(processor_scenario("lazy_saves")).out, "ask(0xd, 1).eax = 0 \ndone\n");
+}
+
 TEST_P(ProcessProcessor, HasOneNumberHoweverItIsAsked) {
   EXPECT_EQ(exec(processor_scenario("identity"), {"--cpus", "3"}), (Outcome{0, "done\n", ""}));
 }
@@ -68,7 +72,8 @@ TEST(EngineOwnCode, NeverShowsAProbeToALoopThatReadsItself) {
 }
 
 TEST(EngineX87, ALoopThatStoresItsEnvironmentStopsDiverging) {
-  const Command command{{guest_program("x87_state"), "busy"}};
+  const Command command{.arguments = {guest_program("x87_state"), "busy"},
+                        .environment = {{"ROUNDS", scaled(600)}}};
   Experiment experiment;
   EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "10ms"})));
   EXPECT_LE(experiment.report().count("divergences"), 4) << experiment.events();
