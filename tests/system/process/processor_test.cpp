@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "kvm/system.h"
+#include "nested/host.h"
 #include "support/experiment.h"
 #include "system/process/modes.h"
 
@@ -61,6 +62,7 @@ TEST_P(ProcessProcessor, ShowsAProgramItsOwnCode) {
 }
 
 TEST_P(ProcessProcessor, StoresX87StateFromATrapAsTheInstructionWould) {
+  if (nested::inside()) GTEST_SKIP() << "QEMU does not store what a real processor does";
   EXPECT_EQ(exec(scenario("x87_state", "traps")), run(scenario("x87_state", "stores")));
 }
 
