@@ -136,9 +136,9 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   Sentry sentry{*guest, machine, host, health, options.record.empty()};
   host.on_alert = std::bind_front(&Sentry::on_alert, &sentry);
   const SignalRelay relay{[&](int number) {
+    if (number != SIGTERM || !saving.suspend(machine)) deliver_signal(machine, host, number);
     // Under a storm of faults the guest would never get as far as taking the signal.
     if (asks_to_end(number) || number == SIGQUIT) injector.rest(kRespite * host_patience());
-    if (number != SIGTERM || !saving.suspend(machine)) deliver_signal(machine, host, number);
   }};
   host.on_mode_request = [&](std::int64_t wanted) {
     return answer_mode_request(machine, wanted, options.allow_switch && options.record.empty());

@@ -95,8 +95,13 @@ std::future<void> Injector::add(std::string_view spec) {
 
 void Injector::rest(Duration time) {
   const std::scoped_lock lock{mutex_};
-  rests_until_ = Clock::now() + time;
-  for (Rain& rain : rain_) rain.next = std::max(rain.next, running_time() + time);
+  rest_ = time;
+  rests_until_ = kNever;
+}
+
+void Injector::count_rest_from_now() {
+  rests_until_ = Clock::now() + rest_;
+  for (Rain& rain : rain_) rain.next = std::max(rain.next, running_time() + rest_);
 }
 
 std::vector<std::string> Injector::unspent() const {
@@ -161,6 +166,7 @@ bool Injector::awaits(const Pending& pending, Role role) const {
 Instant Injector::next_strike(Role role) {
   const std::scoped_lock lock{mutex_};
   if (origin_ == kNever) return kNever;
+  if (rests_until_ == kNever && !surroundings_.host.has_events()) count_rest_from_now();
   Duration next = Duration::max();
   for (const Pending& pending : pending_) {
     if (awaits(pending, role)) next = std::min(next, pending.fault.at);
@@ -259,6 +265,8 @@ void Injector::observe(const Event& event) {
       });
       break;
     case Event::Kind::divergence:
+      // The signal is about to be put back.
+      if (Clock::now() < rests_until_) rests_until_ = kNever;
       stalled_ = kNobody;
       if (event.fields.contains("outvoted")) break;  // No rollback follows.
       [[fallthrough]];

@@ -35,7 +35,8 @@ class Injector final : public Disturbance {
   /// fault has landed. Throws an Error if it is wrong or not allowed.
   std::future<void> add(std::string_view spec);
 
-  /// Makes no fault for so long. The random ones of that time are left out, and the others wait.
+  /// Makes no fault until the guest has taken the signals that wait for it, and for `time` more.
+  /// The random ones of that while are left out, and the others wait.
   void rest(Duration time);
 
   /// The specs of the faults that have not landed.
@@ -71,6 +72,7 @@ class Injector final : public Disturbance {
   void check_symbol(const Pending& pending, Replica& replica) const;
   void observe(const Event& event);
   void advance(Rain& rain) const;
+  void count_rest_from_now();
   Duration running_time() const;
   bool exposed() const { return protected_ || overlay_; }
   bool hits(Role role, Copy copy) const;
@@ -96,7 +98,8 @@ class Injector final : public Disturbance {
   bool protected_;
   Instant origin_ = kNever;
   std::optional<Instant> stopped_;
-  Instant rests_until_;
+  Duration rest_{};
+  Instant rests_until_;  ///< kNever while a signal waits.
   Telemetry::Subscription subscription_;
 };
 
