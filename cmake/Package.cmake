@@ -9,7 +9,7 @@ install(FILES guest/twinvm.h TYPE INCLUDE)
 install(FILES guest/twinvm.h guest/twinvm-mode.c DESTINATION ${shared}/guest)
 install(DIRECTORY images DESTINATION ${shared} USE_SOURCE_PERMISSIONS PATTERN nested-* EXCLUDE)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/twinvm)
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/twinvm)
+install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/twinvm)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME twinvm)

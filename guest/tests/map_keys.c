@@ -1,6 +1,6 @@
-// Stores each byte of its input in a shared mapping and answers with a newline. At the end it prints
-// what the file holds, and what the mapping shows of a write. Without a C library, it is small
-// enough for its stored runs to be test data.
+// Stores each byte of its input in a shared mapping and answers with a newline. At the end it
+// prints what the file holds, and what the mapping shows of a write. Without a C library, it is
+// small enough for its stored runs to be test data.
 // build: -nostdlib -fno-stack-protector
 
 #include <sys/mman.h>
