@@ -39,6 +39,17 @@ __attribute__((aligned(512))) static void watch_loop(void) {
   SHOW(changed);
 }
 
+/// A timer that stops it before it has run on from a call finds it at a site, about to read code.
+static void read_between_calls(void) {
+  for (int i = 0; i < 3000; ++i) {
+    __asm__ volatile("mov $110, %%eax; syscall; mov $1, %%edx; mov (%0), %%al"
+                     :
+                     : "b"(__executable_start)
+                     : "rax", "rcx", "rdx", "r11");
+  }
+  getchar();
+}
+
 static uint64_t run_with(unsigned char* at, const char* code, size_t size) {
   memcpy(at, code, size);
   return ((uint64_t(*)(void))at)();
@@ -60,4 +71,4 @@ static void append(void) {
   }
 }
 
-MAIN(SCENARIO(checksum), SCENARIO(watch_loop), SCENARIO(append))
+MAIN(SCENARIO(checksum), SCENARIO(watch_loop), SCENARIO(read_between_calls), SCENARIO(append))

@@ -8,20 +8,22 @@ namespace {
 /// Follows the instructions by which an address gets into a register. Arithmetic on one is left
 /// out, as that seldom takes it far.
 void follow_move(const x86::Instruction& instruction, kvm_regs& regs, const VirtualMemory& memory) {
-  constexpr std::uint8_t kStore = 0x89, kLoad = 0x8b, kLea = 0x8d;
+  constexpr std::uint8_t kStore = 0x89, kLoad = 0x8b, kLea = 0x8d, kConstant = 0xc7;
   const ByteView bytes = instruction.bytes();
   const std::uint8_t rex = x86::is_rex(bytes[0]) ? bytes[0] : 0;
   const ByteView plain = bytes.subspan(rex != 0 ? 1 : 0);
-  if (plain[0] != kStore && plain[0] != kLoad && plain[0] != kLea) return;
+  const bool to_operand = plain[0] == kStore || plain[0] == kConstant;
+  if (!to_operand && plain[0] != kLoad && plain[0] != kLea) return;
   const auto operand = x86::decode_operand(rex, plain.subspan(1));
-  if (!operand || (plain[0] == kStore && operand->in_memory)) return;
+  if (!operand || (to_operand && operand->in_memory)) return;
 
   const auto value_of = [&](unsigned number) -> __u64& {
     return regs.*kvm::kRegisters[number].field;
   };
   const std::uint64_t width = (rex & x86::kRexW) != 0 ? UINT64_MAX : UINT32_MAX;
-  if (plain[0] == kStore) {
-    value_of(operand->base.value()) = value_of(operand->reg) & width;
+  if (to_operand) {
+    value_of(operand->base.value()) =
+        width & (plain[0] == kStore ? value_of(operand->reg) : load<std::int32_t>(plain, 2));
     return;
   }
   std::uint64_t value = operand->address(regs, instruction.end()).value;

@@ -51,6 +51,7 @@ Seeker::Seeker(Runner& runner, x86::Decoder& decoder, Target& target, Budget bud
 }
 
 void Seeker::seek(const RamCheck& check_ram, const std::function<void()>& keep_going) {
+  if (is_there(check_ram)) return;
   // Traps that teach nothing mean a difference that the probe cannot see. Every run of a string
   // instruction is such a trap, though.
   unsigned fruitless_left = site_.inside_string ? 20'000 : 200;
@@ -92,6 +93,13 @@ std::optional<kvm::Exit> Seeker::withdraw() {
   }
   space_.unmap();
   return stray_exit_;
+}
+
+/// A timer may have stopped the leader before it ran at all. No probe finds that state on a
+/// software KVM, where the first instruction clears IOPL.
+bool Seeker::is_there(const RamCheck& check_ram) {
+  return kvm::difference(vcpu_.regs(), target_.cpu.regs).empty() && vcpu_.settle() &&
+         !find_differences(check_ram);
 }
 
 void Seeker::arm() {

@@ -40,6 +40,7 @@ class Seeker {
   unsigned traps() const { return traps_; }
 
  private:
+  bool is_there(const RamCheck& check_ram);
   void arm();
   bool run_to_site(const std::function<void()>& keep_going);
   void pass_site();

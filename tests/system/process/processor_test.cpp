@@ -73,6 +73,21 @@ TEST(EngineOwnCode, NeverShowsAProbeToALoopThatReadsItself) {
   EXPECT_LT(experiment.report().count("rollbacks"), 40) << experiment.events();
 }
 
+TEST(EngineOwnCode, ALeaderThatWasStoppedBeforeItRanIsFound) {
+  // Only a crowded host keeps a leader from running for so long.
+  std::array<Experiment, 4> crowd;
+  std::vector<Running*> guests;
+  guests.reserve(crowd.size());
+  for (Experiment& experiment : crowd) {
+    guests.push_back(&experiment.start({{guest_program("own_code"), "read_between_calls"}},
+                                       {"--interval", "1ms"}));
+  }
+  for (Running* guest : guests) EXPECT_EQ(guest->finish().out, "done\n");
+  for (const Experiment& experiment : crowd) {
+    EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
+  }
+}
+
 TEST(EngineX87, ALoopThatStoresItsEnvironmentStopsDiverging) {
   const Command command{.arguments = {guest_program("x87_state"), "busy"},
                         .environment = {{"ROUNDS", scaled(600)}}};
