@@ -106,14 +106,14 @@ static void code(void) {
 
 /// Only recovery finds this RDTSC, since no branch leads to it.
 static void hidden_code(void) {
-  // LEA RAX, [RIP + 3]; JMP RAX; INT3; RDTSC; RET
-  static const char kCode[] = "\x48\x8d\x05\x03\0\0\0\xff\xe0\xcc\x0f\x31\xc3";
+  // LEA RAX, [RIP + 3]; JMP RAX; INT3; RDRAND EAX; RET
+  static const char kCode[] = "\x48\x8d\x05\x03\0\0\0\xff\xe0\xcc\x0f\xc7\xf0\xc3";
   const int fd = new_file(0, kPage);
   char* both = view(fd, kPage, kReadWrite | PROT_EXEC, MAP_SHARED);
   memcpy(both, kCode, sizeof kCode);
   SHOW(fsync(fd));
-  const long counter = ((long (*)(void))both)();
-  syscall(SYS_getpid, counter);
+  const long random = ((long (*)(void))both)();
+  syscall(SYS_getpid, random);
   AT(both + sizeof kCode) = 1;
   print_file(fd);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <set>
 
 #include "rendezvous/patch.h"
 #include "replica/virtual_memory.h"
@@ -109,9 +110,7 @@ class ThrowawayRun final : private World {
   std::size_t next_ = 0;
 };
 
-}  // namespace
-
-std::vector<Suspect> find_suspects(Side& side) {
+std::vector<Suspect> suspects_of(Side& side) {
   const GuestMemory& memory = side.replica.memory();
   const PageSet resident = memory.used_pages();
   const kvm::Intercepts intercepts = side.replica.hardware().vm.system().cpuid().intercepts;
@@ -139,8 +138,19 @@ std::vector<Suspect> find_suspects(Side& side) {
       search(region.start + offset, page_of(region.frame + offset));
     }
   });
+  return suspects;
+}
 
-  const PageSet written = side.ledger.touched();
+}  // namespace
+
+std::vector<Suspect> find_suspects(std::span<Side* const> sides) {
+  std::vector<Suspect> suspects;
+  std::set<PhysicalAddress> known;
+  for (Side* side : sides) {
+    std::ranges::copy_if(suspects_of(*side), std::back_inserter(suspects),
+                         [&](const Suspect& one) { return known.insert(one.physical).second; });
+  }
+  const PageSet written = sides[0]->ledger.touched();
   std::ranges::stable_sort(suspects, std::greater{}, [&](const Suspect& suspect) {
     return std::pair{suspect.likely, written.contains(page_of(suspect.physical))};
   });

@@ -20,8 +20,9 @@ struct Suspect {
   bool likely = false;  ///< Decoding from a little way before it does find an instruction there.
 };
 
-/// The likely ones first, and among equals those in pages that were written lately.
-std::vector<Suspect> find_suspects(Side& side);
+/// The likely ones first, and among equals those in pages that were written lately. Every side
+/// is searched, as the leader may have run on to where the code is gone.
+std::vector<Suspect> find_suspects(std::span<Side* const> sides);
 
 struct Cure {
   std::size_t script_index = 0;  ///< The rewrite goes before this step.

@@ -38,7 +38,7 @@ void Recovery::recover(const Finding& finding) {
   if (failures >= kGiveUpAt) give_up(divergence);
   const bool curing = failures == kCureAt || failures == kCureSinglyAt;
   // Now, as generated code may be gone after the rollback.
-  if (curing) suspects_ = find_suspects(*sides_[0]);
+  if (curing) suspects_ = find_suspects(sides_);
   std::vector<StateStore> stores;
   if (!booted_ && (suspects_state_stores() || failures == kCureSinglyAt)) {
     stores = find_state_stores(sides_[0]->replica, sides_[0]->decoder);
