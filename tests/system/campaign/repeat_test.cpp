@@ -14,8 +14,8 @@ class CampaignRepeats : public CampaignTest {
  protected:
   void SetUp() override { ASSERT_TRUE(succeeds(on_known_answers(plan_ + "--db plain --jobs 1"))); }
 
-  const std::string plan_ =
-      "--mode performance --experiments 120 --seed " + std::to_string(seed()) + " ";
+  const std::string plan_ = "--mode performance --target general,mem --experiments 120 --seed " +
+                            std::to_string(seed()) + " ";
 };
 
 TEST_F(CampaignRepeats, WithTwoJobsAndAfterShardAndMerge) {
