@@ -15,6 +15,8 @@ constexpr Duration kTickInCompany = 20ms;
 constexpr Duration kTickAlone = 500ms;
 /// What each block that a tick writes adds to that, so that a busy guest still gets its work done.
 constexpr Duration kTickPerBlock = 4ms;
+/// A slow host needs longer too, or each tick would drop a block before the guest could use it.
+constexpr int kTickPerReload = 4;
 
 constexpr int kReadsForRest = 16;
 
@@ -42,6 +44,13 @@ void PageCache::look_at(FileId id, bool after_own_change) {
     const Duration period = file.seen.is(Sighting::held) ? kTickInCompany : kTickAlone;
     next_tick_ = std::min(next_tick_, monotonic_now(world_) + period);
   }
+}
+
+void PageCache::reload(FileId id, std::uint64_t offset) {
+  const Instant start = monotonic_now(world_);
+  look_at(id);
+  if (offset < files_.at(id).seen.size) load(id, offset / kBlockSize);
+  reload_time_ = std::max(reload_time_, monotonic_now(world_) - start);
 }
 
 Sighting PageCache::survey(const File& file, bool certain, bool wants_rest) {
@@ -97,7 +106,8 @@ void PageCache::tick(Instant now, bool idle) {
   write_back();
   const bool company = std::ranges::any_of(
       files_, [](const auto& entry) { return entry.second.seen.is(Sighting::held); });
-  next_tick_ = now + (company ? kTickInCompany : kTickAlone) + tick_blocks_ * kTickPerBlock;
+  next_tick_ = now + (company ? kTickInCompany : kTickAlone) + tick_blocks_ * kTickPerBlock +
+               kTickPerReload * std::exchange(reload_time_, {});
 }
 
 /// Reads until two copies agree, so that the guest sees a state that the file really had.

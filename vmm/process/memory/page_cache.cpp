@@ -97,7 +97,7 @@ auto PageCache::fetch(FileId id, std::uint64_t offset, bool for_writing) -> std:
     hear_news();
     drop_stale();
   }
-  if (!file.current) look_at(id);
+  if (!file.current) is_watched(id) ? reload(id, offset) : look_at(id);
   if (offset >= file.seen.size) return std::nullopt;
   const std::uint64_t block = offset / kBlockSize;
   if (!file.blocks.contains(block)) load(id, block);

@@ -107,7 +107,7 @@ class PageCache {
 
   void serialize(auto& archive) {
     archive(files_, handles_, traps_, unsaved_, stale_, watched_, backlog_, to_drain_, tick_blocks_,
-            heard_, news_wanted_, next_tick_);
+            reload_time_, heard_, news_wanted_, next_tick_);
   }
 
  private:
@@ -170,6 +170,7 @@ class PageCache {
 
   // outside_changes.cpp
   void look_at(FileId id, bool after_own_change = false);
+  void reload(FileId id, std::uint64_t offset);
   Sighting survey(const File& file, bool certain, bool wants_rest);
   void hear_news();
   void drop_stale();
@@ -191,6 +192,7 @@ class PageCache {
   std::size_t backlog_ = 0;
   std::size_t to_drain_ = 0;
   std::int64_t tick_blocks_ = 0;  ///< The backlog when the tick in hand began.
+  Duration reload_time_{};        ///< The longest since the last tick.
   std::int64_t heard_ = 0;        ///< The number of the last news.
   bool news_wanted_ = false;
   Instant next_tick_ = kNever;
