@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "support/product.h"
 #include "support/scratch.h"
+#include "support/seed.h"
 
 namespace twinvm::test {
 namespace {
@@ -66,6 +67,22 @@ TEST_F(LongNestedSharing, ALinkThatIsChangedOutsideIsFollowedAtOnce) {
   std::filesystem::create_symlink("new", scratch_ / "link");
   guest.send("again\n");
   EXPECT_EQ(guest.finish().out, "old\nnew\n");
+}
+
+TEST_F(LongNestedSharing, AWriteIsAppendedOnlyWhileItsDescriptorSaysSo) {
+  scratch_.write("file", "abc");
+  const Outcome outcome = run(script(R"(guest perl -MFcntl -e 'open F, ">>", "file";
+      fcntl F, F_SETFL, 0; sysseek F, 0, 0; syswrite F, "A";
+      fcntl F, F_SETFL, O_APPEND; syswrite F, "d"')"));
+  EXPECT_EQ(scratch_.read("file"), "Abcd") << outcome;
+}
+
+TEST_F(LongNestedSharing, RandomStepsWithFilesAgreeWithTheNativeRun) {
+  const Outcome outcome = run(script(fmt::format(
+      R"(mkdir a b c; (cd a; {0} >out); (cd b; guest {0} >out); (cd c; "$0" nested -- {0} >out)
+         diff -r a b && diff -r a c && test -s a/out)",
+      fmt::format("{} {} 1500", guest_program("file_shuffle"), seed()))));
+  EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
 TEST_F(LongNestedSharing, SyncReachesTheRealHost) {

@@ -193,6 +193,9 @@ void read_data(Request request, NodeId /*node*/, std::size_t size, off_t offset,
 
 void write_data(Request request, NodeId /*node*/, const char* data, std::size_t size, off_t offset,
                 File file) {
+  // F_SETFL inside is not passed on, and a mapping's pages are never appended.
+  const int flags = host(::fcntl(file->fh, F_GETFL));
+  if (((flags ^ file->flags) & O_APPEND) != 0) host(::fcntl(file->fh, F_SETFL, flags ^ O_APPEND));
   fuse_reply_write(request, host(::pwrite(file->fh, data, size, offset)));
 }
 
