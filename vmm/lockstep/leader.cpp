@@ -72,8 +72,7 @@ void Leader::step() {
   shared_.log.await_room();
   tend();
   if (replay_step()) return;
-  if (world_.scripted() == nullptr && !ending_ && !std::exchange(traps_planted_, true))
-    plant_traps();
+  if (wants_traps()) plant_traps();
   if (checkpoint_time() <= Clock::now() && replica_.settle()) {
     return checkpoint(std::nullopt, {});
   }
@@ -116,7 +115,15 @@ void Leader::replay_checkpoint(Record& record) {
   --old_checkpoints_;
 }
 
-/// Not into the script: what it confirms may hold an x87 pointer, which a trap cannot give.
+/// What the script confirms may hold an x87 pointer, which a trap cannot give. So traps go into it
+/// only when it keeps failing without them.
+bool Leader::wants_traps() {
+  constexpr unsigned kHopelessAt = 20;
+  if (ending_) return false;
+  if (world_.scripted() == nullptr) return !std::exchange(traps_planted_, true);
+  return shared_.pace.failures() >= kHopelessAt && old_checkpoints_ == 0;
+}
+
 void Leader::plant_traps() {
   for (const StateStore& store : shared_.state_stores) {
     if (!same_bytes(replica_.memory().view(store.physical, store.code.size()), store.code))

@@ -23,6 +23,7 @@ class Leader {
   void step();
   bool replay_step();
   void replay_checkpoint(Record& record);
+  bool wants_traps();
   void plant_traps();
   void attend();
   void idle();

@@ -1,5 +1,7 @@
 #include "lockstep/leader_world.h"
 
+#include <algorithm>
+
 namespace twinvm {
 
 Reply LeaderWorld::call(Request request) {
@@ -39,7 +41,7 @@ Record& LeaderWorld::publish(Record record) {
 
 void LeaderWorld::serve(Replica& replica, const kvm::Exit& exit, Duration leader_time) {
   Record::Exit logged = fingerprint(replica.vcpu(), exit);
-  if (scripted() != nullptr && is_new_trap(logged, exit)) {
+  if (scripted() != nullptr && (is_new_trap(logged, exit) || is_new_store_trap(replica, logged))) {
     logged.inserted = inserting_ = true;
   }
   if (Record* record = scripted()) {
@@ -62,6 +64,13 @@ bool LeaderWorld::is_new_trap(const Record::Exit& logged, const kvm::Exit& exit)
   if (next != nullptr && next->regs.rip == logged.regs.rip) return false;
   const VirtualAddress rip{logged.regs.rip};
   return shared_.cured.contains(rip) || shared_.cured.contains(rip - x86::kTrapOutSize);
+}
+
+bool LeaderWorld::is_new_store_trap(Replica& replica, const Record::Exit& logged) {
+  const auto* next = std::get_if<Record::Exit>(&scripted()->body);
+  if (next != nullptr && kvm::difference(next->regs, logged.regs).empty()) return false;
+  const auto address = replica.platform().invalid_instruction(replica.turn().value());
+  return address && std::ranges::count(shared_.state_stores, *address, &StateStore::address) != 0;
 }
 
 }  // namespace twinvm

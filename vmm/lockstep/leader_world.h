@@ -30,6 +30,7 @@ class LeaderWorld final : public World {
 
  private:
   bool is_new_trap(const Record::Exit& logged, const kvm::Exit& exit);
+  bool is_new_store_trap(Replica& replica, const Record::Exit& logged);
 
   Shared& shared_;
   bool inserting_ = false;

@@ -31,6 +31,9 @@ class ProcessPlatform final : public Platform {
   void note_trap(PhysicalAddress address, ByteView trap) override {
     process_.memory.cache().note_trap(address, trap);
   }
+  std::optional<VirtualAddress> invalid_instruction(unsigned cpu) const override {
+    return process_.cpus.invalid_instruction(cpu);
+  }
   void pages_replaced(std::span<const PageNumber> pages) override;
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
 

@@ -234,6 +234,13 @@ std::optional<Exception> Processors::return_from_exception(unsigned cpu) {
                    VirtualAddress{vector == Exception::kPageFault ? address : 0}};
 }
 
+std::optional<VirtualAddress> Processors::invalid_instruction(unsigned cpu) const {
+  const std::uint64_t vector = (hardware_.cpus[cpu].regs().rip - kStubs.value) / kStubSize;
+  if (vector != Exception::kInvalidOpcode) return std::nullopt;
+  const PhysicalAddress frame = tables_.frame_of(task_of(cpu + 1) - sizeof(Frame));
+  return VirtualAddress{twinvm::load<Frame>(hardware_.memory.view(frame, sizeof(Frame))).rip};
+}
+
 bool Processors::in_program(unsigned cpu) const {
   const kvm::Vcpu& vcpu = hardware_.cpus[cpu];
   return vcpu.special().cs.dpl == kUserRing &&

@@ -76,6 +76,7 @@ class Processors {
   [[nodiscard]] bool return_from_system_call(unsigned cpu);
   std::optional<Exception> return_from_exception(unsigned cpu);
 
+  std::optional<VirtualAddress> invalid_instruction(unsigned cpu) const;
   bool in_program(unsigned cpu) const;
 
   /// Whether a processor that stopped anywhere is between two of the program's instructions.

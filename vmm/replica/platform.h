@@ -90,6 +90,9 @@ class Platform {
   /// The engine is about to put a trap over an unstable instruction there.
   virtual void note_trap(PhysicalAddress /*address*/, ByteView /*trap*/) {}
 
+  /// The guest's instruction that was no valid one, if that is why the processor has just exited.
+  virtual std::optional<VirtualAddress> invalid_instruction(unsigned /*cpu*/) const { return {}; }
+
   /// The engine has replaced these pages with all processors stopped. Drops the translations that
   /// could be stale because of it.
   virtual void pages_replaced(std::span<const PageNumber> pages) = 0;

@@ -93,7 +93,8 @@ TEST(EngineX87, ALoopThatStoresItsEnvironmentStopsDiverging) {
                         .environment = {{"ROUNDS", scaled(600)}}};
   Experiment experiment;
   EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "10ms"})));
-  EXPECT_LE(experiment.report().count("divergences"), 4) << experiment.events();
+  // Under emulation it ends within its first epoch, so the traps must go into the replay.
+  EXPECT_LE(experiment.report().count("divergences"), 30) << experiment.events();
 }
 
 TEST(EngineAvx512, LoopsThatCountInItsRegistersGetCheckpoints) {
