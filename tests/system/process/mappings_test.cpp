@@ -1,5 +1,6 @@
 // Mappings within one guest, judged by the native run.
 
+#include "support/experiment.h"
 #include "support/seed.h"
 #include "system/files/settings.h"
 #include "system/process/modes.h"
@@ -45,9 +46,9 @@ TEST_P(Mappings, MayBeLargerThanTheCacheHasRoomFor) {
 }
 
 /// Both the output and the files that are left must be those of the native run.
-void expect_native_shuffle(int steps, const Arguments& options, bool changes_files = true) {
-  const Arguments arguments{guest_program("file_shuffle"), std::to_string(seed()),
-                            std::to_string(steps)};
+void expect_native_shuffle(std::uint64_t steps, const Arguments& options,
+                           bool changes_files = true) {
+  const Arguments arguments{guest_program("file_shuffle"), std::to_string(seed()), scaled(steps)};
   const Scratch theirs;
   const Scratch ours;
   const Outcome native = run({.arguments = arguments, .directory = theirs.path()});
