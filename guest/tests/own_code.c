@@ -41,7 +41,7 @@ __attribute__((aligned(512))) static void watch_loop(void) {
 
 /// A timer that stops it before it has run on from a call finds it at a site, about to read code.
 static void read_between_calls(void) {
-  for (int i = 0; i < 3000; ++i) {
+  for (int i = atoi(getenv("ROUNDS")); i > 0; --i) {
     __asm__ volatile("mov $110, %%eax; syscall; mov $1, %%edx; mov (%0), %%al"
                      :
                      : "b"(__executable_start)

@@ -14,7 +14,8 @@ std::optional<std::string> Framer::next() {
     if (depth_ > kDeepest) fail("a request may nest {} levels at most", kDeepest);
     if (!ended) continue;
     buffer_.erase(0, scanned_);
-    scanned_ = depth_ = quote_ = 0;
+    scanned_ = depth_ = 0;
+    quote_ = 0;
     escaped_ = false;
     return std::exchange(text_, {});
   }

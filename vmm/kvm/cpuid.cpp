@@ -15,6 +15,7 @@ constexpr std::uint32_t kInvpcid = 1U << 10;
 constexpr std::uint32_t kSmep = 1U << 7;
 constexpr std::uint32_t kSmap = 1U << 20;
 constexpr std::uint32_t kFastShortRepMovsb = 1U << 4;
+constexpr std::uint32_t kAvx512Intersect = 1U << 8;
 constexpr std::uint32_t kHypervisor = 1U << 31;
 constexpr std::uint32_t kRdtscp = 1U << 27;
 // In subleaf 1 of the extended features.
@@ -25,7 +26,7 @@ constexpr std::uint32_t kAvx512Ebx =
     bit_AVX512F | bit_AVX512DQ | bit_AVX512IFMA | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
 constexpr std::uint32_t kAvx512Ecx =
     bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI | bit_AVX512BITALG | bit_AVX512VPOPCNTDQ;
-constexpr std::uint32_t kAvx512Edx = bit_AVX512VP2INTERSECT | bit_AVX512FP16;
+constexpr std::uint32_t kAvx512Edx = kAvx512Intersect | bit_AVX512FP16;
 
 // Lists of what is kept, so that a feature of a future processor is hidden until it is understood.
 constexpr std::uint32_t kKeptFeatures = bit_SSE3 | bit_PCLMUL | bit_SSSE3 | bit_FMA |

@@ -69,7 +69,7 @@ TEST(MappingsUnderAnOverlay, AgreeWithDescriptorsInRandomSteps) {
 
 TEST(MappingsUnderFaults, AgreeWithDescriptorsInRandomSteps) {
   const Scratch own;
-  expect_native_shuffle(1000, {"--fault-rate", "100", "--seed", std::to_string(seed()),
+  expect_native_shuffle(1000, {"--fault-rate", scaled(60), "--seed", std::to_string(seed()),
                                "--interval", "10ms", "--report", own / "report"});
   EXPECT_GT(Report{own / "report"}.count("rollbacks"), 0);
 }

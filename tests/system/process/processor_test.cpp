@@ -74,13 +74,14 @@ TEST(EngineOwnCode, NeverShowsAProbeToALoopThatReadsItself) {
 }
 
 TEST(EngineOwnCode, ALeaderThatWasStoppedBeforeItRanIsFound) {
+  const Command command{.arguments = {guest_program("own_code"), "read_between_calls"},
+                        .environment = {{"ROUNDS", scaled(3000)}}};
   // Only a crowded host keeps a leader from running for so long.
   std::array<Experiment, 4> crowd;
   std::vector<Running*> guests;
   guests.reserve(crowd.size());
   for (Experiment& experiment : crowd) {
-    guests.push_back(&experiment.start({{guest_program("own_code"), "read_between_calls"}},
-                                       {"--interval", "1ms"}));
+    guests.push_back(&experiment.start(command, {"--interval", "1ms"}));
   }
   for (Running* guest : guests) EXPECT_EQ(guest->finish().out, "done\n");
   for (const Experiment& experiment : crowd) {

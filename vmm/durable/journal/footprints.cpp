@@ -4,6 +4,8 @@
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
+#include <algorithm>
+
 namespace twinvm::durable {
 
 /// An entry of the table. None crosses a page, so a kill cannot tear one.

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
 #include "durable/journal/journal.h"
 #include "world/descriptors.h"
 #include "world/host_file.h"

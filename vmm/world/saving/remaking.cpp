@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/finally.h"
 #include "world/descriptors.h"
