@@ -85,6 +85,17 @@ TEST_F(LongNestedSharing, RandomStepsWithFilesAgreeWithTheNativeRun) {
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
+TEST_F(LongNestedSharing, AGuestIsStoppedBeforeItHarmsADatabaseThatIsInUse) {
+  Running other{script("sqlite3 -init /dev/null db")};
+  other.send("PRAGMA journal_mode=WAL; CREATE TABLE t(x); INSERT INTO t VALUES(1); SELECT 'ok';\n");
+  ASSERT_TRUE(other.await("ok\n")) << other.err();
+  const Outcome outcome = run(script("guest sqlite3 db 'INSERT INTO t VALUES(2)'"));
+  EXPECT_EQ(outcome.status, status::kFailure);
+  EXPECT_THAT(outcome.err, HasSubstr("stopped before writing to " + (scratch_ / "db-shm")));
+  other.send("INSERT INTO t VALUES(3); PRAGMA integrity_check; SELECT sum(x) FROM t;\n");
+  EXPECT_EQ(other.finish().out, "wal\nok\nok\n4\n");
+}
+
 TEST_F(LongNestedSharing, SyncReachesTheRealHost) {
   const Outcome outcome = run(script(R"(gdb -nx -batch -ex 'catch syscall sync' -ex run \
       --args "$0" exec --host nested -- sync -f .)"));

@@ -4,10 +4,15 @@
 
 #include <future>
 
+#include "nested/host.h"
 #include "system/process/modes.h"
 
 namespace twinvm::test {
 namespace {
+
+#define REQUIRE_SHARED_MEMORY() \
+  if (nested::inside())         \
+  GTEST_SKIP() << "the nested host stops a guest that writes to a shared database"
 
 class SharedDatabase : public InEachMode {
  protected:
@@ -46,6 +51,7 @@ class SharedDatabase : public InEachMode {
 
   /// Outside, processes come and go while the guest writes.
   void write_at_once(int count) const {
+    REQUIRE_SHARED_MEMORY();
     Command guest = shell();
     guest.input = "PRAGMA wal_autocheckpoint=20;\n" + commits(count, "guest");
     auto result = std::async(std::launch::async, [&] { return exec(guest); });
@@ -74,6 +80,7 @@ TEST_P(SharedDatabase, LosesNothingToAGuestThatOnlyReads) {
 }
 
 TEST_P(SharedDatabase, IsWrittenInTurns) {
+  REQUIRE_SHARED_MEMORY();
   Running guest{wrapped(shell())};
   Running other{shell()};
   for (int rows = 1; rows <= 10; ++rows) {
