@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "nested/host.h"
 #include "support/seed.h"
 #include "system/process/modes.h"
 
@@ -153,6 +154,7 @@ TEST(ProcessThreadsUnderFaults, GiveTheNativeResults) {
   constexpr std::uint64_t kMostRounds = 20;
   const Scratch scratch;
   const std::uint64_t first = seed();
+  const std::string rate = nested::inside() ? "1" : "10";
   std::int64_t faults = 0;
   std::int64_t rollbacks = 0;
   for (std::uint64_t round = 0; round < kMostRounds && rollbacks == 0; ++round) {
@@ -160,7 +162,7 @@ TEST(ProcessThreadsUnderFaults, GiveTheNativeResults) {
     for (const char* name : {"conditions", "spinning", "racing", "parallel_loop"}) {
       EXPECT_TRUE(same_as_native(
           {.arguments = {guest_program("thread_calls"), name}},
-          {"--cpus", "2", "--fault-rate", "10", "--seed", chosen, "--report", scratch / "report"}))
+          {"--cpus", "2", "--fault-rate", rate, "--seed", chosen, "--report", scratch / "report"}))
           << name;
       const Report report{scratch / "report"};
       faults += report.count("faults_injected");
