@@ -140,7 +140,7 @@ class LongKilledJob : public JobModeTest {
     unsigned during_a_resume = 0;
     for (unsigned kills = 0; kills < kKills; ++kills) {
       std::filesystem::remove(scratch_ / "events");
-      const std::string log = kills == 0 ? "" : work_.read("log");
+      const std::size_t logged = log_size();
       const std::string mode = random() % 4 == 0 ? other_mode(GetParam()) : GetParam();
       const Arguments again{"--mode",       mode,
                             "--fault-rate", mode == "reliable" ? faults : "0",
@@ -153,7 +153,7 @@ class LongKilledJob : public JobModeTest {
       const Outcome outcome = running.wait();
       ASSERT_EQ(outcome, Outcome{128 + SIGKILL}) << "kill " << kills;
       during_a_save += std::filesystem::exists(saves() + "/checkpoint.part") ? 1 : 0;
-      during_a_resume += work_.read("log").size() <= log.size() ? 1 : 0;
+      during_a_resume += log_size() <= logged ? 1 : 0;
     }
     EXPECT_EQ(run(resume({"--save-every", "1s"}, ">>out")), Outcome{});
     EXPECT_TRUE(ended_as_native());
@@ -164,6 +164,11 @@ class LongKilledJob : public JobModeTest {
   }
 
  private:
+  /// A resume from the first checkpoint takes the log away again.
+  std::size_t log_size() const {
+    return std::filesystem::exists(in_work("log")) ? work_.read("log").size() : 0;
+  }
+
   static void await(const std::function<bool()>& condition) {
     for (const Instant limit = Clock::now() + 30s; !condition() && Clock::now() < limit;) {
       std::this_thread::sleep_for(200us);
