@@ -42,12 +42,17 @@ std::optional<Landing> poison(const Fault& fault, const Victim& victim) {
   if (!address) return std::nullopt;
 
   // Action is required of the code that uses the page, and a kernel dies if that is its own.
-  const kvm::Vcpu& vcpu = victim.replica.hardware().cpus[victim.cpu];
+  kvm::Vcpu& vcpu = victim.replica.hardware().cpus[victim.cpu];
   if (error == MemoryError::action_required && victim.guest.booted() && place.symbol.empty() &&
       place.space == Memory::Space::virtual_address && vcpu.special().ss.dpl == 0) {
     const VirtualMemory mapped{victim.replica.memory(), vcpu.special()};
     const auto region = mapped.region_of(VirtualAddress{place.offset});
     if (region && region->user) return std::nullopt;
+  }
+  // The machine check would displace an interrupt that is on its way in, which then never ends.
+  if (error == MemoryError::action_required && victim.guest.booted() && vcpu.interrupts_enabled() &&
+      !vcpu.interruptible()) {
+    return std::nullopt;
   }
   if (!victim.replica.memory().poison().note(page_of(*address), error)) return std::nullopt;
   return Landing{VirtualAddress{vcpu.regs().rip}, address};
