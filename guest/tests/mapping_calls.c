@@ -104,7 +104,7 @@ static void code(void) {
   run_from(memfd_create("code", 0), MAP_PRIVATE);
 }
 
-/// Only recovery finds this RDTSC, since no branch leads to it.
+/// Only recovery finds this RDRAND, since no branch leads to it.
 static void hidden_code(void) {
   // LEA RAX, [RIP + 3]; JMP RAX; INT3; RDRAND EAX; RET
   static const char kCode[] = "\x48\x8d\x05\x03\0\0\0\xff\xe0\xcc\x0f\xc7\xf0\xc3";

@@ -41,19 +41,17 @@ std::optional<Landing> poison(const Fault& fault, const Victim& victim) {
   const auto address = resolve(place, 0, victim);
   if (!address) return std::nullopt;
 
+  const bool machine_check = error == MemoryError::action_required && victim.guest.booted();
   // Action is required of the code that uses the page, and a kernel dies if that is its own.
   kvm::Vcpu& vcpu = victim.replica.hardware().cpus[victim.cpu];
-  if (error == MemoryError::action_required && victim.guest.booted() && place.symbol.empty() &&
-      place.space == Memory::Space::virtual_address && vcpu.special().ss.dpl == 0) {
+  if (machine_check && place.symbol.empty() && place.space == Memory::Space::virtual_address &&
+      vcpu.special().ss.dpl == 0) {
     const VirtualMemory mapped{victim.replica.memory(), vcpu.special()};
     const auto region = mapped.region_of(VirtualAddress{place.offset});
     if (region && region->user) return std::nullopt;
   }
   // The machine check would displace an interrupt that is on its way in, which then never ends.
-  if (error == MemoryError::action_required && victim.guest.booted() && vcpu.interrupts_enabled() &&
-      !vcpu.interruptible()) {
-    return std::nullopt;
-  }
+  if (machine_check && vcpu.interrupts_enabled() && !vcpu.interruptible()) return std::nullopt;
   if (!victim.replica.memory().poison().note(page_of(*address), error)) return std::nullopt;
   return Landing{VirtualAddress{vcpu.regs().rip}, address};
 }

@@ -24,6 +24,11 @@ constexpr VirtualAddress kSegments = kGates + kPageSize / 2;
 
 constexpr VirtualAddress task_of(unsigned cpu) { return kGates + (1 + cpu) * kPageSize; }
 
+/// Of the exception whose stub a processor is in. Anywhere else it is at least kVectors.
+std::uint64_t vector_of(const kvm::Vcpu& vcpu) {
+  return (vcpu.regs().rip - kStubs.value) / kStubSize;
+}
+
 constexpr std::uint16_t kKernelCode = 0x10, kKernelData = 0x18, kTask = 0x40;
 constexpr std::uint8_t kCodeType = 0xb, kDataType = 0x3, kBusyTaskType = 0xb, kGateType = 0xe;
 constexpr std::uint8_t kUserRing = 3;
@@ -217,7 +222,7 @@ bool Processors::return_from_system_call(unsigned cpu) {
 
 std::optional<Exception> Processors::return_from_exception(unsigned cpu) {
   kvm::Vcpu& vcpu = hardware_.cpus[cpu];
-  const std::uint64_t vector = (vcpu.regs().rip - kStubs.value) / kStubSize;
+  const std::uint64_t vector = vector_of(vcpu);
   const ByteSpan stack = edit(task_of(cpu + 1) - sizeof(Frame), sizeof(Frame));
   const auto frame = twinvm::load<Frame>(stack);
   if (vector >= kVectors || frame.cs % 4 != kUserRing) return std::nullopt;
@@ -235,8 +240,7 @@ std::optional<Exception> Processors::return_from_exception(unsigned cpu) {
 }
 
 std::optional<VirtualAddress> Processors::invalid_instruction(unsigned cpu) const {
-  const std::uint64_t vector = (hardware_.cpus[cpu].regs().rip - kStubs.value) / kStubSize;
-  if (vector != Exception::kInvalidOpcode) return std::nullopt;
+  if (vector_of(hardware_.cpus[cpu]) != Exception::kInvalidOpcode) return std::nullopt;
   const PhysicalAddress frame = tables_.frame_of(task_of(cpu + 1) - sizeof(Frame));
   return VirtualAddress{twinvm::load<Frame>(hardware_.memory.view(frame, sizeof(Frame))).rip};
 }
