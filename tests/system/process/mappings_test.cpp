@@ -1,5 +1,6 @@
 // Mappings within one guest, judged by the native run.
 
+#include "nested/host.h"
 #include "support/experiment.h"
 #include "support/seed.h"
 #include "system/files/settings.h"
@@ -69,8 +70,9 @@ TEST(MappingsUnderAnOverlay, AgreeWithDescriptorsInRandomSteps) {
 
 TEST(MappingsUnderFaults, AgreeWithDescriptorsInRandomSteps) {
   const Scratch own;
-  expect_native_shuffle(1000, {"--fault-rate", scaled(60), "--seed", std::to_string(seed()),
-                               "--interval", "10ms", "--report", own / "report"});
+  const std::string rate = nested::inside() ? "3" : "100";
+  expect_native_shuffle(1000, {"--fault-rate", rate, "--seed", std::to_string(seed()), "--interval",
+                               "10ms", "--report", own / "report"});
   EXPECT_GT(Report{own / "report"}.count("rollbacks"), 0);
 }
 

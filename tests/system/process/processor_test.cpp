@@ -95,7 +95,8 @@ TEST(EngineX87, ALoopThatStoresItsEnvironmentStopsDiverging) {
   Experiment experiment;
   EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "10ms"})));
   // Under emulation it ends within its first epoch, so the traps must go into the replay.
-  EXPECT_LE(experiment.report().count("divergences"), 30) << experiment.events();
+  EXPECT_LE(experiment.report().count("divergences"), nested::inside() ? 30 : 4)
+      << experiment.events();
 }
 
 TEST(EngineAvx512, LoopsThatCountInItsRegistersGetCheckpoints) {
