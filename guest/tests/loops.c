@@ -1,5 +1,5 @@
-// loops KIND COUNT: runs a loop that makes no exit and hides its progress from a naive rendezvous,
-// and prints what it computed.
+// loops KIND COUNT [announce]: runs a loop that makes no exit and hides its progress from a naive
+// rendezvous, and prints what it computed. With `announce` it says when it begins.
 
 #include <signal.h>
 #include <stdint.h>
@@ -125,9 +125,11 @@ int main(int argc, char** argv) {
                 {"string", of_one_string},
                 {"split", of_split_stores},
                 {"forever", for_ever}};
-  for (size_t i = 0; argc == 3 && i < sizeof kLoops / sizeof kLoops[0]; ++i) {
+  for (size_t i = 0; argc >= 3 && i < sizeof kLoops / sizeof kLoops[0]; ++i) {
     if (strcmp(argv[1], kLoops[i].name) != 0) continue;
-    printf("%lx\n", kLoops[i].run(strtoull(argv[2], NULL, 10)));
+    const uint64_t count = strtoull(argv[2], NULL, 10);
+    if (argc > 3 && write(STDOUT_FILENO, "looping\n", 8) < 0) return 1;
+    printf("%lx\n", kLoops[i].run(count));
     return 0;
   }
   return 2;

@@ -25,6 +25,13 @@ kvm::Cpuid offered_processor() {
 
 Command processor_scenario(const std::string& name) { return {{guest_program("processor"), name}}; }
 
+/// Returns once the guest is past libc's start-up, which would overwrite a flip in its registers.
+Running& start_looping(Experiment& experiment, const std::string& kind, const Arguments& options) {
+  Running& guest = experiment.start({{guest_program("loops"), kind, "0", "announce"}}, options);
+  EXPECT_TRUE(guest.await("looping\n"));
+  return guest;
+}
+
 using ProcessProcessor = InEachMode;
 IN_EACH_MODE(ProcessProcessor);
 
@@ -110,8 +117,7 @@ TEST(EngineAvx512, LoopsThatCountInItsRegistersGetCheckpoints) {
 TEST(EngineAvx512, AFlipInEachKindOfItsRegistersIsRecovered) {
   REQUIRE_AVX512();
   Experiment experiment;
-  Running& guest =
-      experiment.start({{guest_program("loops"), "memory", "0"}}, {"--interval", "10ms"});
+  Running& guest = start_looping(experiment, "memory", {"--interval", "10ms"});
   for (const char* spec :
        {"reg=zmm14,bit=500", "reg=ZMM30,bit=3,replica=follower", "reg=k6,bit=63"}) {
     const std::int64_t before = experiment.status().count("rollbacks");
@@ -126,8 +132,8 @@ TEST(EngineAvx512, AFlipInEachKindOfItsRegistersIsRecovered) {
 TEST(ProcessorCore, HoldsTheAvx512Registers) {
   REQUIRE_AVX512();
   Experiment experiment;
-  Running& guest = experiment.start({{guest_program("loops"), "forever", "0"}},
-                                    {"--mode", "performance", "--overlay", "--core", "core"});
+  Running& guest = start_looping(experiment, "forever",
+                                 {"--mode", "performance", "--overlay", "--core", "core"});
   for (const char* spec : {"reg=zmm14,bit=449", "reg=zmm31,bit=450", "reg=k7,bit=3"})
     experiment.inject(spec);
   experiment.ctl({"inject", "mem=main,error=fatal"});

@@ -18,16 +18,17 @@ constexpr const char* kHoard = "mem=0x200000000";
 
 class RasMemory : public testing::Test {
  protected:
-  /// Returns once the hoard is in a checkpoint, if there are checkpoints.
+  /// Returns once the hoard is in a checkpoint and has lost its log bits, if there are checkpoints.
+  /// Until then a flip in it would be the next checkpoint's to find, not the patrol's.
   void start(const Arguments& options, const std::string& mode = "") {
     guest_ = &experiment_.start({{guest_program("hoarder"), mode}}, options);
     ASSERT_TRUE(guest_->await("ready\n"));
-    if (experiment_.ctl({"checkpoint"}).status == 0 ||
-        std::ranges::count(options, "--mirror") == 0) {
-      return;
+    constexpr int kCoolingCheckpoints = 10;
+    if (std::ranges::count(options, "--mirror") != 0) {
+      await("checkpoints", experiment_.status().count("checkpoints") + kCoolingCheckpoints);
+    } else if (std::ranges::count(options, "performance") == 0) {
+      for (int i = 0; i < kCoolingCheckpoints; ++i) experiment_.ctl({"checkpoint"});
     }
-    const std::int64_t before = experiment_.status().count("checkpoints");
-    await("checkpoints", before + 10);  // Until it has lost its log bits.
   }
 
   void await(std::string_view field, std::int64_t least) {
@@ -93,7 +94,6 @@ TEST_F(RasMemory, PerformanceModeRepairsFromItsMirror) {
 
 TEST_F(RasMemory, ReliableModeAbsorbsEveryKindOfMemoryError) {
   start({});
-  for (int i = 0; i < 10; ++i) experiment_.ctl({"checkpoint"});  // Until it has lost its log bits.
   inject(",error=corrected");
   inject("+4096,error=optional,replica=follower");
   inject("+8192,error=required");
