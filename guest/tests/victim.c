@@ -37,7 +37,11 @@ __asm__(
 static uint64_t work(uint64_t rounds) {
   uint64_t value = pointer[0];
   for (uint64_t round = 0; round != rounds; round += stride[0]) {
-    for (size_t i = 0; i < kWords; ++i) pointer[i] = value = mix(value + table[i] + pointer[i]);
+    for (size_t i = 0; i < kWords; ++i) {
+      value = mix(value + table[i] + pointer[i]);
+      // In one instruction, so that no flip can be overwritten before it is read.
+      __asm__("addq %1, %0" : "+m"(pointer[i]) : "r"(value) : "cc");
+    }
   }
   return value;
 }

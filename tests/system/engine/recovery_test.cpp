@@ -80,6 +80,21 @@ TEST_P(EngineRecovery, FromAFlipInLiveData) {
   expect_recovered(1);
 }
 
+TEST(InjectedSymbol, IsTheProgramsGlobalAndNotAStaticOneOfLibc) {
+  const std::string symbols = run({{"nm", guest_program("victim")}}).out;
+  ASSERT_THAT(symbols, HasSubstr(" b state\n"));
+  const std::string global = symbols.substr(symbols.find(" B state\n") - 16, 16);
+
+  Experiment experiment;
+  Running& guest =
+      experiment.start({{guest_program("victim")}}, {"--mode", "performance", "--overlay"});
+  ASSERT_TRUE(guest.await("ready\n"));
+  experiment.inject("mem=state,bit=3");
+  experiment.inject("mem=0x" + global + ",bit=3");  // Flips it back.
+  guest.send("work 1\n");
+  EXPECT_EQ(guest.finish().out, run({{guest_program("victim")}, "work 1\n"}).out);
+}
+
 TEST_P(EngineRecovery, FromAFlipInAPageThatIsNeverWrittenAgain) {
   for (int i = 0; i < 10; ++i) checkpoint();  // Until it has lost its log bit.
   inject("mem=table+80,bit=3");

@@ -116,6 +116,7 @@ std::vector<std::uint64_t> ElfFile::function_symbols(std::uint64_t largest_table
 }
 
 std::optional<std::uint64_t> ElfFile::symbol(std::string_view name) const {
+  std::optional<std::uint64_t> local;
   const std::vector<Elf64_Shdr> all = sections();
   for (const Elf64_Shdr& section : all) {
     if (!holds_symbols(section) || section.sh_link >= all.size()) continue;
@@ -123,10 +124,12 @@ std::optional<std::uint64_t> ElfFile::symbol(std::string_view name) const {
     for (const Elf64_Sym& entry : table<Elf64_Sym>(section.sh_offset, section.sh_size)) {
       const bool has_address = entry.st_shndx != SHN_UNDEF && entry.st_shndx != SHN_ABS &&
                                ELF64_ST_TYPE(entry.st_info) != STT_TLS;
-      if (has_address && string_at(names, entry.st_name) == name) return entry.st_value;
+      if (!has_address || string_at(names, entry.st_name) != name) continue;
+      if (ELF64_ST_BIND(entry.st_info) != STB_LOCAL) return entry.st_value;
+      local = local.value_or(entry.st_value);
     }
   }
-  return std::nullopt;
+  return local;
 }
 
 }  // namespace twinvm::process

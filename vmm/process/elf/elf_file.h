@@ -38,6 +38,7 @@ class ElfFile {
 
   /// The addresses of the functions in symbol tables of at most `largest_table` bytes.
   std::vector<std::uint64_t> function_symbols(std::uint64_t largest_table) const;
+  /// A global symbol goes before a static one of the same name, as a linked library may have.
   std::optional<std::uint64_t> symbol(std::string_view name) const;
 
  private:
