@@ -109,6 +109,12 @@ void Vcpu::fetch_registers() {
   TWINVM_IOCTL(fd_, KVM_GET_SREGS, &shared().s.regs.sregs);
 }
 
+bool Vcpu::taking_exception() const {
+  kvm_vcpu_events events{};
+  TWINVM_IOCTL(fd_, KVM_GET_VCPU_EVENTS, &events);
+  return events.exception.injected != 0 || events.exception.pending != 0;
+}
+
 bool Vcpu::interrupts_enabled() const { return (regs().rflags & X86_EFLAGS_IF) != 0; }
 
 bool Vcpu::interruptible() {

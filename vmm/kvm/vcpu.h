@@ -44,6 +44,9 @@ class Vcpu {
   std::optional<unsigned> tsc_kilohertz() const;
   void set_tsc_offset(std::uint64_t offset);
 
+  /// Whether it stopped after an instruction faulted and before the handler was entered.
+  bool taking_exception() const;
+
   bool interrupts_enabled() const;
 
   /// Whether an interrupt can be delivered before the next instruction. Settles.

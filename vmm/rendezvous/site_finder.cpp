@@ -113,6 +113,8 @@ std::optional<Site> SiteFinder::site_in_string(Survey& survey) {
   if (tries_ < 2 || !before || before->rip != regs.rip || before->rcx == regs.rcx) {
     return std::nullopt;
   }
+  // A follower that is stopped by a shortened count never meets the fault.
+  if (runner_.replica().vcpu().taking_exception()) return std::nullopt;
   const auto instruction = survey.decode(rip());
   auto candidate = instruction && instruction->repeat_width != 0 && regs.rcx != 0
                        ? survey.consider(rip())
