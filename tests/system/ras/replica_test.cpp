@@ -43,8 +43,8 @@ void drain_a_defective_core(std::uint64_t seed) {
   const std::string events = experiment.events();
   EXPECT_TRUE(has_error(events, "recoverable", "core", "rolled_back", {{"name", bad}}));
   // On a loaded host a sound replica can run out of time, which counts against its core.
-  const std::size_t blamed_rightly = count_events(events, {{"part", "core"}, {"name", bad}});
-  EXPECT_LE(count_events(events, {{"part", "core"}}) - blamed_rightly, blamed_rightly / 4);
+  EXPECT_LE(count_events(events, {{"part", "core"}}),
+            count_events(events, {{"part", "core"}, {"name", bad}}) + 1);
   EXPECT_EQ(count_events(events, {{"event", "removal"}, {"action", "drained"}}), 1);
 }
 
