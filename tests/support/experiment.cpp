@@ -37,6 +37,10 @@ void Experiment::inject(const std::string& spec) const {
   EXPECT_EQ(ctl({"inject", spec}), (Outcome{0, "{\"landed\":true}\n", ""})) << spec;
 }
 
+void Experiment::cool_pages() const {
+  for (int i = 0; i < kCoolingCheckpoints; ++i) ASSERT_EQ(ctl({"checkpoint"}).status, 0);
+}
+
 Report Experiment::status() const { return Report{scratch_.write("status", ctl({"status"}).out)}; }
 
 std::string scaled(std::uint64_t amount) {

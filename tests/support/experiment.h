@@ -9,6 +9,9 @@
 
 namespace twinvm::test {
 
+/// After this many checkpoints, a page that was written once has lost its log bit.
+constexpr int kCoolingCheckpoints = 10;
+
 /// A run under `twinvm exec` that leaves a report and events, and has a control socket.
 class Experiment {
  public:
@@ -23,6 +26,9 @@ class Experiment {
 
   /// Returns once the fault has landed. The test fails if it does not.
   void inject(const std::string& spec) const;
+
+  /// Takes checkpoints until the pages that the guest leaves alone have lost their log bits.
+  void cool_pages() const;
 
   /// `ctl status` of the running guest.
   Report status() const;

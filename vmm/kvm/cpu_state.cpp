@@ -25,9 +25,7 @@ Bytes comparable(VectorState state) {
 /// Clears the leftovers of events that have been delivered.
 kvm_vcpu_events comparable(const kvm_vcpu_events& events) {
   kvm_vcpu_events kept{};
-  if (events.exception.injected != 0 || events.exception.pending != 0) {
-    kept.exception = events.exception;
-  }
+  if (has_exception(events)) kept.exception = events.exception;
   if (events.interrupt.injected != 0) kept.interrupt = events.interrupt;
   kept.interrupt.shadow = events.interrupt.shadow;
   kept.nmi = events.nmi;

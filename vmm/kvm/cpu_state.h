@@ -78,6 +78,10 @@ struct CpuState {
   }
 };
 
+inline bool has_exception(const kvm_vcpu_events& events) {
+  return events.exception.injected != 0 || events.exception.pending != 0;
+}
+
 /// The registers without the resume flag, which depends on how the processor was stopped.
 kvm_regs comparable(kvm_regs regs);
 

@@ -109,21 +109,21 @@ void Vcpu::fetch_registers() {
   TWINVM_IOCTL(fd_, KVM_GET_SREGS, &shared().s.regs.sregs);
 }
 
-bool Vcpu::taking_exception() const {
+kvm_vcpu_events Vcpu::fetch_events() const {
   kvm_vcpu_events events{};
   TWINVM_IOCTL(fd_, KVM_GET_VCPU_EVENTS, &events);
-  return events.exception.injected != 0 || events.exception.pending != 0;
+  return events;
 }
+
+bool Vcpu::taking_exception() const { return has_exception(fetch_events()); }
 
 bool Vcpu::interrupts_enabled() const { return (regs().rflags & X86_EFLAGS_IF) != 0; }
 
 bool Vcpu::interruptible() {
   if (!settle() || !interrupts_enabled()) return false;
   // KVM's own ready_for_interrupt_injection is stale after a restore or an injection.
-  kvm_vcpu_events events{};
-  TWINVM_IOCTL(fd_, KVM_GET_VCPU_EVENTS, &events);
-  return events.interrupt.shadow == 0 && events.interrupt.injected == 0 &&
-         events.exception.injected == 0 && events.exception.pending == 0 &&
+  const kvm_vcpu_events events = fetch_events();
+  return events.interrupt.shadow == 0 && events.interrupt.injected == 0 && !has_exception(events) &&
          events.nmi.injected == 0;
 }
 
@@ -137,8 +137,7 @@ void Vcpu::raise_nmi() { TWINVM_IOCTL(fd_, KVM_NMI, 0); }
 
 void Vcpu::raise_exception(std::uint8_t vector) {
   settle();
-  kvm_vcpu_events events{};
-  TWINVM_IOCTL(fd_, KVM_GET_VCPU_EVENTS, &events);
+  kvm_vcpu_events events = fetch_events();
   events.exception = {.injected = 1, .nr = vector};
   TWINVM_IOCTL(fd_, KVM_SET_VCPU_EVENTS, &events);
 }

@@ -76,6 +76,7 @@ class Vcpu {
   Exit enter();
   Exit decode_exit();
   void fetch_registers();
+  kvm_vcpu_events fetch_events() const;
 
   const System& system_;
   Fd fd_;

@@ -80,7 +80,7 @@ CpuState Vcpu::save() {
   kvm_xcrs control_registers{};
   TWINVM_IOCTL(fd_, KVM_GET_XCRS, &control_registers);
   state.xcr0 = control_registers.xcrs[0].value;
-  TWINVM_IOCTL(fd_, KVM_GET_VCPU_EVENTS, &state.events);
+  state.events = fetch_events();
   TWINVM_IOCTL(fd_, KVM_GET_DEBUGREGS, &state.debug);
   return state;
 }

@@ -56,7 +56,7 @@ TEST(EngineSwitch, TakesNoLatentFlipAlong) {
   Experiment experiment;
   Running& guest = experiment.start({command.arguments}, {"--scrub-rate", "0"});
   ASSERT_TRUE(guest.await("ready"));
-  for (int i = 0; i < 10; ++i) experiment.ctl({"checkpoint"});
+  experiment.cool_pages();
   experiment.inject("mem=table+8,bit=2");
   ASSERT_EQ(experiment.ctl({"mode", "performance"}).status, 0);
   guest.send(command.input);

@@ -96,7 +96,7 @@ TEST(InjectedSymbol, IsTheProgramsGlobalAndNotAStaticOneOfLibc) {
 }
 
 TEST_P(EngineRecovery, FromAFlipInAPageThatIsNeverWrittenAgain) {
-  for (int i = 0; i < 10; ++i) checkpoint();  // Until it has lost its log bit.
+  experiment_.cool_pages();
   inject("mem=table+80,bit=3");
   ask("work 5", "worked");
   expect_recovered(1);
@@ -193,7 +193,7 @@ TEST(EngineTimedRecovery, FromAFlipThatMakesEitherLoopForEver) {
     Running& guest =
         experiment.start({command.arguments}, {"--interval", "50ms", "--scrub-rate", "0"});
     ASSERT_TRUE(guest.await("ready"));
-    for (int i = 0; i < 10; ++i) experiment.ctl({"checkpoint"});
+    experiment.cool_pages();
     experiment.inject("mem=stride,bit=1,replica=" + replica);
     guest.send(command.input);
     EXPECT_TRUE(same_outcome(run(command), guest.finish()));

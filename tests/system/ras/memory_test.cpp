@@ -23,11 +23,10 @@ class RasMemory : public testing::Test {
   void start(const Arguments& options, const std::string& mode = "") {
     guest_ = &experiment_.start({{guest_program("hoarder"), mode}}, options);
     ASSERT_TRUE(guest_->await("ready\n"));
-    constexpr int kCoolingCheckpoints = 10;
     if (std::ranges::count(options, "--mirror") != 0) {
       await("checkpoints", experiment_.status().count("checkpoints") + kCoolingCheckpoints);
     } else if (std::ranges::count(options, "performance") == 0) {
-      for (int i = 0; i < kCoolingCheckpoints; ++i) experiment_.ctl({"checkpoint"});
+      experiment_.cool_pages();
     }
   }
 
