@@ -105,6 +105,8 @@ TEST_F(RasMemory, ReliableModeAbsorbsEveryKindOfMemoryError) {
   EXPECT_TRUE(has_error(events, "recoverable", "page", "repaired", machine_check));
   EXPECT_TRUE(has_error(events, "recoverable", "page", "rolled_back", machine_check));
   EXPECT_EQ(experiment_.report().count("errors/recoverable"), 3);
+  // More would mean that the patrol had to mend what the rollback left.
+  EXPECT_EQ(experiment_.report().count("errors/corrected"), 1) << events;
 }
 
 TEST_F(RasMemory, AProgramHearsOfALostPageWhenItTouchesIt) {
