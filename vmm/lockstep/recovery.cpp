@@ -55,7 +55,7 @@ void Recovery::recover(const Finding& finding) {
   if (finding.finder == Role::leader || (disputed != nullptr && disputed->confirmed)) {
     if (!no_evidence) culprit = finding.finder;
   } else if (disputed != nullptr && !no_evidence && wants_referee()) {
-    dispute.emplace(*disputed);
+    dispute.emplace(*disputed, shared_.log.position());
   }
 
   const bool scrub = wants_scrub(divergence);

@@ -6,23 +6,27 @@
 namespace twinvm {
 namespace {
 
+/// The first `count` steps of a script, and then another.
 class ScriptAndOneMore final : public Steps {
  public:
-  ScriptAndOneMore(const Script& script, const Record& last) : script_(script), last_(last) {}
+  ScriptAndOneMore(const Script& script, std::uint64_t count, const Record& last)
+      : script_(script), count_(count), last_(last) {}
 
   const Record* at(std::uint64_t position) override {
-    if (position < script_.size()) return &script_[position];
-    return position == script_.size() ? &last_ : nullptr;
+    if (position < count_) return &script_.at(position);
+    return position == count_ ? &last_ : nullptr;
   }
 
  private:
   const Script& script_;
+  std::uint64_t count_;
   const Record& last_;
 };
 
 }  // namespace
 
-Dispute::Dispute(Record& record) : record_(record.clone()) {
+Dispute::Dispute(Record& record, std::uint64_t position)
+    : record_(record.clone()), position_(position) {
   if (auto* checkpoint = std::get_if<Record::Checkpoint>(&record.body)) {
     staged_ = std::move(checkpoint->staged);
   }
@@ -32,8 +36,9 @@ Dispute::Dispute(Record& record) : record_(record.clone()) {
 }
 
 std::optional<bool> Dispute::is_upheld_by(Side& side, Shared& shared) const {
-  const std::uint64_t position = shared.script.size();
-  ScriptAndOneMore steps{shared.script, record_};
+  // The script goes on beyond a checkpoint that was taken during a replay.
+  const std::uint64_t position = position_ - shared.image.newest().position;
+  ScriptAndOneMore steps{shared.script, position, record_};
   Player player{side.runner, side.ledger, steps, shared.pace.patience()};
   try {
     while (player.position() < position + (staged_ ? 0 : 1)) player.step();

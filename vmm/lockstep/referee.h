@@ -9,7 +9,7 @@ namespace twinvm {
 class Dispute {
  public:
   /// Takes the record's staged snapshot.
-  explicit Dispute(Record& record);
+  Dispute(Record& record, std::uint64_t position);
 
   /// Runs a replica from the checkpoint through the script, and says whether it then makes this
   /// step. Nothing if it did not get that far. The replica must be restored afterwards.
@@ -17,6 +17,7 @@ class Dispute {
 
  private:
   Record record_;
+  std::uint64_t position_;  ///< In the log.
   std::unique_ptr<Snapshot> staged_;
 };
 
