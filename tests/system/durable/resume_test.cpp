@@ -126,6 +126,26 @@ TEST_F(ResumedJob, IsNotRunAgainOnceItHasEnded) {
   EXPECT_TRUE(ended_as_native());
 }
 
+using LongResumedJob = ResumedJob;
+
+TEST_F(LongResumedJob, NeedsNoLinkToADeletedFileThatOnlyOlderCheckpointsDid) {
+  rounds_ = 2000;
+  Running running{job({"--save-every", "1h"}, ">out")};
+  await_round(1);
+  const Fd unlinked = open_file(in_work("unlinked"), O_PATH);
+  ASSERT_EQ(ctl({"checkpoint"}).status, 0);
+  await_round(22);
+  // The job writes to it during each save, also during the one that drops the journal's link.
+  const auto links = [&] {
+    return std::filesystem::hard_link_count(fmt::format("/proc/self/fd/{}", unlinked.get()));
+  };
+  while (links() != 0) ASSERT_EQ(ctl({"checkpoint"}).status, 0);
+  running.signal(SIGKILL);
+  ASSERT_EQ(running.wait().status, 128 + SIGKILL);
+  EXPECT_EQ(run(resume({}, ">>out")), Outcome{});
+  EXPECT_TRUE(ended_as_native());
+}
+
 /// Each of its runs is killed at a random moment: early ones while files are being put back, and
 /// the others mostly during a save, as one follows another.
 class LongKilledJob : public JobModeTest {
