@@ -56,13 +56,18 @@ void sync_folder(const Path& path) {
   if (folder) sync_file(folder, path);
 }
 
+std::uint64_t number_of(const Path& file) {
+  const std::string name = file.filename();
+  std::uint64_t number = 0;
+  std::from_chars(name.data(), name.data() + name.size(), number);
+  return number;
+}
+
 std::map<std::uint64_t, Path> numbered_files(const Path& folder, std::string_view extension) {
   std::map<std::uint64_t, Path> files;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator{folder, ignored}) {
-    const std::string name = entry.path().filename();
-    std::uint64_t number = 0;
-    std::from_chars(name.data(), name.data() + name.size(), number);
+    const std::uint64_t number = number_of(entry.path());
     if (entry.path() == numbered_file(folder, number, extension)) files[number] = entry.path();
   }
   return files;

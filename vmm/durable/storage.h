@@ -27,6 +27,9 @@ Checksum this_boot();
 void sync_file(const Fd& file, const Path& name);
 void sync_folder(const Path& path);
 
+/// The number that a file's name starts with, or 0.
+std::uint64_t number_of(const Path& file);
+
 /// The files of a folder that are named by a number and this extension.
 std::map<std::uint64_t, Path> numbered_files(const Path& folder, std::string_view extension);
 Path numbered_file(const Path& folder, std::uint64_t number, std::string_view extension);

@@ -107,6 +107,11 @@ Path ChangeLog::kept(Position position) const { return numbered_file(folder_, po
 
 std::map<Position, Path> ChangeLog::all_kept() const { return numbered_files(folder_, kKept); }
 
+bool ChangeLog::was_kept_before(Position position, const Path& path) const {
+  const Position at = number_of(path);
+  return at < position && path == kept(at);
+}
+
 change::Removed::Kept ChangeLog::keep(const Path& path, const struct stat& status) {
   using enum change::Removed::Kept;
   const Path name = kept(end_);

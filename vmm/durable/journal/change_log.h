@@ -30,6 +30,8 @@ class ChangeLog {
   change::Removed::Kept keep(const Path& path, const struct stat& status);
   Path kept(Position position) const;
   std::map<Position, Path> all_kept() const;
+  /// Whether this names a file that was kept before a position. It may be forgotten by now.
+  bool was_kept_before(Position position, const Path& path) const;
 
   /// Notes that changes are missing here, so that nothing is ever undone across this place.
   void leave_gap();

@@ -139,11 +139,7 @@ void Undo::take_note_of(const Change& change) {
   if (std::holds_alternative<change::Created>(change.what)) dispensable_.insert(change.path);
   // A deleted file goes by its kept link, which only checkpoints from before the deletion need.
   // That link goes with the last of them, and later ones hold the file's contents themselves.
-  const Path path{change.path};
-  if (path.parent_path() == log_.folder() &&
-      std::strtoull(path.stem().c_str(), nullptr, 10) < target_) {
-    dispensable_.insert(change.path);
-  }
+  if (log_.was_kept_before(target_, change.path)) dispensable_.insert(change.path);
   const auto* size = std::get_if<change::Size>(&change.what);
   if (size != nullptr && size->shared) shared_.insert(change.path);
 
