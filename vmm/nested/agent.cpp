@@ -62,9 +62,10 @@ Fd stream_socket() {
   return Fd{checked(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
 }
 
-/// Linux patches its scheduler when the first virtual machine comes and when the last one goes. If
-/// another processor runs that code meanwhile, QEMU 7.2 can keep a stale translation of it, and the
-/// whole host spins on a breakpoint that is gone. This machine comes while all is quiet, and stays.
+/// Linux patches KVM's code for the first virtual processor, and its scheduler when the last
+/// machine goes. If another processor runs that code meanwhile, QEMU 7.2 can keep a stale
+/// translation of it, and the whole host spins on a breakpoint that is gone. This machine comes
+/// before any guest, and outlasts the one that images/nested-init made.
 struct IdleMachine {
   kvm::System system;
   kvm::Vm vm{system};
