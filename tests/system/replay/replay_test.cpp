@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "nested/host.h"
 #include "state/stream.h"
 #include "support/experiment.h"
 #include "support/seed.h"
@@ -48,8 +49,10 @@ TEST_F(Replaying, NeedsNeitherProgramNorInputAndWritesNothing) {
 }
 
 TEST_F(Replaying, RacingThreadsEndAlikeFromEveryCheckpoint) {
+  // A fast processor ends the race within 20 ms. An emulated one would take too many checkpoints.
+  const std::string interval = nested::inside() ? "20ms" : "2ms";
   const Outcome outcome =
-      run(recording_of(debuggee("threads"), {"--cpus", "2", "--interval", "20ms"}));
+      run(recording_of(debuggee("threads"), {"--cpus", "2", "--interval", interval}));
   ASSERT_THAT(outcome.out, StartsWith("noise "));
   ASSERT_GT(recorded().count("rendezvous"), 0);
   expect_replays(outcome, "--verify-to-end");
