@@ -104,6 +104,7 @@ TEST_P(EngineRecovery, FromAFlipInAPageThatIsNeverWrittenAgain) {
 }
 
 TEST_P(EngineRecovery, FromAFlipInCode) {
+  experiment_.cool_pages();  // Where traps must be written into code, its page starts out logged.
   inject("mem=mix+4,bit=1");
   ask("work 5", "worked");
   expect_recovered(1);
