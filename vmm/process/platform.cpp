@@ -34,6 +34,8 @@ void ProcessPlatform::load() {
     start_first_program(process_, invocation_.arguments, invocation_.environment);
   } catch (const OutOfMemory&) {
     throw Error(out_of_memory(process_, invocation_.arguments.front()), status::kCannotRun);
+  } catch (const MappingFailure& failure) {
+    throw Error(failure.message);
   }
 }
 

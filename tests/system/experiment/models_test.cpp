@@ -70,8 +70,9 @@ TEST_F(FaultModels, RegionsSectionsAndWindowsBoundTheFaults) {
 
 TEST_F(FaultModels, BadInputFromADeviceReachesBothModes) {
   scratch_.write("input", std::string(100'000, 'x'));
-  ASSERT_TRUE(on_program("--target read-error,read-corrupt --experiments 10 --mode both",
+  ASSERT_TRUE(on_program("--target read-error,read-corrupt --experiments 100 --mode both",
                          {"busybox", "md5sum", "input"}));
+  // That includes the reads of its own code, on hosts that search it for instructions to trap.
   EXPECT_EQ(distinct("outcome", "target = 'read-error'"), "crash\n");
   EXPECT_THAT(distinct("mode, outcome", "target = 'read-corrupt'"),
               testing::AllOf(HasSubstr("performance|sdc"), HasSubstr("reliable|sdc")));

@@ -16,29 +16,6 @@ bool holds_symbols(const Elf64_Shdr& section) {
 
 }  // namespace
 
-Bytes read_at(World& world, Handle file, std::uint64_t offset, std::uint64_t size) {
-  Bytes bytes;
-  while (bytes.size() < size && fits(offset, size, INT64_MAX)) {
-    const auto wanted = static_cast<std::int64_t>(std::min(size - bytes.size(), kLargestTransfer));
-    Reply reply = world.call({.op = Op::read_at,
-                              .handle = file,
-                              .args = {wanted, static_cast<std::int64_t>(offset + bytes.size())}});
-    if (bytes.empty()) {
-      bytes = std::move(reply.data);
-    } else {
-      bytes.insert(bytes.end(), reply.data.begin(), reply.data.end());
-    }
-    if (reply.result < wanted) break;
-  }
-  return bytes;
-}
-
-Reader reader_of(World& world, Handle file) {
-  return [&world, file](std::uint64_t offset, std::uint64_t size) {
-    return read_at(world, file, offset, size);
-  };
-}
-
 template <class Entry>
 std::vector<Entry> ElfFile::table(std::uint64_t offset, std::uint64_t size) const {
   const Bytes bytes = read(offset, size);

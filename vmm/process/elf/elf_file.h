@@ -7,15 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "world/world.h"
+#include "base/bytes.h"
 
 namespace twinvm::process {
 
-/// Returns `size` bytes of a file from an offset, or fewer where the file ends or cannot be read.
+/// Returns `size` bytes of a file from an offset, or fewer where the file ends.
 using Reader = std::function<Bytes(std::uint64_t offset, std::uint64_t size)>;
-
-Bytes read_at(World& world, Handle file, std::uint64_t offset, std::uint64_t size);
-Reader reader_of(World& world, Handle file);
 
 /// A 64-bit ELF file. It is read in small parts, because a file can be far larger than the log that
 /// every byte passes through, and libelf can only read a descriptor or a whole image. The file may

@@ -132,6 +132,7 @@ class Opener {
   struct File {
     Handle handle;
     std::uint64_t size;
+    Reader read;
     Bytes start;
   };
 
@@ -156,8 +157,8 @@ class Opener {
     if (world.call({.op = Op::access, .handle = handle, .args = {AT_EACCESS, X_OK}}).result < 0) {
       throw LoadFailure{EACCES, "it is not executable (Permission denied)"};
     }
-    return {handle, static_cast<std::uint64_t>(status.st_size),
-            read_at(world, handle, 0, kLongestFirstLine)};
+    const Reader read = reader_of(world, handle, path);
+    return {handle, static_cast<std::uint64_t>(status.st_size), read, read(0, kLongestFirstLine)};
   }
 
   File open_interpreter(const std::string& path) {
@@ -167,7 +168,7 @@ class Opener {
 
   Binary check(const File& file) {
     check_header(file.start);
-    auto elf = ElfFile::open(reader_of(call_.world(), file.handle));
+    auto elf = ElfFile::open(file.read);
     if (!elf) reject("the file is truncated");
     check_segments(*elf, file.size);
     return {file.handle, std::move(*elf)};

@@ -146,10 +146,10 @@ void AddressSpace::read_from_file(const Region& piece) {
       write_back(other.range);
     }
   }
+  const Reader read = reader_of(world_, piece.file, file(piece.file).path);
   VirtualAddress at = piece.range.start;
   while (at < piece.range.end) {
-    const Bytes bytes = read_at(world_, piece.file, piece.offset_of(at),
-                                std::min(piece.range.end - at, kLargestTransfer));
+    const Bytes bytes = read(piece.offset_of(at), std::min(piece.range.end - at, kLargestTransfer));
     if (bytes.empty()) break;
     const Range filled = Range::of(at, bytes.size());
     ram_.populate(tables_.frame_of(at.page_start()), filled.end - at.page_start());
@@ -167,8 +167,9 @@ void AddressSpace::rewrite_file_code(const Region& piece, bool about_to_run) {
       (piece.shared && piece.may_write))
     return;
   const ByteView contents = view(piece.range);
-  for (const Rewrite& rewrite : find_file_rewrites(reader_of(world_, piece.file), piece.offset,
-                                                   contents, code_watch_.scope())) {
+  const Reader read = reader_of(world_, piece.file, file(piece.file).path);
+  for (const Rewrite& rewrite :
+       find_file_rewrites(read, piece.offset, contents, code_watch_.scope())) {
     // An instruction may reach beyond the piece, and the program may have changed its copy.
     const Range whole =
         Range::of(piece.range.start + (rewrite.position - piece.offset), rewrite.original.size());

@@ -106,6 +106,7 @@ bool is_loaded_code(Call& call, const Region& region, int flags) {
   if (!region.allows(PROT_EXEC)) return false;
   const Reply start =
       call.world().call({.op = Op::read_at, .handle = region.file, .args = {SELFMAG}});
+  if (start.result < 0) throw Refusal{static_cast<int>(-start.result)};
   return text_of(start.data) == ELFMAG;
 }
 

@@ -30,10 +30,7 @@ void PageCache::look_at(FileId id, bool after_own_change) {
   const Reply reply = world_.call({.op = watched ? Op::watch : Op::stat,
                                    .handle = file.reader(),
                                    .args = {watched && after_own_change ? 1 : 0}});
-  if (reply.result < 0) {
-    throw MappingFailure{fmt::format("cannot read the mapped file {}: {}", file.path,
-                                     describe_errno(static_cast<int>(-reply.result)))};
-  }
+  if (reply.result < 0) throw cannot_read(file.path, reply.result);
   const std::uint64_t old_size = file.seen.size;
   file.seen =
       watched ? twinvm::load<Sighting>(reply.data)

@@ -146,10 +146,7 @@ Bytes PageCache::read(const File& file, std::uint64_t first, std::uint64_t count
                      .handle = file.reader(),
                      .args = {static_cast<std::int64_t>(count * kBlockSize - bytes.size()),
                               static_cast<std::int64_t>(offset + bytes.size())}});
-    if (reply.result < 0) {
-      throw MappingFailure{fmt::format("cannot read the mapped file {}: {}", file.path,
-                                       describe_errno(static_cast<int>(-reply.result)))};
-    }
+    if (reply.result < 0) throw cannot_read(file.path, reply.result);
     if (reply.data.empty()) break;
     bytes.insert(bytes.end(), reply.data.begin(), reply.data.end());
   } while (bytes.size() < count * kBlockSize && offset + bytes.size() < file.seen.size);

@@ -7,14 +7,10 @@
 
 #include "process/memory/file_id.h"
 #include "process/memory/frames.h"
+#include "process/memory/mapped_bytes.h"
 #include "world/sighting.h"
 
 namespace twinvm::process {
-
-/// Thrown when a mapped file cannot be kept right. The platform then ends the run.
-struct MappingFailure {
-  std::string message;
-};
 
 /// The one copy, in guest RAM, of what the guest has mapped of each file. All its views show these
 /// blocks. docs/mappings.md says when they meet the file, and why that is enough.

@@ -134,6 +134,7 @@ void PageCache::check_company(FileId id, const Stores& stores) {
         world_.call({.op = Op::read_at,
                      .handle = file.reader(),
                      .args = {std::ssize(run.after), static_cast<std::int64_t>(run.offset)}});
+    if (present.result < 0) throw cannot_read(file.path, present.result);
     const Request request = run.request(Handle::none);
     if (world::Merge{request, UINT64_MAX}.conflicts_with(present.data)) {
       fail_shared(file, kSameBytes);
