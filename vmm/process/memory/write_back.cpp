@@ -129,14 +129,11 @@ void PageCache::check_company(FileId id, const Stores& stores) {
   if (may_rest_on_old_bytes && !changed_outside(file).empty()) {
     fail_shared(file, "both have changed it at the same time");
   }
+  const Reader read_file = reader_of(world_, file.reader(), file.path);
   for (const Stores::Run& run : stores.runs) {
-    const Reply present =
-        world_.call({.op = Op::read_at,
-                     .handle = file.reader(),
-                     .args = {std::ssize(run.after), static_cast<std::int64_t>(run.offset)}});
-    if (present.result < 0) throw cannot_read(file.path, present.result);
+    const Bytes present = read_file(run.offset, run.after.size());
     const Request request = run.request(Handle::none);
-    if (world::Merge{request, UINT64_MAX}.conflicts_with(present.data)) {
+    if (world::Merge{request, UINT64_MAX}.conflicts_with(present)) {
       fail_shared(file, kSameBytes);
     }
   }
