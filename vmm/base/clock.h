@@ -26,11 +26,4 @@ constexpr double to_seconds(Duration duration) {
   return std::chrono::duration<double>{duration}.count();
 }
 
-/// The processor time of the calling thread, that spent inside a guest included.
-inline Duration thread_cpu_time() {
-  timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return to_duration(time);
-}
-
 }  // namespace twinvm

@@ -20,11 +20,16 @@ unsigned first_sibling(unsigned core) {
   return list >> first ? first : core;
 }
 
+cpu_set_t cores_of(pid_t thread) {
+  cpu_set_t allowed;
+  checked(::sched_getaffinity(thread, sizeof allowed, &allowed), "sched_getaffinity");
+  return allowed;
+}
+
 }  // namespace
 
 std::vector<unsigned> usable_cores() {
-  cpu_set_t allowed;
-  checked(::sched_getaffinity(::getpid(), sizeof allowed, &allowed), "sched_getaffinity");
+  const cpu_set_t allowed = cores_of(::getpid());
   const int current = std::max(::sched_getcpu(), 0);
 
   std::vector<unsigned> cores;
@@ -40,10 +45,50 @@ std::vector<unsigned> usable_cores() {
 }
 
 void give_up_core(unsigned core) {
-  cpu_set_t allowed;
-  checked(::sched_getaffinity(::getpid(), sizeof allowed, &allowed), "sched_getaffinity");
+  cpu_set_t allowed = cores_of(::getpid());
   CPU_CLR(core, &allowed);
   checked(::sched_setaffinity(::getpid(), sizeof allowed, &allowed), "sched_setaffinity");
+}
+
+bool bind_to_core(pid_t thread, unsigned core) {
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(core, &only);
+  return ::sched_setaffinity(thread, sizeof only, &only) == 0;
+}
+
+Seat::Seat() : thread_(::gettid()) {}
+
+Seat& Seat::of_this_thread() {
+  thread_local Seat seat;
+  return seat;
+}
+
+void Seat::assign(std::optional<unsigned> core) {
+  const std::scoped_lock lock{mutex_};
+  const cpu_set_t any = cores_of(::getpid());
+  if (core ? !bind_to_core(thread_, *core) : ::sched_setaffinity(thread_, sizeof any, &any) < 0) {
+    fail_errno("cannot bind a thread to its core");
+  }
+  assigned_ = core.has_value();
+  before_staying_.reset();
+}
+
+unsigned Seat::stay() {
+  const std::scoped_lock lock{mutex_};
+  const unsigned core = ::sched_getcpu();
+  if (!assigned_ && !before_staying_) {
+    before_staying_ = cores_of(thread_);
+    bind_to_core(thread_, core);
+  }
+  return core;
+}
+
+void Seat::roam() {
+  const std::scoped_lock lock{mutex_};
+  if (const auto cores = std::exchange(before_staying_, std::nullopt)) {
+    ::sched_setaffinity(thread_, sizeof *cores, &*cores);
+  }
 }
 
 }  // namespace twinvm

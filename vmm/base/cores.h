@@ -1,5 +1,10 @@
 #pragma once
 
+#include <sched.h>
+#include <sys/types.h>
+
+#include <mutex>
+#include <optional>
 #include <vector>
 
 namespace twinvm {
@@ -11,5 +16,30 @@ std::vector<unsigned> usable_cores();
 
 /// Takes a core out of those. Threads that are running keep the cores that they have.
 void give_up_core(unsigned core);
+
+/// Binds a thread, of any process, to one core. False if the host refuses.
+bool bind_to_core(pid_t thread, unsigned core);
+
+/// Where one thread may run.
+class Seat {
+ public:
+  static Seat& of_this_thread();
+
+  /// Binds the thread to a core, or lets it use any that the process may. Any thread may call this.
+  void assign(std::optional<unsigned> core);
+
+  // A thread that is assigned none can keep to the core that it is on, and let go of it again.
+
+  unsigned stay();
+  void roam();
+
+ private:
+  Seat();
+
+  pid_t thread_;
+  std::mutex mutex_;
+  bool assigned_ = false;
+  std::optional<cpu_set_t> before_staying_;
+};
 
 }  // namespace twinvm

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -38,6 +39,12 @@ class PageSet {
     }
   }
 
+  /// The first page from `from` on that is in the set. The greatest number if there is none.
+  PageNumber next_present(PageNumber from) const { return next(from, 0).value_or(UINT64_MAX); }
+  PageNumber next_absent(PageNumber from) const {
+    return next(from, ~0ULL).value_or(std::max(from, words_.size() * kWordBits));
+  }
+
   /// The words that hold `count` pages from `first` on.
   std::span<std::uint64_t> words(PageNumber first, std::size_t count) {
     const std::size_t end = round_up(first + count, kWordBits) / kWordBits;
@@ -47,6 +54,15 @@ class PageSet {
 
  private:
   static constexpr std::uint64_t bit(PageNumber page) { return 1ULL << page % kWordBits; }
+
+  std::optional<PageNumber> next(PageNumber from, std::uint64_t inverter) const {
+    std::uint64_t wanted = ~(bit(from) - 1);
+    for (std::size_t i = from / kWordBits; i < words_.size(); ++i, wanted = ~0ULL) {
+      const std::uint64_t word = (words_[i] ^ inverter) & wanted;
+      if (word != 0) return i * kWordBits + std::countr_zero(word);
+    }
+    return std::nullopt;
+  }
 
   std::vector<std::uint64_t> words_;
 };

@@ -147,7 +147,7 @@ GuestMaker prepare_pc(const BootOptions& options, Fd frames) {
   };
 }
 
-int boot(const BootOptions& options) {
+int boot(BootOptions options) {
   fill_standard_descriptors();
   std::optional<net::Backend> network;
   Parts parts;
@@ -161,7 +161,7 @@ int boot(const BootOptions& options) {
     return run_guest(options.run, [](HostWorld& /*host*/) -> std::unique_ptr<Guest> { throw; });
   }
 
-  if (nested::choose(options.run.host, nested::Need::kKernels)) {
+  if (options.run.choose_host(true)) {
     parts = {};  // The disks are locked again from inside.
     return run_nested(options.run, job_with_network(std::move(frames)));
   }

@@ -18,7 +18,7 @@ struct BootOptions {
   bool count_exits = false;
 };
 
-int boot(const BootOptions& options);
+int boot(BootOptions options);
 
 /// Opens and checks all that the guest needs, apart from a network. The result can be called once.
 GuestMaker prepare_pc(const BootOptions& options, Fd frames = {});

@@ -104,8 +104,8 @@ struct RerunCommand {
     command.option("--mode", "MODE", "If it was run in both (default: where it did more harm)",
                    [&](const std::string& text) { options.mode = parse_mode(text); });
     command.option("--judge", "COMMAND", "As for campaign run", options.judge);
-    command.option("--host", "HOST", "Where KVM comes from: auto (the default), native or nested",
-                   [&](const std::string& text) { options.host = parse_host(text); });
+    command.option("--host", "HOST", kHostHelp,
+                   [&](const std::string& text) { options.host = hosts::parse(text); });
     command.flag("--json", "Print JSON", options.json);
   }
 

@@ -5,6 +5,7 @@
 
 #include "base/child.h"
 #include "cli/boot.h"
+#include "cli/recording.h"
 #include "net/backend.h"
 #include "process/program.h"
 
@@ -73,24 +74,27 @@ Bytes record_golden(const CampaignPlan& plan, ByteView input) {
   if (::isatty(STDERR_FILENO) != 0) say("recording the golden run");
   std::optional<net::Backend> network;
   Bytes bytes;
-  experiment::Golden::record(golden_guest(subject, network), input,
+  experiment::Golden::record(*hosts::open(plan.host), golden_guest(subject, network), input,
                              {.interval = subject.interval,
                               .points = subject.points,
                               .patience = host_patience(),
-                              .cpu = kvm::parse_level(subject.cpu)},
+                              .cpu = cpu::parse_level(subject.cpu)},
                              state::sink_of(bytes));
   return bytes;
 }
 
-bool needs_nested_host(nested::HostOption option, const campaign::Subject& subject,
-                       const campaign::GoldenRun* recorded) {
-  if (option == nested::HostOption::kAuto && recorded != nullptr && recorded->host == "nested" &&
-      !nested::inside()) {
-    say("using the nested host, where the golden run was recorded");
-    return true;
-  }
-  return nested::choose(option,
-                        subject.booted() ? nested::Need::kKernels : nested::Need::kPrograms);
+hosts::Kind host_for_campaign(hosts::Kind wanted, const campaign::Definition& definition,
+                              const campaign::Store* source) {
+  using enum hosts::Need;
+  const bool hits_control = std::ranges::count(definition.model.targets, "control") != 0;
+  const hosts::Need need = definition.subject.booted() ? kernel
+                           : hits_control              ? program_on_kvm
+                                                       : program;
+  if (source == nullptr) return hosts::choose(wanted, need);
+  const campaign::GoldenRun golden = source->golden_runs().front();
+  const state::Reader reader{source->golden_bytes(golden.id), state::Content::golden_run,
+                             "the golden run of " + source->path()};
+  return host_for_recording(wanted, need, golden.host, reader.version());
 }
 
 int record_in_nested_host(const CampaignPlan& plan) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "campaign/store.h"
 #include "cli/campaign_plan.h"
 
 namespace twinvm::cli {
@@ -10,9 +11,9 @@ Bytes read_campaign_input(const CampaignPlan& plan);
 /// Runs the plan's guest once, and returns what `experiment::Golden` reads.
 Bytes record_golden(const CampaignPlan& plan, ByteView input);
 
-/// Whether to go to the nested host. A golden run that was recorded there stays there.
-bool needs_nested_host(nested::HostOption option, const campaign::Subject& subject,
-                       const campaign::GoldenRun* recorded);
+/// Where a campaign runs. `source` has its golden run, if there is one yet.
+hosts::Kind host_for_campaign(hosts::Kind wanted, const campaign::Definition& definition,
+                              const campaign::Store* source);
 
 /// Runs this whole command again in the nested host, with what it needs to record a golden run.
 int record_in_nested_host(const CampaignPlan& plan);

@@ -16,7 +16,7 @@ struct CampaignPlan {
   std::vector<Mode> modes{Mode::reliable};
   campaign::Goal goal;
   std::optional<unsigned> jobs;
-  nested::HostOption host = nested::HostOption::kAuto;
+  hosts::Kind host = hosts::Kind::automatic;
 
   bool names_guest() const {
     return !definition.subject.command.empty() || !definition.subject.kernel.empty();

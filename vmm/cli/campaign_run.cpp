@@ -17,9 +17,9 @@ using campaign::Store;
 
 /// A golden run that is ready for experiments.
 struct Groundwork {
-  Groundwork(const state::Source& bytes, const std::string& name,
+  Groundwork(hosts::Kind host, const state::Source& bytes, const std::string& name,
              const campaign::Definition& definition)
-      : golden(bytes, name), sampler(golden, definition.model, definition.seed) {
+      : golden(hosts::open(host), bytes, name), sampler(golden, definition.model, definition.seed) {
     if (definition.judge.empty()) return;
     campaign::try_judge(definition.judge, golden.output());
     judge = campaign::command_judge(definition.judge);
@@ -37,9 +37,10 @@ struct Groundwork {
   experiment::Judge judge;
 };
 
-std::unique_ptr<Groundwork> load_groundwork(const Store& store, std::int64_t golden,
+std::unique_ptr<Groundwork> load_groundwork(hosts::Kind host, const Store& store,
+                                            std::int64_t golden,
                                             const campaign::Definition& definition) {
-  return std::make_unique<Groundwork>(store.golden_bytes(golden),
+  return std::make_unique<Groundwork>(host, store.golden_bytes(golden),
                                       "the golden run of " + store.path(), definition);
 }
 
@@ -61,7 +62,8 @@ class CampaignRun {
     campaign::Subject& subject = plan_.definition.subject;
     std::optional<campaign::GoldenRun> recorded;
     if (source() != nullptr) recorded = source()->golden_runs().front();
-    if (needs_nested_host(plan_.host, subject, recorded ? &*recorded : nullptr)) {
+    plan_.host = host_for_campaign(plan_.host, plan_.definition, source());
+    if (plan_.host == hosts::Kind::nested) {
       return recorded ? continue_in_nested_host(subject) : record_in_nested_host(plan_);
     }
     const Bytes input = names_guest_ ? read_campaign_input(plan_) : Bytes{};
@@ -70,7 +72,7 @@ class CampaignRun {
     if (!recorded) {
       start_afresh(input);
     } else {
-      groundwork_ = load_groundwork(*source(), recorded->id, plan_.definition);
+      groundwork_ = load_groundwork(plan_.host, *source(), recorded->id, plan_.definition);
       if (!store_) create_store(*recorded, lender_->golden_bytes(recorded->id));
     }
     if (record_only) return 0;
@@ -113,15 +115,15 @@ class CampaignRun {
 
   void start_afresh(ByteView input) {
     const Bytes bytes = record_golden(plan_, input);
-    groundwork_ =
-        std::make_unique<Groundwork>(state::source_of(bytes), "the golden run", plan_.definition);
+    groundwork_ = std::make_unique<Groundwork>(plan_.host, state::source_of(bytes),
+                                               "the golden run", plan_.definition);
     const experiment::Golden& golden = groundwork_->golden;
     if (const int exit_status = golden.output().exit_status; exit_status != 0) {
       say(fmt::format("the golden run ended with status {}, which experiments will take as right",
                       exit_status));
     }
     create_store({.checksum = campaign::checksum_text(bytes),
-                  .host = std::string{nested::host_name()},
+                  .host = std::string{hosts::name_of(plan_.host)},
                   .duration = golden.duration(),
                   .points = golden.point_count(),
                   .exit_status = golden.output().exit_status},
@@ -136,7 +138,7 @@ class CampaignRun {
     // Another process was quicker, and all must use its golden run.
     check_databases();
     groundwork_.reset();
-    groundwork_ = load_groundwork(*store_, first.id, plan_.definition);
+    groundwork_ = load_groundwork(plan_.host, *store_, first.id, plan_.definition);
   }
 
   campaign::Workshop workshop(Mode mode) const {
@@ -212,7 +214,8 @@ int rerun_experiment(const RerunOptions& options) {
   const Store store = Store::open(options.database);
   const campaign::Row stored = stored_experiment(store, options);
   campaign::Definition definition = store.definition();
-  if (needs_nested_host(options.host, definition.subject, &store.golden_runs().front())) {
+  const hosts::Kind host = host_for_campaign(options.host, definition, &store);
+  if (host == hosts::Kind::nested) {
     return continue_in_nested_host(definition.subject);
   }
   if (!definition.judge.empty() && options.judge.empty()) {
@@ -221,7 +224,7 @@ int rerun_experiment(const RerunOptions& options) {
   }
   definition.judge = options.judge;
 
-  const auto ground = load_groundwork(store, stored.golden, definition);
+  const auto ground = load_groundwork(host, store, stored.golden, definition);
   const std::vector<unsigned> cores = campaign::cores_of_job(usable_cores(), stored.mode, 0, 1);
   experiment::Result result =
       experiment::Lab{ground->golden, ground->sampler, ground->lab_settings(stored.mode, cores)}

@@ -14,7 +14,7 @@ struct RerunOptions {
   std::optional<std::uint64_t> number;
   std::optional<Mode> mode;
   std::string judge;
-  nested::HostOption host = nested::HostOption::kAuto;
+  hosts::Kind host = hosts::Kind::automatic;
   bool json = false;
 };
 

@@ -60,7 +60,7 @@ void end_if_told_to(Host& host) {
   }
 }
 
-std::optional<Outcome> debug_live(DebuggerSocket& socket, Replica& replica, kvm::Alarm& alarm,
+std::optional<Outcome> debug_live(DebuggerSocket& socket, Replica& replica, cpu::Alarm& alarm,
                                   Host& host) {
   const auto inferior =
       gdb::inspect(replica, [&](Handle file, std::uint64_t offset, std::size_t size) {

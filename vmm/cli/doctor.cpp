@@ -10,6 +10,8 @@
 #include "base/letter_case.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cpu/tiny_machine.h"
+#include "hosts/hosts.h"
 #include "kvm/trial.h"
 #include "nested/host.h"
 
@@ -22,7 +24,7 @@ void show(std::string_view subject, std::string_view finding, std::string_view a
   write_all(STDOUT_FILENO, bytes_of_text(text), "stdout");
 }
 
-bool show_trial(std::string_view subject, const kvm::Obstacle& obstacle, std::string_view advice) {
+bool show_trial(std::string_view subject, const cpu::Obstacle& obstacle, std::string_view advice) {
   show(subject, obstacle ? "no: " + *obstacle : "yes", obstacle ? advice : "");
   return !obstacle;
 }
@@ -51,7 +53,7 @@ void show_cores() {
 }
 
 /// Starts the nested host and repeats a trial in there.
-kvm::Obstacle try_nested_host() {
+cpu::Obstacle try_nested_host() {
   Pipe complaints;
   const Fd nothing = open_file("/dev/null", O_RDWR);
   const std::string self = std::filesystem::read_symlink("/proc/self/exe");
@@ -65,7 +67,17 @@ kvm::Obstacle try_nested_host() {
   return std::string{trim(text_of(said))};
 }
 
+void show_exit_cost(hosts::Kind host) {
+  const auto system = hosts::open(host);
+  system->choose(cpu::Level::host, false);
+  const Duration cost = cpu::TinyMachine{*system, 3}.measure_exit();
+  show("Exit cost", fmt::format("{:.1f} us {}", to_seconds(cost) * 1e6,
+                                host == hosts::Kind::direct ? "on the direct back end" : "on KVM"));
+}
+
 int examine() {
+  const bool direct = show_trial("Direct", hosts::try_direct(),
+                                 "Without it, programs need KVM to run at full speed.");
   const bool access = show_trial("KVM", kvm::try_access(), access_advice());
   const bool programs =
       access && show_trial("Programs", kvm::try_program(),
@@ -75,7 +87,8 @@ int examine() {
       programs && show_trial("Kernels", kvm::try_kernel(),
                              "This KVM works in software. Booting at full speed needs one that is "
                              "assisted by VT-x or AMD-V.");
-  if (programs) show("Exit cost", fmt::format("{:.1f} us", to_seconds(kvm::measure_exit()) * 1e6));
+  if (direct) show_exit_cost(hosts::Kind::direct);
+  if (programs) show_exit_cost(hosts::Kind::native);
   show_cores();
 
   bool nests = false;
@@ -92,7 +105,9 @@ int examine() {
            : nests ? "runs in the nested host, slowly"
                    : "cannot run";
   };
-  show("twinvm exec", verdict(programs));
+  const bool directly =
+      direct && hosts::choose(hosts::Kind::automatic, hosts::Need::program) == hosts::Kind::direct;
+  show("twinvm exec", directly ? "runs on the direct back end" : verdict(programs));
   show("twinvm boot", verdict(kernels));
   return kernels || nests ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -102,7 +117,7 @@ int answer(const std::string& text) {
   if (guests != "programs" && guests != "kernels") {
     fail("--can: '{}' is neither programs nor kernels", text);
   }
-  const kvm::Obstacle obstacle = guests == "programs" ? kvm::try_program() : kvm::try_kernel();
+  const cpu::Obstacle obstacle = guests == "programs" ? kvm::try_program() : kvm::try_kernel();
   if (obstacle) say(*obstacle);
   return obstacle ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -13,13 +13,13 @@ struct ExecOptions {
   Arguments program;
 };
 
-int exec(const ExecOptions& options) {
+int exec(ExecOptions options) {
   // Every processor adds to start-up and to each checkpoint, used or not.
   constexpr std::size_t kMostByDefault = 8;
   if (options.program.empty())
     fail("a program is missing: twinvm exec [options] -- PROGRAM [ARG...]");
 
-  if (nested::choose(options.run.host, nested::Need::kPrograms)) return run_nested(options.run);
+  if (options.run.choose_host(false)) return run_nested(options.run);
 
   process::Invocation invocation{
       .arguments = options.program,

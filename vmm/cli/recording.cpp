@@ -49,30 +49,44 @@ class RecordingFile {
 };
 
 struct RecordingOption::Parts final : Chronicle {
-  Parts(const std::string& path, state::Origin its_origin)
-      : file(path), origin(std::move(its_origin)) {}
+  Parts(const std::string& path, state::Origin its_origin, std::string_view its_host)
+      : file(path), origin(std::move(its_origin)), host(its_host) {}
 
   void begin(const Image& image) override {
     file.begin();
     writer.emplace([this](ByteView bytes) { file.write(bytes); }, state::Content::recording);
-    recorder.emplace(*writer, origin, nested::host_name()).begin(image);
+    recorder.emplace(*writer, origin, host).begin(image);
   }
 
   void append(const Record& record) override { recorder->append(record); }
 
   RecordingFile file;
   state::Origin origin;
+  std::string_view host;
   std::optional<state::Writer> writer;
   std::optional<replay::Recorder> recorder;
 };
 
+hosts::Kind host_for_recording(hosts::Kind wanted, hosts::Need need, std::string_view recorded_on,
+                               std::uint32_t version) {
+  // Its processor is QEMU's, which differs in small ways that a guest can see.
+  if (wanted == hosts::Kind::automatic && recorded_on == "nested" && !nested::inside()) {
+    say("this was recorded in the nested host, so it is replayed there");
+    return hosts::Kind::nested;
+  }
+  // The first version holds each exit just as KVM showed it.
+  const bool for_kvm = version == 1 && need == hosts::Need::program;
+  return hosts::choose(wanted, for_kvm ? hosts::Need::program_on_kvm : need);
+}
+
 RecordingOption::RecordingOption(const RunOptions& options, const Guest& guest,
-                                 const kvm::System& system, Machine::Settings& settings) {
+                                 const cpu::System& system, Machine::Settings& settings) {
   if (options.record.empty()) return;
   if (!options.gdb.empty()) {
     fail("a run under gdb cannot be recorded; record it first, and use twinvm replay --gdb");
   }
-  parts_ = std::make_unique<Parts>(options.record, state::origin_of(guest, system));
+  parts_ = std::make_unique<Parts>(options.record, state::origin_of(guest, system),
+                                   hosts::name_of(options.host));
   if (std::exchange(settings.mode, Mode::reliable) != Mode::reliable) {
     say("a recording is the log of two replicas, so this run is in reliable mode");
   }

@@ -6,11 +6,15 @@
 
 namespace twinvm::cli {
 
+/// Where to replay what the host called `recorded_on` has recorded, in this version of the format.
+hosts::Kind host_for_recording(hosts::Kind wanted, hosts::Need need, std::string_view recorded_on,
+                               std::uint32_t version);
+
 /// What --record adds to a run.
 class RecordingOption {
  public:
   /// Sets up `settings` if the option is given. It must outlive the Machine that is made from them.
-  RecordingOption(const RunOptions& options, const Guest& guest, const kvm::System& system,
+  RecordingOption(const RunOptions& options, const Guest& guest, const cpu::System& system,
                   Machine::Settings& settings);
   RecordingOption(const RecordingOption&) = delete;
   RecordingOption& operator=(const RecordingOption&) = delete;

@@ -8,6 +8,7 @@
 #include "base/private_file.h"
 #include "cli/commands.h"
 #include "cli/debugging.h"
+#include "cli/recording.h"
 #include "cli/run.h"
 #include "control/report.h"
 #include "gdb/replayed.h"
@@ -38,18 +39,14 @@ struct OpenRecording {
   state::Reader reader;
 };
 
-bool replays_in_nested_host(const std::string& path, nested::HostOption option) {
+hosts::Kind host_for_replay(const std::string& path, hosts::Kind option) {
   if (std::filesystem::exists(path) && !std::filesystem::is_regular_file(path)) {
     fail("the recording {} is not a regular file", path);
   }
   OpenRecording recording{path};
   const auto [origin, host] = replay::read_provenance(recording.reader);
-  // Kinds of KVM differ in small ways that a guest can see.
-  if (option == nested::HostOption::kAuto && host == "nested" && !nested::inside()) {
-    say("this was recorded in the nested host, so it is replayed there");
-    return true;
-  }
-  return nested::choose(option, origin.booted ? nested::Need::kKernels : nested::Need::kPrograms);
+  return host_for_recording(option, origin.booted ? hosts::Need::kernel : hosts::Need::program,
+                            host, recording.reader.version());
 }
 
 void print_again(int stream, ByteView text) {
@@ -59,11 +56,11 @@ void print_again(int stream, ByteView text) {
 Outcome play(const ReplayOptions& options, Replay::Progress& progress) {
   OpenRecording source{options.files.front()};
   replay::Recording recording{source.reader};
-  kvm::System system;
-  system.imitate(recording.origin().processor);
+  const std::unique_ptr<cpu::System> system = hosts::open(options.run.host);
+  system->imitate(recording.origin().processor);
   const std::unique_ptr<Guest> guest = state::revive(recording.origin());
-  Replica replica{system, *guest};
-  kvm::Alarm alarm;
+  Replica replica{*system, *guest};
+  cpu::Alarm alarm;
   NoDisturbance no_faults;
   const auto inferior =
       gdb::inspect(replica, std::bind_front(gdb::find_file_contents, std::ref(recording)));
@@ -86,10 +83,10 @@ Outcome play(const ReplayOptions& options, Replay::Progress& progress) {
   return outcome;
 }
 
-std::string replay_report(const Outcome& outcome, const Replay::Progress& progress,
-                          Telemetry& telemetry) {
+std::string replay_report(hosts::Kind host, const Outcome& outcome,
+                          const Replay::Progress& progress, Telemetry& telemetry) {
   telemetry.count([&](Statistics& all) { all.checkpoints = progress.checkpoints; });
-  control::Json report = control::report({.host = std::string{nested::host_name()},
+  control::Json report = control::report({.host = std::string{hosts::name_of(host)},
                                           .exit_status = outcome.exit_status,
                                           .message = outcome.message},
                                          telemetry);
@@ -100,7 +97,7 @@ std::string replay_report(const Outcome& outcome, const Replay::Progress& progre
   return control::to_text(report, 2) + '\n';
 }
 
-int replay_file(const ReplayOptions& options) {
+int replay_file(ReplayOptions options) {
   if (options.files.size() != 1) fail("give one recording, last: twinvm replay [options] FILE");
   if (!options.run.gdb.empty() && options.verification() != Replay::Verification::none) {
     fail("a replay cannot be verified and debugged at once");
@@ -116,14 +113,16 @@ int replay_file(const ReplayOptions& options) {
   Replay::Progress progress;
   Outcome outcome;
   try {
-    if (replays_in_nested_host(path, options.run.host)) return run_nested(options.run);
+    options.run.host = host_for_replay(path, options.run.host);
+    if (options.run.host == hosts::Kind::nested) return run_nested(options.run);
     outcome = play(options, progress);
   } catch (const std::exception& error) {
     outcome = {status::kFailure, error.what()};
   }
   if (!outcome.message.empty()) say(outcome.message);
   if (report) {
-    write_all(report.get(), bytes_of_text(replay_report(outcome, progress, telemetry)),
+    write_all(report.get(),
+              bytes_of_text(replay_report(options.run.host, outcome, progress, telemetry)),
               report_path);
   }
   return outcome.exit_status;
@@ -140,8 +139,8 @@ void add_replay(Command twinvm) {
                options->verify);
   command.flag("--verify-to-end", "The same, but from each to the end, which takes far longer",
                options->verify_to_end);
-  command.option("--host", "HOST", "Where KVM comes from: auto (the default), native or nested",
-                 [options](const std::string& text) { options->run.host = parse_host(text); });
+  command.option("--host", "HOST", kHostHelp,
+                 [options](const std::string& text) { options->run.host = hosts::parse(text); });
   command.option("--report", "FILE", "Write a JSON summary, however the replay ends",
                  options->run.report);
   command.rest("FILE", "What --record wrote", options->files);

@@ -107,7 +107,7 @@ int resume(const ResumeOptions& given) {
   }
 
   const bool booted = guest->booted();
-  if (nested::choose(options.host, booted ? nested::Need::kKernels : nested::Need::kPrograms)) {
+  if (options.choose_host(booted)) {
     guest.reset();
     return run_nested(options, job_with_network(std::move(frames)));
   }

@@ -125,8 +125,9 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                              .paired = options.machine.mode == Mode::reliable,
                              .replicas = options.machine.replicas,
                              .overlay = options.uses_overlay()}};
-  kvm::System system;
-  if (!options.resume) system.choose(options.cpu.value_or(kvm::Level::host), guest->booted());
+  const std::unique_ptr<cpu::System> back_end = hosts::open(options.host);
+  cpu::System& system = *back_end;
+  if (!options.resume) system.choose(options.cpu.value_or(cpu::Level::host), guest->booted());
   Machine::Settings settings = options.machine;
   settings.patience = host_patience();
   SavingOption saving{options, *guest, system, host, health, settings};
@@ -199,7 +200,7 @@ int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
   ras::Health health{telemetry, options.policy};
   control::RunFiles files{telemetry, options.report, options.events, options.resume.has_value()};
   control::RunFacts facts{.mode = options.machine.mode,
-                          .host = std::string{nested::host_name()},
+                          .host = std::string{hosts::name_of(options.host)},
                           .seed = options.seed.value_or(std::random_device{}())};
   const Outcome outcome =
       outcome_of([&] { return run_machine(options, make_guest, host, health, facts); });

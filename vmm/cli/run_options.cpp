@@ -70,12 +70,20 @@ std::uint64_t parse_memory(const std::string& text) {
   return round_up(size, kHugePageSize);
 }
 
-nested::HostOption parse_host(const std::string& text) {
-  const std::string name = lowered(text);
-  if (name == "auto") return nested::HostOption::kAuto;
-  if (name == "native") return nested::HostOption::kNative;
-  if (name == "nested") return nested::HostOption::kNested;
-  fail("'{}' is not a host; the hosts are auto, native and nested", text);
+bool RunOptions::choose_host(bool booted) {
+  const auto needs_kvm = [](const std::string& spec) {
+    try {
+      inject::Random any{0};  // NOLINT(cert-msc*): what is drawn is not looked at.
+      return inject::is_privileged(inject::parse_fault(spec, any).place);
+    } catch (const Error&) {
+      return false;  // The injector will say what is wrong with it.
+    }
+  };
+  using enum hosts::Need;
+  host = hosts::choose(host, booted                                   ? kernel
+                             : std::ranges::any_of(faults, needs_kvm) ? program_on_kvm
+                                                                      : program);
+  return host == hosts::Kind::nested;
 }
 
 void add_run_options(Command& command, RunOptions& options) {
@@ -105,9 +113,8 @@ void add_run_options(Command& command, RunOptions& options) {
          options.policy.core_threshold, parse_threshold);
   parsed("--memory", "SIZE", "The guest's RAM, such as 512M or 2G", options.memory, parse_memory);
   parsed("--cpus", "N", "The guest's processors", options.cpus, parse_cpus);
-  parsed("--cpu", "LEVEL", kCpuHelp, options.cpu, kvm::parse_level);
-  parsed("--host", "HOST", "Where KVM comes from: auto (the default), native or nested",
-         options.host, parse_host);
+  parsed("--cpu", "LEVEL", kCpuHelp, options.cpu, cpu::parse_level);
+  parsed("--host", "HOST", kHostHelp, options.host, hosts::parse);
   command.option("--inject", "SPEC", "One fault, such as reg=rbx,bit=7,at=150ms; repeatable",
                  options.faults);
   parsed("--fault-rate", "N", "Random bit flips a second", options.fault_rate, parse_rate);

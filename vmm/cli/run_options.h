@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "cli/command_line.h"
+#include "hosts/hosts.h"
 #include "machine/machine.h"
 #include "nested/host.h"
 
@@ -14,8 +15,8 @@ struct RunOptions {
   ras::Policy policy;
   std::optional<std::uint64_t> memory;
   std::optional<unsigned> cpus;
-  std::optional<kvm::Level> cpu;
-  nested::HostOption host = nested::HostOption::kAuto;
+  std::optional<cpu::Level> cpu;
+  hosts::Kind host = hosts::Kind::automatic;
   Arguments faults;
   double fault_rate = 0;
   std::optional<std::uint64_t> seed;
@@ -48,12 +49,16 @@ struct RunOptions {
 
   /// Whether changes to files and disks stay in memory, as asked for or as faults require.
   bool uses_overlay() const;
+
+  /// Settles `host`. True if that is the nested one.
+  [[nodiscard]] bool choose_host(bool booted);
 };
 
+constexpr const char* kHostHelp =
+    "What runs the guest: auto (the default), direct, native (this host's KVM) or nested";
 constexpr const char* kCpuHelp =
     "Their features: host (the default), or x86-64-v2, x86-64-v3 or x86-64-v4";
 
-nested::HostOption parse_host(const std::string& text);
 unsigned parse_cpus(const std::string& text);
 std::uint64_t parse_memory(const std::string& text);
 Duration parse_interval(const std::string& text);

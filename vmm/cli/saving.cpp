@@ -74,7 +74,7 @@ struct SavingOption::Parts {
   bool suspended = false;
 };
 
-SavingOption::SavingOption(const RunOptions& options, const Guest& guest, kvm::System& system,
+SavingOption::SavingOption(const RunOptions& options, const Guest& guest, cpu::System& system,
                            HostWorld& host, ras::Health& health, Machine::Settings& settings) {
   if (options.checkpoint_dir.empty()) {
     if (options.save_every) fail("--save-every needs --checkpoint-dir");
@@ -170,7 +170,7 @@ bool SavingOption::suspend(Machine& machine) {
   return true;
 }
 
-void save_state(const Fd& to, Machine& machine, const Guest& guest, const kvm::System& system,
+void save_state(const Fd& to, Machine& machine, const Guest& guest, const cpu::System& system,
                 HostWorld& host) {
   await_visit(machine.visit([&](const Still& still) {
     durable::send_guest(to, still, state::origin_of(guest, system), host);

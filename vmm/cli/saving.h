@@ -13,7 +13,7 @@ class SavingOption {
  public:
   /// Locks the directory, if there is one. For a resumed guest it brings the files and `host` back
   /// to the checkpoint, and sets up `system` and `settings`. It must outlive the Machine.
-  SavingOption(const RunOptions& options, const Guest& guest, kvm::System& system, HostWorld& host,
+  SavingOption(const RunOptions& options, const Guest& guest, cpu::System& system, HostWorld& host,
                ras::Health& health, Machine::Settings& settings);
   SavingOption(const SavingOption&) = delete;
   SavingOption& operator=(const SavingOption&) = delete;
@@ -43,7 +43,7 @@ class SavingOption {
 };
 
 /// QMP's save-state and load-state, for a paused guest.
-void save_state(const Fd& to, Machine& machine, const Guest& guest, const kvm::System& system,
+void save_state(const Fd& to, Machine& machine, const Guest& guest, const cpu::System& system,
                 HostWorld& host);
 void load_state(const Fd& from, Machine& machine, const Guest& guest, HostWorld& host);
 

@@ -1,4 +1,5 @@
 #include "durable/tracker.h"
+#include "base/usage.h"
 
 namespace twinvm::durable {
 

@@ -10,7 +10,7 @@ namespace {
 constexpr const char* kStreamName = "the saved state";
 
 void require_same_machine(const state::Origin& origin, const Guest& guest,
-                          const kvm::Cpuid& processor) {
+                          const cpu::Cpuid& processor) {
   const Shape shape = state::revive(origin)->shape();
   if (!origin.booted || !guest.booted()) fail("only a booted guest can be loaded like this");
   if (shape.cpus != guest.shape().cpus) {
@@ -63,7 +63,7 @@ bool receive_guest(const Fd& from, Replica& replica, const Guest& guest, HostWor
   CheckpointReader reader{state::source_of(from.get(), kStreamName), kStreamName};
   const Checkpoint& checkpoint = reader.checkpoint();
   if (!checkpoint.origin) fail("{} is only an increment", kStreamName);
-  require_same_machine(*checkpoint.origin, guest, replica.hardware().vm.system().cpuid());
+  require_same_machine(*checkpoint.origin, guest, replica.hardware().system().cpuid());
 
   world::Resumption resumption;
   reader.read_attachments(resumption.blocks);

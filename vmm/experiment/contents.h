@@ -10,7 +10,7 @@
 namespace twinvm::experiment {
 
 struct Golden::Contents {
-  Contents(const state::Source& source, std::string name);
+  Contents(std::unique_ptr<cpu::System> back_end, const state::Source& source, std::string name);
 
   state::Reader reader;
   replay::Recording recording;
@@ -20,7 +20,7 @@ struct Golden::Contents {
   Knowledge knowledge;
   Output output;
 
-  kvm::System system;
+  std::unique_ptr<cpu::System> system;
   std::unique_ptr<Guest> guest;
   Atlas atlas;
 };

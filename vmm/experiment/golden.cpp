@@ -41,12 +41,11 @@ class PrivateStreams {
 };
 
 /// The run is made by a pair, so it is known to be free of faults.
-Bytes record_run(const Golden::GuestMaker& make_guest, ByteView input,
+Bytes record_run(cpu::System& system, const Golden::GuestMaker& make_guest, ByteView input,
                  const Golden::Settings& settings) {
   const PrivateStreams streams{input};
   HostWorld host{{.overlay = true}};
   const std::unique_ptr<Guest> guest = make_guest(host);
-  kvm::System system;
   system.choose(settings.cpu, guest->booted());
   Bytes bytes;
   state::Writer writer{state::sink_of(bytes), state::Content::recording};
@@ -87,13 +86,11 @@ Snapshots read_snapshots(state::Reader& reader) {
 
 }  // namespace
 
-void Golden::record(const GuestMaker& make_guest, ByteView input, const Settings& settings,
-                    const state::Sink& sink) {
-  const Bytes run = record_run(make_guest, input, settings);
+void Golden::record(cpu::System& system, const GuestMaker& make_guest, ByteView input,
+                    const Settings& settings, const state::Sink& sink) {
+  const Bytes run = record_run(system, make_guest, input, settings);
   state::Reader reader{state::source_of(run), state::Content::recording, "the golden run"};
   replay::Recording recording{reader};
-  kvm::System system;
-  system.imitate(recording.origin().processor);
   const std::unique_ptr<Guest> guest = state::revive(recording.origin());
   Snapshots snapshots;
   Worker worker;
@@ -112,7 +109,8 @@ void Golden::record(const GuestMaker& make_guest, ByteView input, const Settings
   writer.finish();
 }
 
-Golden::Contents::Contents(const state::Source& source, std::string name)
+Golden::Contents::Contents(std::unique_ptr<cpu::System> back_end, const state::Source& source,
+                           std::string name)
     : reader(source, state::Content::golden_run, std::move(name)),
       recording(reader),
       records(recording.read_all()),
@@ -120,9 +118,10 @@ Golden::Contents::Contents(const state::Source& source, std::string name)
       snapshots(read_snapshots(reader)),
       knowledge(records),
       output(knowledge.files.output(recording.outcome()->exit_status)),
+      system(std::move(back_end)),
       guest(state::revive(recording.origin())),
       atlas(guest->symbols()) {
-  system.imitate(recording.origin().processor);
+  system->imitate(recording.origin().processor);
   // Another build's names would send faults to the wrong addresses, and put the blame there.
   for (const std::string& path : atlas.forget_changed(snapshots.files)) {
     say(fmt::format("{} is not as in the golden run, so its symbols and sections are unknown",
@@ -130,8 +129,8 @@ Golden::Contents::Contents(const state::Source& source, std::string name)
   }
 }
 
-Golden::Golden(const state::Source& source, std::string name)
-    : contents_(std::make_unique<Contents>(source, std::move(name))) {}
+Golden::Golden(std::unique_ptr<cpu::System> system, const state::Source& source, std::string name)
+    : contents_(std::make_unique<Contents>(std::move(system), source, std::move(name))) {}
 
 Golden::~Golden() = default;
 

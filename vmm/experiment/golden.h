@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "cpu/system.h"
 #include "experiment/result.h"
-#include "kvm/system.h"
 #include "state/stream.h"
 #include "world/host_world.h"
 
@@ -19,17 +19,17 @@ class Golden {
     Duration interval = 10ms;  ///< Between checkpoints.
     unsigned points = 1000;    ///< About how many snapshots to take.
     unsigned patience = 1;
-    kvm::Level cpu = kvm::Level::host;
+    cpu::Level cpu = cpu::Level::host;
   };
 
   /// Runs the guest to its end under an overlay, and writes all that `Golden` reads. The guest's
   /// standard input holds `input`, and nothing that it prints is shown. For that while, this
   /// process's descriptors 0 and 1 and 2 are not its own.
-  static void record(const GuestMaker& make_guest, ByteView input, const Settings& settings,
-                     const state::Sink& sink);
+  static void record(cpu::System& system, const GuestMaker& make_guest, ByteView input,
+                     const Settings& settings, const state::Sink& sink);
 
   /// Throws an Error if it is damaged, or this host cannot run it.
-  Golden(const state::Source& source, std::string name);
+  Golden(std::unique_ptr<cpu::System> system, const state::Source& source, std::string name);
   Golden(const Golden&) = delete;
   Golden& operator=(const Golden&) = delete;
   ~Golden();

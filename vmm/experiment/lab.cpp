@@ -9,7 +9,7 @@ namespace twinvm::experiment {
 /// A replica with all the RAM that the golden run comes to have. What a wild address finds then
 /// does not depend on the experiments before.
 struct FullReplica : Replica {
-  explicit FullReplica(const Golden::Contents& golden) : Replica(golden.system, *golden.guest) {
+  explicit FullReplica(const Golden::Contents& golden) : Replica(*golden.system, *golden.guest) {
     for (const GuestMemory::Bank& bank : golden.snapshots.banks) memory().add(bank);
   }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/usage.h"
 #include "checkpoint/restore.h"
 #include "rendezvous/seeker.h"
 
@@ -46,7 +47,7 @@ std::string first_difference(const Output& golden, const Output& faulty) {
 
 }  // namespace
 
-LoneTrial::LoneTrial(const Golden::Contents& golden, Replica& replica, kvm::Alarm& alarm,
+LoneTrial::LoneTrial(const Golden::Contents& golden, Replica& replica, cpu::Alarm& alarm,
                      Strike& strike, unsigned patience)
     : Runner(replica, Role::leader, alarm, strike),
       golden_(golden),
@@ -78,7 +79,7 @@ void LoneTrial::run_experiment(const Draw& draw, const Image& image, Result& res
 }
 
 /// Never stops within the probe, so that the guest can go on without it.
-kvm::Exit LoneTrial::run(Instant until) {
+cpu::Exit LoneTrial::run(Instant until) {
   constexpr Duration kNudge = 50us;
   const auto in_probe = [this] {
     return probe_ && VirtualAddress{replica().vcpu().regs().rip} - probe_->base < kHugePageSize;
@@ -88,7 +89,7 @@ kvm::Exit LoneTrial::run(Instant until) {
     if (left <= 0s) {
       throw Hang{fmt::format("it was still running at {:#x}", replica().vcpu().regs().rip)};
     }
-    kvm::Exit exit = Runner::run(std::min(until, Clock::now() + left));
+    cpu::Exit exit = Runner::run(std::min(until, Clock::now() + left));
     if (kicked(exit) && in_probe()) continue;
     if (probe_ && !kicked(exit) && !in_probe()) stray_ = exit;
     return exit;
@@ -156,7 +157,7 @@ bool LoneTrial::has_rejoined(const Record::Checkpoint& checkpoint) {
 
 void LoneTrial::play_exit(const Record& record) {
   if (!replica().turn()) return stage_->leave_script();
-  kvm::Exit exit = std::exchange(stray_, std::nullopt).value_or(kvm::Kicked{});
+  cpu::Exit exit = std::exchange(stray_, std::nullopt).value_or(cpu::Kicked{});
   const Instant patience_ends =
       Clock::now() +
       (kHangFactor * (unsought_ + record.leader_time) + kLongestWithoutTick) * patience_;
@@ -190,7 +191,7 @@ void LoneTrial::improvise() {
       const Wakeup wakeup = platform.wakeup();
       const bool hopeless = wakeup.deadline == kNever && wakeup.interests.empty();
       if (hopeless || ++waits > kMostFruitlessWaits) throw Hang{"it waits for ever"};
-    } else if (const kvm::Exit exit = run(Clock::now() + kLongestWithoutTick * patience_);
+    } else if (const cpu::Exit exit = run(Clock::now() + kLongestWithoutTick * patience_);
                !kicked(exit)) {
       waits = 0;
       replica().handle(exit);

@@ -8,7 +8,7 @@ namespace twinvm::experiment {
 /// Experiments on one replica, which nothing protects. Use it on its worker's thread.
 class LoneTrial final : private Runner {
  public:
-  LoneTrial(const Golden::Contents& golden, Replica& replica, kvm::Alarm& alarm, Strike& strike,
+  LoneTrial(const Golden::Contents& golden, Replica& replica, cpu::Alarm& alarm, Strike& strike,
             unsigned patience);
 
   /// Runs from `image`, with the fault that the Strike is aimed at, and sets what came of it. An
@@ -20,7 +20,7 @@ class LoneTrial final : private Runner {
     std::string reason;
   };
 
-  kvm::Exit run(Instant until) override;
+  cpu::Exit run(Instant until) override;
 
   bool follow_script(const Draw& draw);
   bool reach(const Draw& draw, const Record& record);
@@ -39,7 +39,7 @@ class LoneTrial final : private Runner {
   Duration time_limit_{};             ///< On this thread's processor time.
   Duration unsought_{};               ///< The stretches that were skipped since the last exit.
   std::optional<ProbeWindow> probe_;  ///< While one is planted.
-  std::optional<kvm::Exit> stray_;    ///< An exit that came before a target, and is not served yet.
+  std::optional<cpu::Exit> stray_;    ///< An exit that came before a target, and is not served yet.
 };
 
 }  // namespace twinvm::experiment

@@ -5,21 +5,21 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "cpu/registers.h"
 #include "experiment/faults.h"
 #include "inject/control_registers.h"
-#include "kvm/registers.h"
 
 namespace twinvm::experiment {
 namespace {
 
-constexpr unsigned kInstructionPointer = kvm::kGeneralRegisters;
+constexpr unsigned kInstructionPointer = cpu::kGeneralRegisters;
 constexpr unsigned kFlagsRegister = kInstructionPointer + 1;
 
 /// The registers of a class, or none if `name` is no class.
 std::vector<inject::Place> registers_of(std::string_view name, std::uint64_t components) {
   std::vector<inject::Place> places;
   const auto wants = [&](std::string_view kind) { return name == kind || name == "reg"; };
-  for (unsigned index = 0; wants("general") && index < kvm::kGeneralRegisters; ++index) {
+  for (unsigned index = 0; wants("general") && index < cpu::kGeneralRegisters; ++index) {
     places.emplace_back(inject::Register{index});
   }
   if (wants("ip")) places.emplace_back(inject::Register{kInstructionPointer});

@@ -8,7 +8,7 @@ PairTrial::PairTrial(const Golden::Contents& golden, Replica& leader, std::span<
       leader_(leader),
       strike_(strike),
       // A follower that is taken for late would count as a recovery, so it is given more time.
-      pair_({golden.system, *golden.guest, *this, health_, strike, leader, workers[0], workers[1]},
+      pair_({*golden.system, *golden.guest, *this, health_, strike, leader, workers[0], workers[1]},
             {Golden::Settings{}.interval, 2 * settings.patience, settings.cores}) {}
 
 void PairTrial::run_experiment(const Draw& draw, const Image& image, Result& result) {

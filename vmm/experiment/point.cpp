@@ -54,7 +54,7 @@ void Cursor::move(std::span<const Point> points, std::size_t index) {
 
 void for_each_used_page(Replica& replica, const std::function<Checksum(PageNumber)>& sum_of,
                         const std::function<void(VirtualAddress, PageNumber)>& visit) {
-  const kvm::Vcpu& vcpu = replica.hardware().cpus[replica.turn().value_or(0)];
+  const cpu::Vcpu& vcpu = replica.hardware().vcpu(replica.turn().value_or(0));
   const PageNumber page_count = replica.memory().page_count();
   VirtualMemory{replica.memory(), vcpu.special()}.for_each_region([&](const auto& region) {
     for (std::uint64_t offset = 0; offset < region.size; offset += kPageSize) {

@@ -123,7 +123,8 @@ std::uint64_t Sampler::Contents::bits_at(const Stratum& stratum, const Point& po
 }
 
 void Sampler::Contents::add_urn(const std::string& target) {
-  Urn urn{parse_target(target, golden.system.cpuid().xsave_components())};
+  Urn urn{parse_target(target, golden.system->cpuid().xsave_components())};
+  for (const inject::Place& place : urn.stratum.registers) require_register(place, *golden.system);
   std::uint64_t total = 0;
   if (urn.stratum.is_device()) {
     for (std::uint64_t position = 0; position < golden.records.size(); ++position) {

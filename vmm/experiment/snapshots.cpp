@@ -22,7 +22,7 @@ struct TooDense {};
 /// Runs a replica for a Player, and takes points at the times of a Poisson process.
 class Photographer final : private Runner {
  public:
-  Photographer(Replica& replica, kvm::Alarm& alarm, NoDisturbance& sound, Guest& guest,
+  Photographer(Replica& replica, cpu::Alarm& alarm, NoDisturbance& sound, Guest& guest,
                replay::Recording& recording, unsigned patience)
       : Runner(replica, Role::leader, alarm, sound),
         guest_(guest),
@@ -74,18 +74,18 @@ class Photographer final : private Runner {
     return true;
   }
 
-  kvm::Exit run(Instant until) override {
+  cpu::Exit run(Instant until) override {
     replica().vcpu().settle();
-    const kvm_regs before = replica().vcpu().regs();
+    const cpu::Registers before = replica().vcpu().regs();
     const Instant start = Clock::now();
-    kvm::Exit exit = Runner::run(std::min(until, start + left_));
+    cpu::Exit exit = Runner::run(std::min(until, start + left_));
     const Duration ran = Clock::now() - start;
     in_stretch_ += ran;
     left_ -= ran;
     if (left_ > 0s) return exit;
     left_ = draw_gap();
     // Time that was spent on the way in or out belongs to no instruction.
-    const bool moved = !kvm::difference(before, replica().vcpu().regs()).empty();
+    const bool moved = !cpu::difference(before, replica().vcpu().regs()).empty();
     if (mean_gap_ && kicked(exit) && moved && replica().settle()) take_point();
     return exit;
   }
@@ -172,7 +172,7 @@ std::vector<Duration> timeline_of(const std::deque<Record>& records) {
   return times;
 }
 
-Snapshots take_snapshots(const kvm::System& system, Guest& guest, replay::Recording& recording,
+Snapshots take_snapshots(const cpu::System& system, Guest& guest, replay::Recording& recording,
                          Worker& worker, unsigned wanted, unsigned patience) {
   Replica replica{system, guest};
   NoDisturbance sound;

@@ -19,7 +19,7 @@ struct Snapshots {
 
 /// Replays a run, as often as it takes, and stops it by a timer for each point. A point is kept
 /// whole, so it never has to be found again, and can be at any instruction.
-Snapshots take_snapshots(const kvm::System& system, Guest& guest, replay::Recording& recording,
+Snapshots take_snapshots(const cpu::System& system, Guest& guest, replay::Recording& recording,
                          Worker& worker, unsigned wanted, unsigned patience);
 
 }  // namespace twinvm::experiment

@@ -81,7 +81,7 @@ std::optional<VirtualAddress> Strike::address_of_byte(Replica& replica, std::uin
 std::optional<PhysicalAddress> Strike::find_byte(Replica& replica, std::uint64_t byte) const {
   if (draw_.stratum->kind != Stratum::Kind::memory) {
     const auto address = address_of_byte(replica, byte);
-    const VirtualMemory memory{replica.memory(), replica.hardware().cpus[cpu_].special()};
+    const VirtualMemory memory{replica.memory(), replica.hardware().vcpu(cpu_).special()};
     return address ? memory.translate(*address) : std::nullopt;
   }
   std::uint64_t index = 0;

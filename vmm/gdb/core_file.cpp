@@ -27,8 +27,8 @@ void add_note(Bytes& notes, Elf64_Word type, ByteView contents) {
 }
 
 elf_prstatus status_of(ThreadId thread, const Registers& registers) {
-  const kvm_regs& r = registers.general;
-  const kvm_sregs& s = registers.special;
+  const cpu::Registers& r = registers.general;
+  const cpu::SpecialRegisters& s = registers.special;
   const user_regs_struct user{.r15 = r.r15,
                               .r14 = r.r14,
                               .r13 = r.r13,
@@ -58,9 +58,9 @@ elf_prstatus status_of(ThreadId thread, const Registers& registers) {
 }
 
 /// gdb looks for XCR0 in the first of the bytes that XSAVE leaves to software.
-Bytes extended_state(kvm::VectorState state, const kvm::Cpuid& processor) {
+Bytes extended_state(cpu::VectorState state, const cpu::Cpuid& processor) {
   constexpr std::size_t kXcr0Offset = 464;
-  const auto layout = kvm::XsaveLayout::of_intel(processor.xsave_components());
+  const auto layout = cpu::XsaveLayout::of_intel(processor.xsave_components());
   state.in_use = layout.bits();
   Bytes area = layout.pack(state);
   store(area, kXcr0Offset, layout.bits());
@@ -91,7 +91,7 @@ Bytes notes_on(Replica& replica, const Guest& guest) {
     const Registers registers = inferior->registers(thread.id);
     add_note(notes, NT_PRSTATUS, bytes_of(status_of(thread.id, registers)));
     add_note(notes, NT_FPREGSET, bytes_of(registers.vector).first(sizeof(elf_fpregset_t)));
-    if ((inferior->processor().xsave_components() & kvm::VectorState::kAvx) != 0) {
+    if ((inferior->processor().xsave_components() & cpu::VectorState::kAvx) != 0) {
       add_note(notes, NT_X86_XSTATE, extended_state(registers.vector, inferior->processor()));
     }
   }
@@ -106,7 +106,7 @@ std::vector<Elf64_Phdr> segments_of(Replica& replica, bool user_only) {
   // Linux maps a few small pages tens of thousands of times.
   constexpr unsigned kMostAliases = 8;
   const GuestMemory& memory = replica.memory();
-  const kvm::Vcpu& vcpu = replica.hardware().cpus[replica.turn().value_or(0)];
+  const cpu::Vcpu& vcpu = replica.hardware().vcpu(replica.turn().value_or(0));
   std::vector<Elf64_Phdr> segments;
   std::map<PhysicalAddress, unsigned> aliases;
   VirtualMemory{memory, vcpu.special()}.for_each_region([&](const VirtualMemory::Region& region) {

@@ -22,7 +22,7 @@ class Inferior {
   virtual ~Inferior() = default;
 
   virtual bool booted() const = 0;
-  virtual const kvm::Cpuid& processor() const = 0;
+  virtual const cpu::Cpuid& processor() const = 0;
   virtual std::vector<Thread> threads() const = 0;
 
   /// The thread of the processor whose turn it is, which must be some processor's.
@@ -56,7 +56,7 @@ class Inferior {
 
   /// If the exit came from an address that is `trapped`, leaves the processor as it was just before
   /// and returns true.
-  virtual bool undo_trap(const kvm::Exit& exit,
+  virtual bool undo_trap(const cpu::Exit& exit,
                          const std::function<bool(VirtualAddress)>& trapped) = 0;
 
   /// Whether a kicked processor is on its way to an exit, and no longer in the guest's own code.

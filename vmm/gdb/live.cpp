@@ -34,7 +34,7 @@ bool Live::advance(const Addresses& stops, bool step) {
   const Instant soon = now + kShortestRun;
   const Instant look = platform.has_pending(*replica_.turn()) ? soon : attention_.next_look(soon);
   try {
-    const kvm::Exit exit = trapper_.run(std::min(look, now + kSlice));
+    const cpu::Exit exit = trapper_.run(std::min(look, now + kSlice));
     if (!kicked(exit)) {
       replica_.handle(exit);
     } else if (!trapper_.stepping()) {

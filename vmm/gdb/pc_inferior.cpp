@@ -13,11 +13,11 @@ class PcInferior final : public Inferior {
   explicit PcInferior(Replica& replica) : replica_(replica) {}
 
   bool booted() const override { return true; }
-  const kvm::Cpuid& processor() const override { return replica_.hardware().vm.system().cpuid(); }
+  const cpu::Cpuid& processor() const override { return replica_.hardware().system().cpuid(); }
 
   std::vector<Thread> threads() const override {
     std::vector<Thread> all;
-    for (unsigned cpu = 0; cpu < replica_.hardware().cpus.size(); ++cpu) {
+    for (unsigned cpu = 0; cpu < replica_.hardware().cpu_count(); ++cpu) {
       const bool busy = replica_.platform().busy(cpu);
       all.push_back({cpu + 1, fmt::format("CPU {}{}", cpu, busy ? "" : ", halted")});
     }
@@ -27,12 +27,12 @@ class PcInferior final : public Inferior {
   ThreadId running() const override { return replica_.turn().value() + 1; }
 
   Registers registers(ThreadId thread) const override {
-    const kvm::Vcpu& vcpu = vcpu_of(thread);
+    const cpu::Vcpu& vcpu = vcpu_of(thread);
     return {vcpu.regs(), vcpu.special(), vcpu.vector_state()};
   }
 
   void set_registers(ThreadId thread, const Registers& registers) override {
-    kvm::Vcpu& vcpu = vcpu_of(thread);
+    cpu::Vcpu& vcpu = vcpu_of(thread);
     if (!same_bytes(bytes_of(registers.vector), bytes_of(vcpu.vector_state()))) {
       vcpu.set_vector_state(process::canonical(registers.vector));
     }
@@ -70,11 +70,11 @@ class PcInferior final : public Inferior {
     return may_trap(running(), address) ? memory_of(running()).translate(address) : std::nullopt;
   }
 
-  bool undo_trap(const kvm::Exit& exit,
+  bool undo_trap(const cpu::Exit& exit,
                  const std::function<bool(VirtualAddress)>& trapped) override {
-    kvm::Vcpu& vcpu = replica_.vcpu();
+    cpu::Vcpu& vcpu = replica_.vcpu();
     const VirtualAddress before{vcpu.regs().rip - 1};
-    if (!std::holds_alternative<kvm::Halt>(exit) || !trapped(before)) return false;
+    if (!std::holds_alternative<cpu::Halt>(exit) || !trapped(before)) return false;
     vcpu.edit_regs().rip = before.value;
     return true;
   }
@@ -82,7 +82,7 @@ class PcInferior final : public Inferior {
   bool exiting() override { return false; }
 
  private:
-  kvm::Vcpu& vcpu_of(ThreadId thread) const { return replica_.hardware().cpus.at(thread - 1); }
+  cpu::Vcpu& vcpu_of(ThreadId thread) const { return replica_.hardware().vcpu(thread - 1); }
   VirtualMemory memory_of(ThreadId thread) const {
     return {replica_.memory(), vcpu_of(thread).special()};
   }

@@ -34,7 +34,7 @@ class ProgramInferior final : public Inferior {
       : replica_(replica), process_(process), read_file_(std::move(read_file)) {}
 
   bool booted() const override { return false; }
-  const kvm::Cpuid& processor() const override { return process_.cpus.system().cpuid(); }
+  const cpu::Cpuid& processor() const override { return process_.cpus.system().cpuid(); }
 
   std::vector<Thread> threads() const override {
     std::vector<Thread> all;
@@ -114,15 +114,15 @@ class ProgramInferior final : public Inferior {
   }
 
   /// A program may not halt, so its trap is a general protection fault.
-  bool undo_trap(const kvm::Exit& exit,
+  bool undo_trap(const cpu::Exit& exit,
                  const std::function<bool(VirtualAddress)>& trapped) override {
     struct Fault {
       std::uint64_t code;
       VirtualAddress instruction;
     };
-    const auto* access = std::get_if<kvm::PortAccess>(&exit);
+    const auto* access = std::get_if<cpu::PortAccess>(&exit);
     if (access == nullptr || access->port != Processors::kExceptionPort) return false;
-    const kvm::Vcpu& vcpu = replica_.vcpu();
+    const cpu::Vcpu& vcpu = replica_.vcpu();
     const Bytes top = VirtualMemory{replica_.memory(), vcpu.special()}.read(
         VirtualAddress{vcpu.regs().rsp}, sizeof(Fault));
     if (top.size() < sizeof(Fault)) return false;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kvm/registers.h"
+#include "cpu/registers.h"
 
 namespace twinvm::gdb {
 namespace {
@@ -47,10 +47,10 @@ std::uint16_t abridged_tags(std::uint32_t full) {
 
 }  // namespace
 
-RegisterFile::RegisterFile(bool booted, const kvm::Cpuid& processor) : booted_(booted) {
+RegisterFile::RegisterFile(bool booted, const cpu::Cpuid& processor) : booted_(booted) {
   const Registers model;
-  const kvm_sregs& special = model.special;
-  const kvm::VectorState& vector = model.vector;
+  const cpu::SpecialRegisters& special = model.special;
+  const cpu::VectorState& vector = model.vector;
   std::string_view feature = kCore;
   const auto add = [&](std::string_view name, std::size_t bits, std::string_view type,
                        const auto& field, Kind kind = Kind::plain) {
@@ -59,7 +59,7 @@ RegisterFile::RegisterFile(bool booted, const kvm::Cpuid& processor) : booted_(b
         {feature, std::string{name}, bits, type, offset, std::min(sizeof field, bits / 8), kind});
   };
 
-  for (const auto& [name, field] : std::span{kvm::kRegisters}.first(kvm::kGeneralRegisters)) {
+  for (const auto& [name, field] : std::span{cpu::kRegisters}.first(cpu::kGeneralRegisters)) {
     add(name, 64, name == "rsp" || name == "rbp" ? "data_ptr" : "int64", model.general.*field);
   }
   add("rip", 64, "code_ptr", model.general.rip);
@@ -89,7 +89,7 @@ RegisterFile::RegisterFile(bool booted, const kvm::Cpuid& processor) : booted_(b
   }
   add("mxcsr", 32, "int", vector.mxcsr);
   feature = "avx";
-  const bool has_avx = (processor.xsave_components() & kvm::VectorState::kAvx) != 0;
+  const bool has_avx = (processor.xsave_components() & cpu::VectorState::kAvx) != 0;
   for (unsigned i = 0; has_avx && i < vector.ymm_high.size(); ++i) {
     add(fmt::format("ymm{}h", i), 128, "uint128", vector.ymm_high.at(i));
   }
@@ -116,7 +116,7 @@ RegisterFile::RegisterFile(bool booted, const kvm::Cpuid& processor) : booted_(b
 
 /// gdb puts each register together from the parts that successive extensions have added.
 void RegisterFile::add_avx512() {
-  using kvm::VectorState;
+  using cpu::VectorState;
   const auto add = [&](std::string name, std::size_t size, std::string_view type,
                        std::size_t offset) {
     entries_.push_back(
@@ -129,7 +129,7 @@ void RegisterFile::add_avx512() {
     }
     add(fmt::format("zmm{}h", i), 32, "v2ui128", VectorState::offset_of(i, 32));
   }
-  for (unsigned i = 0; i < kvm::Avx512State::kMasks; ++i) {
+  for (unsigned i = 0; i < cpu::Avx512State::kMasks; ++i) {
     add(fmt::format("k{}", i), 8, "uint64", offsetof(VectorState, avx512.masks) + 8 * i);
   }
 }

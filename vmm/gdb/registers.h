@@ -3,23 +3,23 @@
 #include <string>
 #include <vector>
 
-#include "kvm/cpu_state.h"
-#include "kvm/cpuid.h"
+#include "cpu/cpu_state.h"
+#include "cpu/cpuid.h"
 
 namespace twinvm::gdb {
 
 /// What a debugger sees of one thread or processor.
 struct Registers {
-  kvm_regs general{};
-  kvm_sregs special{};
-  kvm::VectorState vector;
+  cpu::Registers general{};
+  cpu::SpecialRegisters special{};
+  cpu::VectorState vector;
 };
 
 /// The registers as gdb names, numbers and encodes them.
 class RegisterFile {
  public:
   /// A booted guest shows its control registers too.
-  RegisterFile(bool booted, const kvm::Cpuid& processor);
+  RegisterFile(bool booted, const cpu::Cpuid& processor);
 
   /// The target description, which is XML.
   std::string description() const;

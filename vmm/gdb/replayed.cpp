@@ -15,8 +15,8 @@ bool covers(const Site& site, VirtualAddress address) {
 
 /// How many turns of the REP at the site would give the target's registers, if any number would.
 /// Without a REP that can only be none.
-std::optional<std::uint64_t> turns_to(const Target& target, kvm_regs regs) {
-  const kvm_regs& goal = target.cpu.regs;
+std::optional<std::uint64_t> turns_to(const Target& target, cpu::Registers regs) {
+  const cpu::Registers& goal = target.cpu.regs;
   std::uint64_t turns = 0;
   if (target.site.inside_string && regs.rcx > goal.rcx) {
     turns = std::exchange(regs.rcx, goal.rcx) - goal.rcx;
@@ -30,7 +30,7 @@ std::optional<std::uint64_t> turns_to(const Target& target, kvm_regs regs) {
   }
   // A software KVM clears IOPL in a running program, and the return from a trap sets it again.
   regs.rflags = (regs.rflags & ~X86_EFLAGS_IOPL) | (goal.rflags & X86_EFLAGS_IOPL);
-  return kvm::difference(regs, goal).empty() ? std::optional{turns} : std::nullopt;
+  return cpu::difference(regs, goal).empty() ? std::optional{turns} : std::nullopt;
 }
 
 }  // namespace
@@ -111,7 +111,7 @@ void Replayed::approach(const Target& target, Addresses stops, bool step) {
 }
 
 bool Replayed::arrive_at(const Target& target) {
-  kvm::Vcpu& vcpu = replica_.vcpu();
+  cpu::Vcpu& vcpu = replica_.vcpu();
   const auto turns = turns_to(target, vcpu.regs());
   if (!turns) return false;
   if (*turns != 0) {

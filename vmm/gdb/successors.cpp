@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kvm/registers.h"
+#include "cpu/registers.h"
 
 namespace twinvm::gdb {
 namespace {
@@ -17,8 +17,8 @@ constexpr unsigned kIndirectCall = 2, kIndirectJump = 4;  // In the middle of th
 /// Works out where a return, or a jump or call through a register or memory, is about to go.
 class ComputedBranch {
  public:
-  ComputedBranch(const x86::Instruction& instruction, const kvm_regs& regs,
-                 const kvm_sregs& special, const MemoryReader& read)
+  ComputedBranch(const x86::Instruction& instruction, const cpu::Registers& regs,
+                 const cpu::SpecialRegisters& special, const MemoryReader& read)
       : end_(instruction.end()),
         regs_(regs),
         read_(read),
@@ -75,7 +75,7 @@ class ComputedBranch {
   }
 
   std::uint64_t general(unsigned number, std::uint8_t rex_bit) const {
-    return regs_.*kvm::kRegisters.at(number + ((rex_ & rex_bit) != 0 ? 8 : 0)).field;
+    return regs_.*cpu::kRegisters.at(number + ((rex_ & rex_bit) != 0 ? 8 : 0)).field;
   }
 
   std::optional<std::uint64_t> word_at(std::uint64_t address, bool wide) const {
@@ -93,7 +93,7 @@ class ComputedBranch {
   }
 
   VirtualAddress end_;
-  const kvm_regs& regs_;
+  const cpu::Registers& regs_;
   const MemoryReader& read_;
   bool wide_;
   ByteView rest_;
@@ -103,8 +103,8 @@ class ComputedBranch {
 
 }  // namespace
 
-Successors successors(x86::Decoder& decoder, const kvm_regs& regs, const kvm_sregs& special,
-                      const MemoryReader& read) {
+Successors successors(x86::Decoder& decoder, const cpu::Registers& regs,
+                      const cpu::SpecialRegisters& special, const MemoryReader& read) {
   using x86::Flow;
   const VirtualAddress rip{regs.rip};
   const bool sixteen_bits = special.cs.l == 0 && special.cs.db == 0;

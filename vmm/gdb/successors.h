@@ -3,7 +3,7 @@
 #include <functional>
 #include <set>
 
-#include "kvm/abi.h"
+#include "cpu/registers.h"
 #include "x86/decoder.h"
 
 namespace twinvm::gdb {
@@ -22,7 +22,7 @@ struct Successors {
 };
 
 /// Those of the instruction at RIP.
-Successors successors(x86::Decoder& decoder, const kvm_regs& regs, const kvm_sregs& special,
-                      const MemoryReader& read);
+Successors successors(x86::Decoder& decoder, const cpu::Registers& regs,
+                      const cpu::SpecialRegisters& special, const MemoryReader& read);
 
 }  // namespace twinvm::gdb

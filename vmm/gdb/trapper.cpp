@@ -17,7 +17,7 @@ void Trapper::aim(const Addresses& stops, bool step) {
   stepping_ = step || (here && places_of(stops).contains(*here));
   if (!stepping_) return;
   spared_ = here;
-  const kvm::Vcpu& vcpu = replica().vcpu();
+  const cpu::Vcpu& vcpu = replica().vcpu();
   successors_ = successors(decoder_, vcpu.regs(), vcpu.special(),
                            [this](VirtualAddress address, std::size_t size) {
                              return inferior_.read(inferior_.running(), address, size);
@@ -32,7 +32,7 @@ std::set<PhysicalAddress> Trapper::places_of(const Addresses& addresses) const {
   return places;
 }
 
-kvm::Exit Trapper::run(Instant until) {
+cpu::Exit Trapper::run(Instant until) {
   constexpr std::uint8_t kHalt = 0xf4;
   constexpr Duration kMoment = 1ms;
 
@@ -43,7 +43,7 @@ kvm::Exit Trapper::run(Instant until) {
   for (const PhysicalAddress place : places)
     traps.emplace_back(replica().memory(), place, bytes_of(kHalt));
 
-  kvm::Exit exit = Runner::run(until);
+  cpu::Exit exit = Runner::run(until);
   while (kicked(exit) && inferior_.exiting()) exit = Runner::run(Clock::now() + kMoment);
   const auto trapped = [&](VirtualAddress address) {
     const auto place = inferior_.trap_place(address);

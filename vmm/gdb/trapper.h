@@ -13,7 +13,7 @@ class Trapper final : public Runner {
   /// Thrown out of `run`, with the processor about to execute a trapped instruction.
   struct Caught {};
 
-  Trapper(Replica& replica, Inferior& inferior, kvm::Alarm& alarm, Disturbance& disturbance)
+  Trapper(Replica& replica, Inferior& inferior, cpu::Alarm& alarm, Disturbance& disturbance)
       : Runner(replica, Role::leader, alarm, disturbance), inferior_(inferior) {}
 
   /// Says where the running thread is to be caught: at `stops`, and for a `step` after its next
@@ -25,7 +25,7 @@ class Trapper final : public Runner {
   bool stepping() const { return stepping_; }
   const Successors& ends_of_step() const { return successors_; }
 
-  kvm::Exit run(Instant until) override;
+  cpu::Exit run(Instant until) override;
 
   Inferior& inferior() const { return inferior_; }
   VirtualAddress rip() const { return VirtualAddress{replica().vcpu().regs().rip}; }

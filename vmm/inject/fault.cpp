@@ -13,14 +13,14 @@
 #include "base/letter_case.h"
 #include "base/overloaded.h"
 #include "base/units.h"
+#include "cpu/cpu_state.h"
+#include "cpu/registers.h"
 #include "inject/control_registers.h"
-#include "kvm/cpu_state.h"
-#include "kvm/registers.h"
 
 namespace twinvm::inject {
 namespace {
 
-constexpr unsigned kFlags = kvm::kRegisters.size() - 1;
+constexpr unsigned kFlags = cpu::kRegisters.size() - 1;
 constexpr std::array<unsigned, 7> kFlagBits{X86_EFLAGS_CF_BIT, X86_EFLAGS_PF_BIT, X86_EFLAGS_AF_BIT,
                                             X86_EFLAGS_ZF_BIT, X86_EFLAGS_SF_BIT, X86_EFLAGS_DF_BIT,
                                             X86_EFLAGS_OF_BIT};
@@ -53,14 +53,14 @@ unsigned draw_bit(const Place& place, Random& random) {
 Place parse_register(std::string_view text) {
   const std::string name = lowered(text);
   if (name == "flags" || name == "eflags") return Register{kFlags};
-  for (unsigned index = 0; index < kvm::kRegisters.size(); ++index) {
-    if (name == kvm::kRegisters[index].name) return Register{index};
+  for (unsigned index = 0; index < cpu::kRegisters.size(); ++index) {
+    if (name == cpu::kRegisters[index].name) return Register{index};
   }
-  for (unsigned index = 0; index < kvm::VectorState::kRegistersWithAvx512; ++index) {
+  for (unsigned index = 0; index < cpu::VectorState::kRegistersWithAvx512; ++index) {
     for (const unsigned bits : {128, 256, 512}) {
       if (name == name_of(VectorRegister{index, bits})) return VectorRegister{index, bits};
     }
-    if (index < kvm::Avx512State::kMasks && name == name_of(MaskRegister{index}))
+    if (index < cpu::Avx512State::kMasks && name == name_of(MaskRegister{index}))
       return MaskRegister{index};
   }
   for (unsigned index = 0; index < kControlRegisters.size(); ++index) {
@@ -270,7 +270,7 @@ bool can_corrupt(std::string_view spec) {
 }
 
 void draw_register(Fault& fault, Random& random) {
-  fault.place = Register{static_cast<unsigned>(random() % kvm::kGeneralRegisters)};
+  fault.place = Register{static_cast<unsigned>(random() % cpu::kGeneralRegisters)};
   fault.bit = draw_bit(fault.place, random);
 }
 
@@ -291,7 +291,7 @@ Fault draw_fault(Random& random, std::uint64_t components) {
 std::string name_of(const Place& place) {
   return std::visit(
       Overloaded{
-          [](const Register& reg) { return std::string{kvm::kRegisters[reg.index].name}; },
+          [](const Register& reg) { return std::string{cpu::kRegisters[reg.index].name}; },
           [](const ControlRegister& reg) { return std::string{kControlRegisters[reg.index].name}; },
           [](const VectorRegister& reg) {
             return fmt::format("{}mm{}",

@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "kvm/cpu_state.h"
-#include "kvm/cpuid.h"
+#include "cpu/cpu_state.h"
+#include "cpu/system.h"
 
 namespace twinvm::inject {
 
-/// An index into kvm::kRegisters.
+/// An index into cpu::kRegisters.
 struct Register {
   unsigned index = 0;
 };
@@ -55,8 +55,11 @@ std::vector<unsigned> bits_of_register(const Place& place);
 /// All vector and mask registers of a processor with these XSAVE components, at their full width.
 std::vector<Place> vector_registers(std::uint64_t components);
 
+/// Whether it is a control register that only a kernel may touch.
+bool is_privileged(const Place& place);
+
 /// Throws an Error if the place is a register that the processor does not have.
-void require_register(const Place& place, const kvm::Cpuid& processor);
+void require_register(const Place& place, const cpu::System& system);
 
 /// Which copy of the guest is hit.
 enum class Copy { leader, follower, image, witness };
@@ -113,7 +116,7 @@ bool can_corrupt(std::string_view spec);
 void draw_register(Fault& fault, Random& random);
 
 /// A flip in a register or, as likely, in touched memory.
-Fault draw_fault(Random& random, std::uint64_t components = kvm::VectorState::kAvx);
+Fault draw_fault(Random& random, std::uint64_t components = cpu::VectorState::kAvx);
 
 std::string name_of(const Place& place);
 std::string_view name_of(Copy copy);

@@ -1,7 +1,7 @@
 #include "inject/flip.h"
 
+#include "cpu/registers.h"
 #include "inject/control_registers.h"
-#include "kvm/registers.h"
 #include "replica/virtual_memory.h"
 
 namespace twinvm::inject {
@@ -13,8 +13,8 @@ void hit(const Fault& fault, ByteSpan bytes, unsigned bit) {
   if (fault.stuck_at != value) byte ^= 1U << bit % 8;
 }
 
-void hit_vector(const Fault& fault, kvm::Vcpu& vcpu, unsigned bit) {
-  using kvm::VectorState;
+void hit_vector(const Fault& fault, cpu::Vcpu& vcpu, unsigned bit) {
+  using cpu::VectorState;
   VectorState state = vcpu.vector_state();
   if (const auto* mask = std::get_if<MaskRegister>(&fault.place)) {
     hit(fault, writable_bytes_of(state.avx512.masks.at(mask->index)), bit);
@@ -22,26 +22,26 @@ void hit_vector(const Fault& fault, kvm::Vcpu& vcpu, unsigned bit) {
     const unsigned index = std::get<VectorRegister>(fault.place).index;
     hit(fault, writable_bytes_of(state).subspan(VectorState::offset_of(index, bit / 8)), bit % 8);
   }
-  state.in_use |= VectorState::kSse | kvm::nonzero_components(state);
+  state.in_use |= VectorState::kSse | cpu::nonzero_components(state);
   vcpu.set_vector_state(state);
 }
 
-void hit_control(const Fault& fault, kvm::Vcpu& vcpu, unsigned index, unsigned bit) {
+void hit_control(const Fault& fault, cpu::Vcpu& vcpu, unsigned index, unsigned bit) {
   if (const auto field = kControlRegisters[index].field) {
     return hit(fault, writable_bytes_of(field(vcpu.edit_special())), bit);
   }
-  kvm::VectorState state = vcpu.vector_state();
+  cpu::VectorState state = vcpu.vector_state();
   hit(fault, writable_bytes_of(state.mxcsr), bit);
-  state.in_use |= kvm::VectorState::kSse;
+  state.in_use |= cpu::VectorState::kSse;
   vcpu.set_vector_state(state);
 }
 
 bool flip_register(const Fault& fault, const Victim& victim) {
-  kvm::Vcpu& vcpu = victim.replica.hardware().cpus[victim.cpu];
+  cpu::Vcpu& vcpu = victim.replica.hardware().vcpu(victim.cpu);
   if (!vcpu.settle()) return false;
   for (unsigned bit = fault.bit; bit < fault.bit + fault.width; ++bit) {
     if (const auto* general = std::get_if<Register>(&fault.place)) {
-      hit(fault, writable_bytes_of(vcpu.edit_regs().*kvm::kRegisters[general->index].field), bit);
+      hit(fault, writable_bytes_of(vcpu.edit_regs().*cpu::kRegisters[general->index].field), bit);
     } else if (const auto* control = std::get_if<ControlRegister>(&fault.place)) {
       hit_control(fault, vcpu, control->index, bit);
     } else {
@@ -94,7 +94,7 @@ std::optional<PhysicalAddress> resolve(const Memory& place, unsigned skip, const
                         ? VirtualAddress{}
                         : victim.guest.locate(victim.replica.platform(), place.symbol);
   if (!base) return std::nullopt;
-  const VirtualMemory mapped{memory, victim.replica.hardware().cpus[victim.cpu].special()};
+  const VirtualMemory mapped{memory, victim.replica.hardware().vcpu(victim.cpu).special()};
   const VirtualAddress address = *base + place.offset;
   if (place.space == Memory::Space::virtual_address) return mapped.translate(address + skip);
   if (!mapped.translate(address)) return std::nullopt;
@@ -105,7 +105,7 @@ std::optional<PhysicalAddress> resolve(const Memory& place, unsigned skip, const
 }
 
 std::optional<Landing> flip(const Fault& fault, const Victim& victim) {
-  Landing landing{VirtualAddress{victim.replica.hardware().cpus[victim.cpu].regs().rip}};
+  Landing landing{VirtualAddress{victim.replica.hardware().vcpu(victim.cpu).regs().rip}};
   if (!std::holds_alternative<Memory>(fault.place)) {
     return flip_register(fault, victim) ? std::optional{landing} : std::nullopt;
   }

@@ -82,7 +82,7 @@ void Injector::check(const Pending& pending) const {
   if (fault.core && std::ranges::count(usable_cores(), *fault.core) == 0) {
     fail("the host cores in use are {}", fmt::join(usable_cores(), ", "));
   }
-  if (processor_ != nullptr) require_register(fault.place, *processor_);
+  if (system_ != nullptr) require_register(fault.place, *system_);
   if (fault.trouble && is_of_device(*fault.trouble)) check_device(fault, surroundings_);
 }
 
@@ -124,9 +124,9 @@ void Injector::check_symbol(const Pending& pending, Replica& replica) const {
 
 void Injector::begin(Replica& leader) {
   const std::scoped_lock lock{mutex_};
-  processor_ = &leader.hardware().vm.system().cpuid();
+  system_ = &leader.hardware().system();
   for (const Pending& pending : pending_) {
-    require_register(pending.fault.place, *processor_);
+    require_register(pending.fault.place, *system_);
     check_symbol(pending, leader);
   }
   origin_ = Clock::now();
@@ -187,7 +187,7 @@ std::optional<Landing> Injector::land(Fault& fault, Role role, Replica& replica,
   if (!fault.trouble) return flip(fault, victim);
   if (is_memory_error(*fault.trouble)) return poison(fault, victim);
   if (fault.trouble == Trouble::stall) stalled_ = static_cast<int>(role);
-  return Landing{VirtualAddress{replica.hardware().cpus[victim.cpu].regs().rip}};
+  return Landing{VirtualAddress{replica.hardware().vcpu(victim.cpu).regs().rip}};
 }
 
 /// Returns how many of its repeats are over with this landing.
@@ -237,7 +237,7 @@ void Injector::strike(Role role, Replica& replica, unsigned cpu) {
 
   for (std::size_t i = 0; i < rain_.size() && exposed(); ++i) {
     for (; hits(role, kRainCopies.at(i)) && rain_[i].next <= now; advance(rain_[i])) {
-      Fault fault = draw_fault(rain_[i].random, processor_->xsave_components());
+      Fault fault = draw_fault(rain_[i].random, system_->cpuid().xsave_components());
       fault.copy = paired_ ? kRainCopies.at(i) : Copy::leader;
       const auto landing = land(fault, role, replica, cpu);
       if (landing) events.push_back(describe(fault, *landing));

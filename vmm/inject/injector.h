@@ -93,7 +93,7 @@ class Injector final : public Disturbance {
   std::vector<Rain> rain_;
   std::atomic<int> stalled_ = kNobody;  ///< A Role.
   ImagePages image_;
-  const kvm::Cpuid* processor_ = nullptr;  ///< Known once the guest begins.
+  const cpu::System* system_ = nullptr;  ///< Known once the guest begins.
   bool paired_;
   bool protected_;
   Instant origin_ = kNever;

@@ -43,7 +43,7 @@ std::optional<Landing> poison(const Fault& fault, const Victim& victim) {
 
   const bool machine_check = error == MemoryError::action_required && victim.guest.booted();
   // Action is required of the code that uses the page, and a kernel dies if that is its own.
-  kvm::Vcpu& vcpu = victim.replica.hardware().cpus[victim.cpu];
+  cpu::Vcpu& vcpu = victim.replica.hardware().vcpu(victim.cpu);
   if (machine_check && place.symbol.empty() && place.space == Memory::Space::virtual_address &&
       vcpu.special().ss.dpl == 0) {
     const VirtualMemory mapped{victim.replica.memory(), vcpu.special()};

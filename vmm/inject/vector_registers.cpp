@@ -1,24 +1,34 @@
-// Which vector registers there are to hit.
+// Which registers there are to hit.
 
 #include "base/error.h"
+#include "inject/control_registers.h"
 #include "inject/fault.h"
 
 namespace twinvm::inject {
 
 std::vector<Place> vector_registers(std::uint64_t components) {
-  using kvm::VectorState;
+  using cpu::VectorState;
   const bool avx512 = (components & VectorState::kAvx512) != 0;
   const unsigned bits = avx512 ? 512 : (components & VectorState::kAvx) != 0 ? 256 : 128;
   const unsigned count = avx512 ? VectorState::kRegistersWithAvx512 : VectorState::kRegisters;
   std::vector<Place> places;
   for (unsigned index = 0; index < count; ++index) places.emplace_back(VectorRegister{index, bits});
-  for (unsigned index = 0; avx512 && index < kvm::Avx512State::kMasks; ++index) {
+  for (unsigned index = 0; avx512 && index < cpu::Avx512State::kMasks; ++index) {
     places.emplace_back(MaskRegister{index});
   }
   return places;
 }
 
-void require_register(const Place& place, const kvm::Cpuid& processor) {
+bool is_privileged(const Place& place) {
+  const auto* control = std::get_if<ControlRegister>(&place);
+  return control != nullptr && kControlRegisters.at(control->index).name.starts_with("cr");
+}
+
+void require_register(const Place& place, const cpu::System& system) {
+  if (const auto obstacle = system.obstacle_to_control_faults(); obstacle && is_privileged(place)) {
+    fail("a fault in {} has no meaning here: {}", name_of(place), *obstacle);
+  }
+  const cpu::Cpuid& processor = system.cpuid();
   const auto* wanted = std::get_if<VectorRegister>(&place);
   if (processor.has_avx512() || (wanted == nullptr && !std::holds_alternative<MaskRegister>(place)))
     return;

@@ -1,1 +1,1 @@
-twinvm_module(kvm twinvm_base)
+twinvm_module(kvm twinvm_cpu)

@@ -9,3 +9,19 @@
 #include <linux/kvm.h>
 
 static_assert(sizeof(kvm_cpuid2) == 8 && sizeof(kvm_msrs) == 8 && sizeof(kvm_msr_list) == 4);
+
+#include "cpu/cpuid.h"
+#include "cpu/registers.h"
+
+namespace twinvm::kvm {
+
+using namespace cpu;
+
+// These go to KVM and come from it as they are.
+static_assert(sizeof(Registers) == sizeof(kvm_regs) &&
+              sizeof(SpecialRegisters) == sizeof(kvm_sregs) &&
+              sizeof(DebugRegisters) == sizeof(kvm_debugregs) &&
+              sizeof(Events) == sizeof(kvm_vcpu_events) &&
+              sizeof(CpuidEntry) == sizeof(kvm_cpuid_entry2));
+
+}  // namespace twinvm::kvm

@@ -2,14 +2,14 @@
 
 #include <cpuid.h>
 #include <fcntl.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 
+#include "cpu/msr.h"
 #include "kvm/control.h"
 #include "kvm/list.h"
-#include "kvm/msr.h"
 #include "kvm/trial.h"
+#include "kvm/vm.h"
 
 namespace twinvm::kvm {
 namespace {
@@ -21,7 +21,7 @@ void require(const Fd& kvm, int capability, std::string_view name) {
 }
 
 Cpuid supported_cpuid(const Fd& kvm) {
-  List<kvm_cpuid2, kvm_cpuid_entry2> list(Cpuid::kMostEntries);
+  List<kvm_cpuid2, CpuidEntry> list(Cpuid::kMostEntries);
   TWINVM_IOCTL(kvm, KVM_GET_SUPPORTED_CPUID, list.header());
   return {{list.entries().begin(), list.entries().end()}};
 }
@@ -60,17 +60,16 @@ void System::choose(Level level, bool booted) {
     chosen.entries.push_back(host_.query(leaf::kXsave));
     keep_components(chosen, VectorState::kX87 | VectorState::kSse);
   }
-  adopt(std::move(chosen));
+  adopt(booted ? chosen : for_program(chosen, level));
 }
 
 void System::imitate(const Cpuid& processor) {
   const bool relies = processor.intercepts.rdtsc || processor.intercepts.cpuid;
-  const auto missing = missing_features(processor, relies ? with_intercepts() : host_);
-  if (!missing.empty()) {
-    fail("the guest was started on a processor with features that this one lacks: {}",
-         fmt::join(missing, ", "));
-  }
-  adopt(processor);
+  adopt(processor, relies ? with_intercepts() : host_);
+}
+
+std::unique_ptr<cpu::Vm> System::make_vm(std::uint64_t limit, unsigned cpus) const {
+  return std::make_unique<Vm>(*this, limit, cpus);
 }
 
 Cpuid System::with_intercepts() {
@@ -78,13 +77,6 @@ Cpuid System::with_intercepts() {
   const InterceptTrial trial = try_intercepts(*this);
   shares_counter_switch_ = trial.shares_counter_switch;
   return {host_.entries, trial.intercepts};
-}
-
-void System::adopt(Cpuid processor) {
-  cpuid_ = std::move(processor);
-  xsave_layout_ = XsaveLayout{cpuid_};
-  if (xsave_layout_.size() > sizeof kvm_xsave::region)
-    fail("the processor's XSAVE area is too large");
 }
 
 }  // namespace twinvm::kvm

@@ -4,28 +4,19 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "kvm/xsave_layout.h"
+#include "cpu/system.h"
 
 namespace twinvm::kvm {
 
-/// /dev/kvm, and what every machine made from it has in common.
-class System {
+/// The back end that is /dev/kvm.
+class System final : public cpu::System {
  public:
   /// Throws an Error that says why KVM cannot be used.
   System();
 
-  /// The processor that guests see.
-  const Cpuid& cpuid() const { return cpuid_; }
-  const XsaveLayout& xsave_layout() const { return xsave_layout_; }
-
-  // Call one of these before making any machine. They throw an Error that names the features that
-  // this host lacks.
-
-  /// Chooses the processor of a new guest.
-  void choose(Level level, bool booted);
-
-  /// Makes it the processor which a saved guest has seen.
-  void imitate(const Cpuid& processor);
+  void choose(cpu::Level level, bool booted) override;
+  void imitate(const cpu::Cpuid& processor) override;
+  std::unique_ptr<cpu::Vm> make_vm(std::uint64_t limit, unsigned cpus) const override;
 
   /// Whether RDTSC faults in a guest only if it would in the thread that runs it.
   bool shares_counter_switch() const { return shares_counter_switch_; }
@@ -36,13 +27,10 @@ class System {
   const Fd& fd() const { return fd_; }
 
  private:
-  Cpuid with_intercepts();
-  void adopt(Cpuid processor);
+  cpu::Cpuid with_intercepts();
 
   Fd fd_;
-  Cpuid host_;
-  Cpuid cpuid_;
-  XsaveLayout xsave_layout_{cpuid_};
+  cpu::Cpuid host_;
   bool shares_counter_switch_ = false;
   std::vector<std::uint32_t> saved_msrs_;
 };

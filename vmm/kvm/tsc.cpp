@@ -5,7 +5,7 @@
 #include <string>
 
 #include "kvm/control.h"
-#include "kvm/vcpu.h"
+#include "kvm/vm.h"
 
 namespace twinvm::kvm {
 namespace {
@@ -20,9 +20,12 @@ kvm_device_attr offset_attribute(const std::uint64_t& value) {
 
 /// Linux keeps time by the counter only if it has found it steady.
 bool host_trusts_its_tsc() {
-  std::string source;
-  std::ifstream{"/sys/devices/system/clocksource/clocksource0/current_clocksource"} >> source;
-  return source == "tsc";
+  static const bool trusted = [] {
+    std::string source;
+    std::ifstream{"/sys/devices/system/clocksource/clocksource0/current_clocksource"} >> source;
+    return source == "tsc";
+  }();
+  return trusted;
 }
 
 }  // namespace
@@ -30,7 +33,8 @@ bool host_trusts_its_tsc() {
 std::optional<unsigned> Vcpu::tsc_kilohertz() const {
   const std::uint64_t unused = 0;
   const kvm_device_attr attribute = offset_attribute(unused);
-  if (::ioctl(fd_.get(), KVM_HAS_DEVICE_ATTR, &attribute) < 0) return std::nullopt;
+  if (!host_trusts_its_tsc() || ::ioctl(fd_.get(), KVM_HAS_DEVICE_ATTR, &attribute) < 0)
+    return std::nullopt;
   const int rate = ::ioctl(fd_.get(), KVM_GET_TSC_KHZ, 0);
   return rate > 0 ? std::optional<unsigned>{rate} : std::nullopt;
 }
@@ -41,17 +45,12 @@ void Vcpu::set_tsc_offset(std::uint64_t offset) {
 }
 
 std::optional<unsigned> usable_tsc_kilohertz() {
-  static const std::optional<unsigned> rate = []() -> std::optional<unsigned> {
-    if (!host_trusts_its_tsc()) return std::nullopt;
-    try {
-      const System system;
-      Vm vm{system};
-      return Vcpu{vm, 0}.tsc_kilohertz();
-    } catch (const Error&) {
-      return std::nullopt;  // Whoever wants to run a guest will hear why.
-    }
-  }();
-  return rate;
+  try {
+    const System system;
+    return Vm{system, 0, 1}.vcpu(0).kernel().tsc_kilohertz();
+  } catch (const Error&) {
+    return std::nullopt;  // Whoever wants to run a guest will hear why.
+  }
 }
 
 CounterOff::CounterOff() { ::prctl(PR_SET_TSC, PR_TSC_SIGSEGV); }

@@ -4,8 +4,7 @@
 
 namespace twinvm::kvm {
 
-/// The rate of the host's time-stamp counter, if guests can be given that counter: it must be
-/// steady and the same on all cores, and KVM must let its offset be set exactly.
+/// What KernelSupport::tsc_kilohertz will say, before there is a machine.
 std::optional<unsigned> usable_tsc_kilohertz();
 
 /// While it lives, RDTSC faults in this thread, which must therefore read no clock. A software KVM

@@ -1,19 +1,27 @@
 #include "kvm/vcpu.h"
 
-#include <asm/processor-flags.h>
-
 #include <algorithm>
 
-#include "kvm/alarm.h"
+#include "cpu/alarm.h"
 #include "kvm/control.h"
 #include "kvm/list.h"
 #include "kvm/tsc.h"
 
 namespace twinvm::kvm {
+namespace {
 
-Vcpu::Vcpu(Vm& vm, unsigned index)
-    : system_(vm.system()),
-      fd_(TWINVM_IOCTL(vm.fd(), KVM_CREATE_VCPU, index)),
+template <class Ours, class Kvms>
+Ours& same_bytes_as(Kvms& value) {
+  static_assert(sizeof(Ours) == sizeof(Kvms));
+  return reinterpret_cast<Ours&>(value);
+}
+
+}  // namespace
+
+Vcpu::Vcpu(const System& system, const Fd& machine, unsigned index)
+    : system_(system),
+      machine_(machine),
+      fd_(TWINVM_IOCTL(machine, KVM_CREATE_VCPU, index)),
       shared_(Mapping::shared(fd_.get(), TWINVM_IOCTL(system_.fd(), KVM_GET_VCPU_MMAP_SIZE, 0))) {
   shared().kvm_valid_regs = KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS;
   set_cpuid(system_.cpuid());
@@ -21,13 +29,13 @@ Vcpu::Vcpu(Vm& vm, unsigned index)
 }
 
 void Vcpu::set_cpuid(const Cpuid& cpuid) {
-  List<kvm_cpuid2, kvm_cpuid_entry2> list(cpuid.entries);
+  List<kvm_cpuid2, CpuidEntry> list(cpuid.entries);
   TWINVM_IOCTL(fd_, KVM_SET_CPUID2, list.header());
 }
 
 Exit Vcpu::run() {
   if (undelivered_) return *std::exchange(undelivered_, std::nullopt);
-  const Alarm::Exposure exposure{shared()};
+  const Alarm::Exposure exposure{shared().immediate_exit};
   std::optional<CounterOff> counter_off;
   if (system_.shares_counter_switch()) counter_off.emplace();
   Exit exit = enter();
@@ -57,7 +65,7 @@ Exit Vcpu::enter() {
   shared().cr8 = special().cr8;
   // KVM sets the bit of a queued interrupt here but never clears it. An edit to the special
   // registers would then queue that interrupt again.
-  std::ranges::fill(shared().s.regs.sregs.interrupt_bitmap, 0);
+  same_bytes_as<SpecialRegisters>(shared().s.regs.sregs).interrupt_bitmap = {};
   unfinished_ = false;
   if (::ioctl(fd_.get(), KVM_RUN, 0) == 0) return decode_exit();
   if (errno == EINTR || errno == EAGAIN) return Kicked{};
@@ -94,14 +102,20 @@ Exit Vcpu::decode_exit() {
   }
 }
 
-kvm_regs& Vcpu::edit_regs() {
-  shared().kvm_dirty_regs |= KVM_SYNC_X86_REGS;
-  return shared().s.regs.regs;
+const Registers& Vcpu::regs() const { return same_bytes_as<Registers>(shared().s.regs.regs); }
+
+const SpecialRegisters& Vcpu::special() const {
+  return same_bytes_as<SpecialRegisters>(shared().s.regs.sregs);
 }
 
-kvm_sregs& Vcpu::edit_special() {
+Registers& Vcpu::edit_regs() {
+  shared().kvm_dirty_regs |= KVM_SYNC_X86_REGS;
+  return same_bytes_as<Registers>(shared().s.regs.regs);
+}
+
+SpecialRegisters& Vcpu::edit_special() {
   shared().kvm_dirty_regs |= KVM_SYNC_X86_SREGS;
-  return shared().s.regs.sregs;
+  return same_bytes_as<SpecialRegisters>(shared().s.regs.sregs);
 }
 
 void Vcpu::fetch_registers() {
@@ -109,45 +123,8 @@ void Vcpu::fetch_registers() {
   TWINVM_IOCTL(fd_, KVM_GET_SREGS, &shared().s.regs.sregs);
 }
 
-kvm_vcpu_events Vcpu::fetch_events() const {
-  kvm_vcpu_events events{};
-  TWINVM_IOCTL(fd_, KVM_GET_VCPU_EVENTS, &events);
-  return events;
-}
-
-bool Vcpu::taking_exception() const { return has_exception(fetch_events()); }
-
-bool Vcpu::interrupts_enabled() const { return (regs().rflags & X86_EFLAGS_IF) != 0; }
-
-bool Vcpu::interruptible() {
-  if (!settle() || !interrupts_enabled()) return false;
-  // KVM's own ready_for_interrupt_injection is stale after a restore or an injection.
-  const kvm_vcpu_events events = fetch_events();
-  return events.interrupt.shadow == 0 && events.interrupt.injected == 0 && !has_exception(events) &&
-         events.nmi.injected == 0;
-}
-
-void Vcpu::interrupt(std::uint8_t vector) {
-  kvm_interrupt request{.irq = vector};
-  TWINVM_IOCTL(fd_, KVM_INTERRUPT, &request);
-  TWINVM_IOCTL(fd_, KVM_GET_SREGS, &shared().s.regs.sregs);  // They list the queued interrupt.
-}
-
-void Vcpu::raise_nmi() { TWINVM_IOCTL(fd_, KVM_NMI, 0); }
-
-void Vcpu::raise_exception(std::uint8_t vector) {
-  settle();
-  kvm_vcpu_events events = fetch_events();
-  events.exception = {.injected = 1, .nr = vector};
-  TWINVM_IOCTL(fd_, KVM_SET_VCPU_EVENTS, &events);
-}
-
-void Vcpu::flush_tlb() {
-  settle();
-  kvm_sregs toggled = special();
-  toggled.cr4 ^= X86_CR4_PGE;
-  TWINVM_IOCTL(fd_, KVM_SET_SREGS, &toggled);
-  TWINVM_IOCTL(fd_, KVM_SET_SREGS, &special());
+void Vcpu::stop_when_interruptible(bool wanted) {
+  shared().request_interrupt_window = wanted ? 1 : 0;
 }
 
 }  // namespace twinvm::kvm

@@ -1,88 +1,59 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-
-#include "base/fd.h"
 #include "base/mapping.h"
-#include "kvm/cpu_state.h"
-#include "kvm/exit.h"
-#include "kvm/vm.h"
+#include "cpu/vcpu.h"
+#include "kvm/system.h"
+
+struct kvm_run;
 
 namespace twinvm::kvm {
 
-/// One virtual processor. General and special registers are shared with KVM and cost no ioctl.
-class Vcpu {
+/// Its general and special registers are shared with KVM, and so take no ioctl.
+class Vcpu final : public cpu::Vcpu, private cpu::KernelSupport {
  public:
-  Vcpu(Vm& vm, unsigned index);
+  Vcpu(const System& system, const Fd& machine, unsigned index);
 
-  /// Must precede the first run.
-  void set_cpuid(const Cpuid& cpuid);
+  void set_cpuid(const cpu::Cpuid& cpuid) override;
+  cpu::Exit run() override;
+  bool settle() override;
+  void abandon() override;
 
-  /// Runs until the guest exits or this thread's Alarm kicks.
-  Exit run();
+  const cpu::Registers& regs() const override;
+  const cpu::SpecialRegisters& special() const override;
+  cpu::Registers& edit_regs() override;
+  cpu::SpecialRegisters& edit_special() override;
 
-  /// Finishes the instruction that exited, without running another. Until then RIP may be before or
-  /// after it, and a value that it read is in no register. After a write, registers may be edited
-  /// without settling.
-  ///
-  /// Returns false if the instruction needs another exit. The next run() delivers that one.
-  bool settle();
+  cpu::VectorState vector_state() const override;
+  void set_vector_state(const cpu::VectorState& state) override;
+  void set_xcr0(std::uint64_t components) override;
+  void set_msr(std::uint32_t index, std::uint64_t value) override;
+  cpu::Events events() const override;
+  cpu::CpuState save() override;
+  void restore(const cpu::CpuState& state) override;
 
-  const kvm_regs& regs() const { return shared().s.regs.regs; }
-  const kvm_sregs& special() const { return shared().s.regs.sregs; }
-  kvm_regs& edit_regs();
-  kvm_sregs& edit_special();
-
-  VectorState vector_state() const;
-  void set_vector_state(const VectorState& state);
-  void set_xcr0(std::uint64_t components);
-  std::uint64_t msr(std::uint32_t index) const;
-  void set_msr(std::uint32_t index, std::uint64_t value);
-
-  /// Nothing if the offset cannot be set. RDTSC gives the host's counter plus that offset.
-  std::optional<unsigned> tsc_kilohertz() const;
-  void set_tsc_offset(std::uint64_t offset);
-
-  /// Whether it stopped after an instruction faulted and before the handler was entered.
-  bool taking_exception() const;
-
-  bool interrupts_enabled() const;
-
-  /// Whether an interrupt can be delivered before the next instruction. Settles.
-  bool interruptible();
-  void interrupt(std::uint8_t vector);
-  void raise_nmi();
-
-  /// Has the processor take an exception that has no error code, before its next instruction.
-  void raise_exception(std::uint8_t vector);
-
-  /// Makes run() return Kicked as soon as the guest can take an interrupt. That point is not
-  /// repeatable, so it is of no use to a replica that must be deterministic.
-  void stop_when_interruptible(bool wanted) { shared().request_interrupt_window = wanted ? 1 : 0; }
-
-  /// Empties this processor's TLB. Not enough where KVM keeps shadow page tables.
-  void flush_tlb();
-
-  /// Requires that the processor can settle.
-  CpuState save();
-
-  /// Abandons an unfinished instruction, which may still write guest memory as it goes.
-  void abandon();
-  void restore(const CpuState& state);
+  void stop_when_interruptible(bool wanted) override;
+  cpu::KernelSupport& kernel() override { return *this; }
 
  private:
+  void divert_msrs() override;
+  void interrupt(std::uint8_t vector) override;
+  void raise_nmi() override;
+  void raise_exception(std::uint8_t vector) override;
+  void flush_tlb() override;
+  std::optional<unsigned> tsc_kilohertz() const override;
+  void set_tsc_offset(std::uint64_t offset) override;
+
   kvm_run& shared() const { return *reinterpret_cast<kvm_run*>(shared_.bytes().data()); }
-  Exit enter();
-  Exit decode_exit();
+  cpu::Exit enter();
+  cpu::Exit decode_exit();
   void fetch_registers();
-  kvm_vcpu_events fetch_events() const;
 
   const System& system_;
+  const Fd& machine_;
   Fd fd_;
   Mapping shared_;
   bool unfinished_ = false;
-  std::optional<Exit> undelivered_;
+  std::optional<cpu::Exit> undelivered_;
 };
 
 }  // namespace twinvm::kvm

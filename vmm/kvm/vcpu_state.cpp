@@ -4,9 +4,9 @@
 
 #include <cassert>
 
+#include "cpu/msr.h"
 #include "kvm/control.h"
 #include "kvm/list.h"
-#include "kvm/msr.h"
 #include "kvm/vcpu.h"
 
 namespace twinvm::kvm {
@@ -65,7 +65,11 @@ void Vcpu::set_xcr0(std::uint64_t components) {
   TWINVM_IOCTL(fd_, KVM_SET_XCRS, &registers);
 }
 
-std::uint64_t Vcpu::msr(std::uint32_t index) const { return get_msrs(fd_, {&index, 1})[0].second; }
+Events Vcpu::events() const {
+  Events pending{};
+  TWINVM_IOCTL(fd_, KVM_GET_VCPU_EVENTS, &pending);
+  return pending;
+}
 
 void Vcpu::set_msr(std::uint32_t index, std::uint64_t value) { set_msrs(fd_, {{index, value}}); }
 
@@ -75,12 +79,13 @@ CpuState Vcpu::save() {
   CpuState state{.regs = regs(),
                  .special = special(),
                  .vector = vector_state(),
-                 .msrs = get_msrs(fd_, system_.saved_msrs())};
+                 .msrs = get_msrs(fd_, system_.saved_msrs()),
+                 .of_program = system_.cpuid().for_program};
   trim_sysenter(system_.cpuid(), state.msrs);
   kvm_xcrs control_registers{};
   TWINVM_IOCTL(fd_, KVM_GET_XCRS, &control_registers);
   state.xcr0 = control_registers.xcrs[0].value;
-  state.events = fetch_events();
+  state.events = events();
   TWINVM_IOCTL(fd_, KVM_GET_DEBUGREGS, &state.debug);
   return state;
 }

@@ -1,48 +1,44 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
+#include <deque>
 
-#include "base/address.h"
-#include "base/fd.h"
-#include "kvm/system.h"
+#include "base/mapping.h"
+#include "cpu/vm.h"
+#include "kvm/vcpu.h"
 
 namespace twinvm::kvm {
 
-/// Host memory that the guest sees at a physical address.
-struct Slot {
-  std::uint32_t number = 0;
-  PhysicalAddress start;
-  ByteSpan memory;
-};
-
-/// A virtual machine with no devices in the kernel.
-class Vm {
+class Vm final : public cpu::Vm {
  public:
-  explicit Vm(const System& system);
+  Vm(const System& system, std::uint64_t limit, unsigned cpus);
 
-  /// Adds a slot, or turns the dirty log of an existing one on or off.
-  void map(const Slot& slot, bool log_writes);
+  cpu::Vcpu& vcpu(unsigned index) override { return cpus_.at(index); }
+  ByteSpan memory() const override { return memory_.bytes(); }
+  void add_ram(cpu::Pages pages) override;
 
-  /// Removes a slot. KVM then forgets every translation that it has cached, for all slots.
-  void unmap(const Slot& slot);
+  void set_logging(bool on) override;
+  PageSet read_log() override;
+  void clear_log(PageSet pages) override;
 
-  /// Reads a slot's dirty log. Its pages stay dirty and writable until they are protected.
-  void read_dirty_log(const Slot& slot, std::span<std::uint64_t> bitmap);
+  void drop_translations(cpu::Pages pages) override;
+  void drop_all_translations() override;
 
-  /// Cleans the pages in `bitmap`, so that the next write to each is logged again.
-  void protect(const Slot& slot, std::span<std::uint64_t> bitmap);
-
-  /// Makes RDMSR and WRMSR exit, except for the registers that a CpuState holds. Otherwise KVM
-  /// answers from clocks, and from state that no checkpoint covers.
-  void divert_msrs();
-
-  const System& system() const { return system_; }
-  const Fd& fd() const { return fd_; }
+  void discard(cpu::Pages pages) override;
+  void wipe(PageNumber page) override;
+  bool retire(PageNumber page) override;
+  PageSet used(cpu::Pages pages) const override;
+  void prefer_huge_pages(cpu::Pages pages) override;
 
  private:
-  const System& system_;
+  /// Adds a slot, changes its logging, or removes it if it has no pages.
+  void set_slot(std::uint32_t number, cpu::Pages pages);
+
+  Mapping memory_;
   Fd fd_;
+  std::deque<Vcpu> cpus_;
+  std::vector<cpu::Pages> slots_;  ///< The first holds the spare pages.
+  std::vector<Mapping> retired_;
+  bool logging_ = false;
 };
 
 }  // namespace twinvm::kvm

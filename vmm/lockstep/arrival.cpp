@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/usage.h"
 #include "rendezvous/seeker.h"
 
 namespace twinvm {

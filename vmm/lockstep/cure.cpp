@@ -69,11 +69,11 @@ class ThrowawayRun final : private World {
         continue;
       }
       if (!replica_.turn()) return false;
-      const kvm::Exit exit = run_with_traps(limit);
-      const auto* port = std::get_if<kvm::PortAccess>(&exit);
+      const cpu::Exit exit = run_with_traps(limit);
+      const auto* port = std::get_if<cpu::PortAccess>(&exit);
       if (port != nullptr && port->port == x86::kProofPort && !port->write) return true;
       if (record == nullptr) return false;
-      expect_exit(*record, fingerprint(replica_.vcpu(), exit));
+      expect_exit(*record, fingerprint(replica_, exit));
       ++next_;
       handle(replica_, std::get<Record::Exit>(record->body), exit);
     }
@@ -85,7 +85,7 @@ class ThrowawayRun final : private World {
     return std::get<Record::Call>(script_[next_++].body).verified_reply();
   }
 
-  kvm::Exit run_with_traps(Duration limit) {
+  cpu::Exit run_with_traps(Duration limit) {
     // A read, because every KVM reports that with RIP still at the instruction's first prefix.
     x86::Emitter trap{{}};
     trap.in_al(x86::kProofPort);
@@ -96,7 +96,7 @@ class ThrowawayRun final : private World {
       }
     }
     const Instant until = Clock::now() + limit;
-    kvm::Exit exit = kvm::Kicked{};
+    cpu::Exit exit = cpu::Kicked{};
     while (kicked(exit) && Clock::now() < until) {
       exit = side_.runner.run(until);
     }
@@ -113,7 +113,7 @@ class ThrowawayRun final : private World {
 std::vector<Suspect> suspects_of(Side& side) {
   const GuestMemory& memory = side.replica.memory();
   const PageSet resident = memory.used_pages();
-  const kvm::Intercepts intercepts = side.replica.hardware().vm.system().cpuid().intercepts;
+  const cpu::Intercepts intercepts = side.replica.hardware().system().cpuid().intercepts;
   std::vector<Suspect> suspects;
   PageSet searched;
   const auto search = [&](VirtualAddress address, PageNumber page) {
@@ -131,7 +131,7 @@ std::vector<Suspect> suspects_of(Side& side) {
                           start.has_value()});
     }
   };
-  const kvm::Vcpu& vcpu = side.replica.hardware().cpus[side.replica.turn().value_or(0)];
+  const cpu::Vcpu& vcpu = side.replica.hardware().vcpu(side.replica.turn().value_or(0));
   VirtualMemory{memory, vcpu.special()}.for_each_region([&](const VirtualMemory::Region& region) {
     if (!region.executable || !memory.contains(region.frame, 1)) return;
     for (std::uint64_t offset = 0; offset < region.size; offset += kPageSize) {

@@ -2,19 +2,19 @@
 
 #include <fmt/format.h>
 
-#include "kvm/registers.h"
+#include "cpu/registers.h"
 #include "lockstep/player.h"
 #include "replica/virtual_memory.h"
 
 namespace twinvm {
 namespace {
 
-const kvm::Vcpu& last_running(Side& side) {
-  return side.replica.hardware().cpus[side.replica.turn().value_or(0)];
+const cpu::Vcpu& last_running(Side& side) {
+  return side.replica.hardware().vcpu(side.replica.turn().value_or(0));
 }
 
 /// The leader has run on since, so its part is best taken from the log.
-kvm_regs leader_registers(Side& leader, const Record* disputed) {
+cpu::Registers leader_registers(Side& leader, const Record* disputed) {
   if (disputed != nullptr) {
     if (const auto* exit = std::get_if<Record::Exit>(&disputed->body)) return exit->regs;
     if (const Target* target = target_of(*disputed)) return target->cpu.regs;
@@ -22,9 +22,9 @@ kvm_regs leader_registers(Side& leader, const Record* disputed) {
   return last_running(leader).regs();
 }
 
-std::string list_registers(const kvm_regs& leader, const kvm_regs& follower) {
+std::string list_registers(const cpu::Registers& leader, const cpu::Registers& follower) {
   std::string text = fmt::format("{:<8}{:<20}{}\n", "", "leader", "follower");
-  for (const auto& [name, field] : kvm::kRegisters) {
+  for (const auto& [name, field] : cpu::kRegisters) {
     if (leader.*field == follower.*field) continue;
     text += fmt::format("{:<8}{:#018x}  {:#018x}\n", name, leader.*field, follower.*field);
   }
@@ -33,7 +33,7 @@ std::string list_registers(const kvm_regs& leader, const kvm_regs& follower) {
 
 std::string list_code(Side& side, VirtualAddress address) {
   constexpr int kInstructions = 8;
-  const kvm_sregs& special = last_running(side).special();
+  const cpu::SpecialRegisters& special = last_running(side).special();
   const VirtualMemory memory{side.replica.memory(), special};
   side.decoder.set_width(special.cs.l != 0 ? x86::CodeWidth::bits64 : x86::CodeWidth::bits32);
   std::string text;
@@ -68,8 +68,8 @@ std::string list_pages(const GuestMemory& leader, const GuestMemory& follower) {
 }  // namespace
 
 std::string describe_differences(Side& leader, Side& follower, const Record* disputed) {
-  const kvm_regs first = leader_registers(leader, disputed);
-  const kvm_regs second = last_running(follower).regs();
+  const cpu::Registers first = leader_registers(leader, disputed);
+  const cpu::Registers second = last_running(follower).regs();
   return fmt::format(
       "Registers that differ:\n{}\nThe leader's code:\n{}\nThe follower's code:\n{}\n"
       "Pages that differ, by physical address, the leader's bytes first. It may have run further:\n"

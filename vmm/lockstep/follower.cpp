@@ -1,5 +1,6 @@
 #include "lockstep/follower.h"
 
+#include "base/usage.h"
 #include "lockstep/arrival.h"
 #include "rendezvous/budget.h"
 
@@ -61,8 +62,8 @@ void Follower::follow_exit(const Record& record) {
   if (!replica_.turn()) throw Divergence{"only one replica has something to run"};
   Budget budget{record.leader_time, shared_.pace.patience()};
   stride_.ran = budget.allowance();
-  const kvm::Exit exit = stride_.exit.emplace(budget.run_to_exit(side_.runner));
-  expect_exit(record, fingerprint(replica_.vcpu(), exit));
+  const cpu::Exit exit = stride_.exit.emplace(budget.run_to_exit(side_.runner));
+  expect_exit(record, fingerprint(replica_, exit));
   log_.match();
   stride_ = {};
   handle(replica_, std::get<Record::Exit>(record.body), exit);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/finally.h"
+#include "base/usage.h"
 #include "rendezvous/seeker.h"
 
 namespace twinvm {
@@ -169,12 +170,12 @@ void Leader::stretch(Duration head_start) {
   finder_.begin_stretch(shared_.pace.reads_code() && shared_.pace.failures() != 0);
   if (old_checkpoints_ != 0) {
     Budget budget{world_.scripted()->leader_time, shared_.pace.patience()};
-    const kvm::Exit exit = budget.run_to_exit(side_.runner);
+    const cpu::Exit exit = budget.run_to_exit(side_.runner);
     return world_.serve(replica_, exit, stretch_time());
   }
 
   Duration search_time{};
-  kvm::Exit exit = kvm::Kicked{};
+  cpu::Exit exit = cpu::Kicked{};
   while (kicked(exit)) {
     shared_.log.check();
     if (shared_.released) return;
@@ -201,7 +202,7 @@ void Leader::stretch(Duration head_start) {
                                        search_time / shared_.pace.usual_patience());
       return;
     }
-    exit = std::get<kvm::Exit>(std::move(found));
+    exit = std::get<cpu::Exit>(std::move(found));
     if (search_time > kStall * shared_.pace.patience()) on_stall(std::exchange(search_time, {}));
   }
   world_.serve(replica_, exit, stretch_time());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/usage.h"
 #include "lockstep/leader_world.h"
 #include "rendezvous/site_finder.h"
 #include "replica/attention.h"

@@ -39,8 +39,8 @@ Record& LeaderWorld::publish(Record record) {
   return shared_.log.publish(std::move(record));
 }
 
-void LeaderWorld::serve(Replica& replica, const kvm::Exit& exit, Duration leader_time) {
-  Record::Exit logged = fingerprint(replica.vcpu(), exit);
+void LeaderWorld::serve(Replica& replica, const cpu::Exit& exit, Duration leader_time) {
+  Record::Exit logged = fingerprint(replica, exit);
   if (scripted() != nullptr && (is_new_trap(logged, exit) || is_new_store_trap(replica, logged))) {
     logged.inserted = inserting_ = true;
   }
@@ -57,8 +57,8 @@ void LeaderWorld::serve(Replica& replica, const kvm::Exit& exit, Duration leader
 }
 
 /// Whether this is the trap of a cured instruction, which made no exit when the script was logged.
-bool LeaderWorld::is_new_trap(const Record::Exit& logged, const kvm::Exit& exit) {
-  const auto* port = std::get_if<kvm::PortAccess>(&exit);
+bool LeaderWorld::is_new_trap(const Record::Exit& logged, const cpu::Exit& exit) {
+  const auto* port = std::get_if<cpu::PortAccess>(&exit);
   const auto* next = std::get_if<Record::Exit>(&scripted()->body);
   if (port == nullptr || !x86::trap_at_port(port->port)) return false;
   if (next != nullptr && next->regs.rip == logged.regs.rip) return false;
@@ -68,7 +68,7 @@ bool LeaderWorld::is_new_trap(const Record::Exit& logged, const kvm::Exit& exit)
 
 bool LeaderWorld::is_new_store_trap(Replica& replica, const Record::Exit& logged) {
   const auto* next = std::get_if<Record::Exit>(&scripted()->body);
-  if (next != nullptr && kvm::difference(next->regs, logged.regs).empty()) return false;
+  if (next != nullptr && cpu::difference(next->regs, logged.regs).empty()) return false;
   const auto address = replica.platform().invalid_instruction(replica.turn().value());
   return address && std::ranges::count(shared_.state_stores, *address, &StateStore::address) != 0;
 }

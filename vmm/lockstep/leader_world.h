@@ -22,14 +22,14 @@ class LeaderWorld final : public World {
   Record& publish(Record record);
 
   /// Logs an exit, or checks it against the script, and lets the platform handle it.
-  void serve(Replica& replica, const kvm::Exit& exit, Duration leader_time);
+  void serve(Replica& replica, const cpu::Exit& exit, Duration leader_time);
 
   /// What has been logged since the last checkpoint.
   std::size_t epoch_bytes() const { return epoch_bytes_; }
   void begin_epoch() { epoch_bytes_ = 0; }
 
  private:
-  bool is_new_trap(const Record::Exit& logged, const kvm::Exit& exit);
+  bool is_new_trap(const Record::Exit& logged, const cpu::Exit& exit);
   bool is_new_store_trap(Replica& replica, const Record::Exit& logged);
 
   Shared& shared_;

@@ -108,7 +108,7 @@ void Pair::form() {
         copy_pages(take_changes());
         // KVM does not take back all that it gives out: on AMD it cuts the unused SYSENTER
         // registers to 32 bits. The leader must lose the same as the follower is about to.
-        for (kvm::Vcpu& cpu : leader().replica.hardware().cpus) cpu.restore(cpu.save());
+        for (cpu::Vcpu* cpu : leader().replica.hardware().cpus()) cpu->restore(cpu->save());
         first.state = leader().replica.save();
       })
       .get();

@@ -19,7 +19,7 @@ class Pair {
   };
 
   struct Parts {
-    const kvm::System& system;
+    const cpu::System& system;
     Guest& guest;
     Host& host;
     ras::Health& health;

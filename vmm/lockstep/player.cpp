@@ -24,7 +24,7 @@ std::string describe(const Record& record) {
 
 void install(const Snapshot& first, Replica& replica, Ledger& ledger) {
   GuestMemory& memory = replica.memory();
-  if (first.state.cpus.size() != replica.hardware().cpus.size()) {
+  if (first.state.cpus.size() != replica.hardware().cpu_count()) {
     fail("the recording disagrees with itself about the number of processors");
   }
   memory.set_logging(true);
@@ -91,8 +91,8 @@ Reply Player::call(Request request) {
 }
 
 void Player::play_exit(const Record& record) {
-  const kvm::Exit exit = budget().run_to_exit(runner_);
-  expect_exit(record, fingerprint(replica_.vcpu(), exit));
+  const cpu::Exit exit = budget().run_to_exit(runner_);
+  expect_exit(record, fingerprint(replica_, exit));
   ++position_;
   handle(replica_, std::get<Record::Exit>(record.body), exit);
 }
@@ -132,9 +132,9 @@ Snapshot Player::take_snapshot() {
 
 bool Player::arrive() {
   const Target& point = *target();
-  kvm::Vcpu& vcpu = replica_.vcpu();
-  if (!replica_.settle() || !kvm::difference(vcpu.regs(), point.cpu.regs).empty() ||
-      !kvm::difference(vcpu.save(), point.cpu).empty() || ledger_.digest() != point.digest) {
+  cpu::Vcpu& vcpu = replica_.vcpu();
+  if (!replica_.settle() || !cpu::difference(vcpu.regs(), point.cpu.regs).empty() ||
+      !cpu::difference(vcpu.save(), point.cpu).empty() || ledger_.digest() != point.digest) {
     return false;
   }
   close_checkpoint();

@@ -13,15 +13,15 @@ Checksum checksum_of(const Request& request, const Reply& reply) {
   return checksum(reply.data, checksum(bytes_of(reply.result), sum));
 }
 
-Checksum cause_of(const kvm::Exit& exit) {
+Checksum cause_of(const cpu::Exit& exit) {
   const auto access = [&](std::uint64_t where, bool write, ByteView data) {
     const std::array<std::uint64_t, 4> shape{exit.index(), where, write ? 1U : 0U, data.size()};
     return checksum(write ? data : ByteView{}, checksum(bytes_of(shape)));
   };
-  return std::visit(Overloaded{[&](const kvm::PortAccess& port) {
+  return std::visit(Overloaded{[&](const cpu::PortAccess& port) {
                                  return access(port.port, port.write, port.data);
                                },
-                               [&](const kvm::MemoryAccess& memory) {
+                               [&](const cpu::MemoryAccess& memory) {
                                  return access(memory.address.value, memory.write, memory.data);
                                },
                                [&](const auto& /*other*/) { return access(0, false, {}); }},
@@ -62,11 +62,15 @@ Record Record::clone() const {
   return {std::visit(Overloaded{copy_checkpoint, copy}, body), leader_time, confirmed, given};
 }
 
-Record::Exit fingerprint(const kvm::Vcpu& vcpu, const kvm::Exit& exit) {
-  return {vcpu.regs(), cause_of(exit)};
+Record::Exit fingerprint(Replica& replica, const cpu::Exit& exit) {
+  const Checksum cause = cause_of(exit);
+  const bool port = std::holds_alternative<cpu::PortAccess>(exit);
+  const auto regs =
+      port ? replica.platform().registers_at_exit(replica.turn().value()) : std::nullopt;
+  return {regs.value_or(replica.vcpu().regs()), cause};
 }
 
-void handle(Replica& replica, const Record::Exit& logged, const kvm::Exit& exit) {
+void handle(Replica& replica, const Record::Exit& logged, const cpu::Exit& exit) {
   if (logged.inserted) {
     replica.platform().handle(replica.turn().value(), exit);
   } else {
@@ -77,7 +81,7 @@ void handle(Replica& replica, const Record::Exit& logged, const kvm::Exit& exit)
 void expect_exit(const Record& record, const Record::Exit& exit) {
   const auto* logged = std::get_if<Record::Exit>(&record.body);
   if (logged == nullptr) diverge(fmt::format("exited at {:#x}", exit.regs.rip));
-  std::string what = kvm::difference(logged->regs, exit.regs);
+  std::string what = cpu::difference(logged->regs, exit.regs);
   if (what.empty() && logged->cause != exit.cause) what = "the cause";
   if (!what.empty()) {
     throw Divergence{fmt::format("{} differs at the exit at {:#x}", what, logged->regs.rip)};

@@ -22,7 +22,7 @@ enum class Ending {
 struct Record {
   /// A processor ran to this exit, and the platform handled it.
   struct Exit {
-    kvm_regs regs{};
+    cpu::Registers regs{};
     Checksum cause = 0;
     bool inserted = false;  ///< Into a confirmed past, so it must not change what runs next.
 
@@ -101,10 +101,10 @@ class Steps {
   virtual const Record* at(std::uint64_t position) = 0;
 };
 
-Record::Exit fingerprint(const kvm::Vcpu& vcpu, const kvm::Exit& exit);
+Record::Exit fingerprint(Replica& replica, const cpu::Exit& exit);
 
 /// Lets the platform handle an exit that was logged as `logged`.
-void handle(Replica& replica, const Record::Exit& logged, const kvm::Exit& exit);
+void handle(Replica& replica, const Record::Exit& logged, const cpu::Exit& exit);
 
 // Each of these throws a Divergence unless the record says the same as the replica.
 

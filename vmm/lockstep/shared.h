@@ -56,7 +56,7 @@ struct Shared {
 /// Where a replica stands that has failed to make one of the leader's steps.
 struct Stride {
   std::optional<Duration> ran;              ///< If it is within a stretch.
-  std::optional<kvm::Exit> exit;            ///< That ended the stretch, and is not handled yet.
+  std::optional<cpu::Exit> exit;            ///< That ended the stretch, and is not handled yet.
   std::optional<PhysicalAddress> borrowed;  ///< By a probe.
 };
 

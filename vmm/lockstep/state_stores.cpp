@@ -28,8 +28,7 @@ void search_page(x86::Decoder& decoder, const VirtualMemory& memory, VirtualAddr
   std::ranges::copy(memory.read(page, kPageSize), std::back_inserter(code));
   for (std::size_t at = before; at < code.size(); ++at) {
     const auto store = x86::decode_revealing(ByteView{code}.subspan(at));
-    if (!store || store->kind == x86::Revealing::Kind::lsl ||
-        !starts_instruction(decoder, code, at)) {
+    if (!store || !store->stores_state() || !starts_instruction(decoder, code, at)) {
       continue;
     }
     const std::size_t opcode = at + store->opcode_offset;
@@ -42,15 +41,15 @@ void search_page(x86::Decoder& decoder, const VirtualMemory& memory, VirtualAddr
 }  // namespace
 
 bool has_used_x87(Replica& replica) {
-  return std::ranges::any_of(replica.hardware().cpus, [](const kvm::Vcpu& vcpu) {
-    const kvm::VectorState state = vcpu.vector_state();
-    return state.x87_status != 0 || state.x87 != kvm::VectorState{}.x87;
+  return std::ranges::any_of(replica.hardware().cpus(), [](const cpu::Vcpu* vcpu) {
+    const cpu::VectorState state = vcpu->vector_state();
+    return state.x87_status != 0 || state.x87 != cpu::VectorState{}.x87;
   });
 }
 
 std::vector<StateStore> find_state_stores(Replica& replica, x86::Decoder& decoder) {
   const PageSet resident = replica.memory().used_pages();
-  const VirtualMemory memory{replica.memory(), replica.hardware().cpus[0].special()};
+  const VirtualMemory memory{replica.memory(), replica.hardware().vcpu(0).special()};
   std::vector<StateStore> found;
   decoder.set_width(x86::CodeWidth::bits64);
   memory.for_each_region([&](const VirtualMemory::Region& region) {

@@ -9,7 +9,7 @@ void Caretaker::take_errors(std::deque<Worker>& workers) {
     if (lost.contains(poison.page)) continue;
     if (poison.error == MemoryError::action_required) lost.insert(poison.page);
     if (mirror_ && mirror_->absorb(poison)) continue;
-    unsigned cpu = replica_.hardware().cpus.size() - 1;
+    unsigned cpu = replica_.hardware().cpu_count() - 1;
     while (cpu > 0 && workers[cpu].thread() != poison.thread) --cpu;
     pass_on(poison, cpu);
   }

@@ -7,7 +7,7 @@
 
 namespace twinvm {
 
-Machine::Machine(const kvm::System& system, Guest& guest, Host& host, ras::Health& health,
+Machine::Machine(const cpu::System& system, Guest& guest, Host& host, ras::Health& health,
                  Disturbance& disturbance, const Settings& settings)
     : system_(system),
       guest_(guest),

@@ -48,7 +48,7 @@ class Machine {
     bool in_wanted_mode() const { return !switching && mode == wanted_mode; }
   };
 
-  Machine(const kvm::System& system, Guest& guest, Host& host, ras::Health& health,
+  Machine(const cpu::System& system, Guest& guest, Host& host, ras::Health& health,
           Disturbance& disturbance, const Settings& settings);
   Machine(const Machine&) = delete;
   Machine& operator=(const Machine&) = delete;
@@ -109,7 +109,7 @@ class Machine {
   void change(const std::function<void()>& orders);
   bool wants_rest() const;
 
-  const kvm::System& system_;
+  const cpu::System& system_;
   Guest& guest_;
   Host& host_;
   ras::Health& health_;

@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "base/error.h"
-#include "kvm/long_mode.h"
+#include "cpu/long_mode.h"
 #include "lockstep/pair.h"
 #include "world/inert_host.h"
 #include "x86/paging.h"
@@ -38,27 +38,28 @@ class Bench final : public Platform {
 
   void load() override {
     enum Page : PageNumber { kRoot, kLevel2, kDirectory, kCode, kStack };
+    constexpr std::uint64_t kBase = kHugePageSize;  // Where RAM is mapped.
     using namespace x86::paging;
     hardware_.memory.add({{}, kRam});
     const ByteSpan ram = hardware_.memory.edit({}, kRam);
     const Entry open = kPresent | kWritable | kUser | kAccessed | kDirty;
     store(ram, address_of(kRoot).value, address_of(kLevel2).value | open);
     store(ram, address_of(kLevel2).value, address_of(kDirectory).value | open);
-    store(ram, address_of(kDirectory).value, open | kHuge);
+    store(ram, address_of(kDirectory).value + sizeof open, open | kHuge);
     std::copy(twinvm_self_test_start, twinvm_self_test_end, &ram[address_of(kCode).value]);
 
-    kvm::enter_long_mode(hardware_.cpus[0], 3, address_of(kRoot));
-    hardware_.cpus[0].edit_regs() = {.rbx = kSeed,
+    cpu::enter_long_mode(hardware_.vcpu(0), 3, address_of(kRoot));
+    hardware_.vcpu(0).edit_regs() = {.rbx = kSeed,
                                      .rcx = kRounds,
                                      .rsi = kMultiplier,
-                                     .rdi = kRam,
-                                     .rsp = address_of(kStack).value,
-                                     .rip = address_of(kCode).value,
+                                     .rdi = kBase + kRam,
+                                     .rsp = kBase + address_of(kStack).value,
+                                     .rip = kBase + address_of(kCode).value,
                                      .rflags = X86_EFLAGS_FIXED};
   }
 
-  void handle(unsigned /*cpu*/, const kvm::Exit& exit) override {
-    const auto* access = std::get_if<kvm::MemoryAccess>(&exit);
+  void handle(unsigned /*cpu*/, const cpu::Exit& exit) override {
+    const auto* access = std::get_if<cpu::MemoryAccess>(&exit);
     const bool right = access != nullptr && same_bytes(access->data, bytes_of(expected_answer()));
     outcome_ = Outcome{right ? 0 : 1};
   }
@@ -103,7 +104,7 @@ class Rig final : public Guest, public NoDisturbance, public InertHost {
     return role == Role::follower && !struck_ ? Instant{} : kNever;
   }
   void strike(Role /*role*/, Replica& replica, unsigned cpu) override {
-    replica.hardware().cpus[cpu].edit_regs().rbx ^= 1;
+    replica.hardware().vcpu(cpu).edit_regs().rbx ^= 1;
     struck_ = true;
   }
 
@@ -112,7 +113,7 @@ class Rig final : public Guest, public NoDisturbance, public InertHost {
 };
 
 /// The verdict is given before the machines are taken down, which is the slower part.
-void run(const kvm::System& system, const Pair::Settings& settings, std::promise<void>& verdict) {
+void run(const cpu::System& system, const Pair::Settings& settings, std::promise<void>& verdict) {
   Rig rig;
   Telemetry telemetry;
   ras::Health health{telemetry};
@@ -132,7 +133,7 @@ void run(const kvm::System& system, const Pair::Settings& settings, std::promise
 
 }  // namespace
 
-SelfTest::SelfTest(const kvm::System& system, std::vector<unsigned> cores, unsigned patience) {
+SelfTest::SelfTest(const cpu::System& system, std::vector<unsigned> cores, unsigned patience) {
   std::promise<void> verdict;
   verdict_ = verdict.get_future();
   const Pair::Settings settings{1h, patience, std::move(cores)};

@@ -3,7 +3,7 @@
 #include <future>
 #include <thread>
 
-#include "kvm/system.h"
+#include "cpu/system.h"
 
 namespace twinvm {
 
@@ -11,7 +11,7 @@ namespace twinvm {
 /// planted. It goes on in the background, so that the real guest can be loaded meanwhile.
 class SelfTest {
  public:
-  SelfTest(const kvm::System& system, std::vector<unsigned> cores, unsigned patience);
+  SelfTest(const cpu::System& system, std::vector<unsigned> cores, unsigned patience);
 
   /// Throws an Error unless the flip was caught, nothing else was, and the answer is right.
   void check() { verdict_.get(); }

@@ -12,7 +12,7 @@ Solo::Solo(Replica& replica, Host& host, std::deque<Worker>& workers, Disturbanc
       workers_(workers),
       disturbance_(disturbance),
       on_end_(std::move(on_end)),
-      cpus_(replica.hardware().cpus.size()),
+      cpus_(replica.hardware().cpu_count()),
       attention_(platform_, host) {
   replica_.connect(host_);
   for (unsigned cpu = 0; cpu < cpus_.size(); ++cpu) {
@@ -39,7 +39,7 @@ void Solo::ask_to_stop() {
 }
 
 void Solo::serve(unsigned cpu) {
-  kvm::Vcpu& vcpu = replica_.hardware().cpus[cpu];
+  cpu::Vcpu& vcpu = replica_.hardware().vcpu(cpu);
   try {
     Lock lock{mutex_};
     while (!stopping_ && !platform_.outcome() && !poisoned()) step(cpu, lock);
@@ -75,7 +75,7 @@ void Solo::run(unsigned cpu, Lock& lock) {
   constexpr Duration kLeastRun = 100us;
   constexpr Duration kRetry = 1ms;
 
-  kvm::Vcpu& vcpu = replica_.hardware().cpus[cpu];
+  cpu::Vcpu& vcpu = replica_.hardware().vcpu(cpu);
   const Instant now = Clock::now();
   Instant until = next_strike(cpu);
   if (!watched_) until = std::min(until, attention_.next_look(now + kLeastRun));
@@ -85,7 +85,7 @@ void Solo::run(unsigned cpu, Lock& lock) {
 
   cpus_[cpu].state = Cpu::State::running;
   lock.unlock();
-  const kvm::Exit exit = vcpu.run();
+  const cpu::Exit exit = vcpu.run();
   lock.lock();
   cpus_[cpu].state = Cpu::State::serving;
   if (!kicked(exit) && !platform_.outcome()) {

@@ -11,7 +11,7 @@
 #include "base/child.h"
 #include "base/error.h"
 #include "base/overloaded.h"
-#include "kvm/vcpu.h"
+#include "kvm/vm.h"
 #include "nested/files/mount.h"
 #include "nested/heritage.h"
 #include "nested/host.h"
@@ -68,8 +68,7 @@ Fd stream_socket() {
 /// before any guest, and outlasts the one that images/nested-init made.
 struct IdleMachine {
   kvm::System system;
-  kvm::Vm vm{system};
-  kvm::Vcpu vcpu{vm, 0};
+  kvm::Vm vm{system, 0, 1};
 };
 
 class Agent {

@@ -6,27 +6,14 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "kvm/trial.h"
 #include "nested/protocol.h"
 
 namespace twinvm::nested {
-
-bool choose(HostOption option, Need need) {
-  if (inside()) return false;
-  if (option != HostOption::kAuto) return option == HostOption::kNested;
-  const kvm::Obstacle obstacle = need == Need::kKernels ? kvm::try_kernel() : kvm::try_access();
-  if (obstacle) {
-    say(fmt::format("using the nested host, which is slower: {} (see twinvm doctor)", *obstacle));
-  }
-  return obstacle.has_value();
-}
 
 // A file marks the nested host, because the environment belongs to the guest.
 bool inside() { return ::access(kHandoverFolder, F_OK) == 0; }
 
 bool runs_lone_guest() { return ::access(kLoneGuestMark, F_OK) == 0; }
-
-std::string_view host_name() { return inside() ? "nested" : "native"; }
 
 int relaunch(Job job) {
   std::istringstream words{std::string{text_of(read_file("/proc/self/cmdline"))}};

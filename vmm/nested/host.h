@@ -2,8 +2,6 @@
 
 // The nested host is Debian's kernel, with its stock KVM, on an AMD processor that QEMU emulates. A
 // command runs there as it would here: with this process's files, descriptors and signals.
-//
-//   if (nested::choose(option, nested::Need::kKernels)) return nested::relaunch();
 
 #include <cstdint>
 #include <functional>
@@ -16,23 +14,10 @@
 
 namespace twinvm::nested {
 
-/// The value of `--host`.
-enum class HostOption { kAuto, kNative, kNested };
-
-/// What KVM must be able to run.
-enum class Need { kPrograms, kKernels };
-
-/// Whether to go to the nested host. Under kAuto it tries this host's KVM, and says why if that
-/// will not do. Never true inside the nested host.
-bool choose(HostOption option, Need need);
-
 bool inside();
 
 /// Whether this is the command of a job that has `lone_guest` set.
 bool runs_lone_guest();
-
-/// "native" or "nested", as reports name the place where this process runs.
-std::string_view host_name();
 
 /// The memory that the nested host has unless more is asked for.
 constexpr std::uint64_t kDefaultMemory = 4 * kGiB;

@@ -60,7 +60,7 @@ void Board::reset() {
   pci_.plug(virtio::Rng{});
 }
 
-void Board::access(const kvm::PortAccess& access) {
+void Board::access(const cpu::PortAccess& access) {
   for (std::size_t at = 0; at < access.data.size(); at += access.width) {
     const ByteSpan item = access.data.subspan(at, access.width);
     if (access.write) {
@@ -71,7 +71,7 @@ void Board::access(const kvm::PortAccess& access) {
   }
 }
 
-void Board::access(unsigned cpu, const kvm::MemoryAccess& access) {
+void Board::access(unsigned cpu, const cpu::MemoryAccess& access) {
   if (InterruptController::claims(access.address)) {
     const bool timed = InterruptController::needs_time(access.address);
     const GuestTime time = timed ? now() : clock_.last_read();

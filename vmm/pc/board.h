@@ -25,8 +25,8 @@ class Board {
   /// Resets every device but the battery-backed clock.
   void reset();
 
-  void access(const kvm::PortAccess& access);
-  void access(unsigned cpu, const kvm::MemoryAccess& access);
+  void access(const cpu::PortAccess& access);
+  void access(unsigned cpu, const cpu::MemoryAccess& access);
 
   /// Runs the timers, and moves whatever data waits. `busy` says whether any processor is.
   void attend(bool busy);

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "kvm/registers.h"
+#include "cpu/registers.h"
 
 namespace twinvm::pc {
 namespace {
@@ -36,7 +36,7 @@ constexpr auto kAddToRsp = "\x48\x83\xc4"sv, kSubtractFromRsp = "\x48\x83\xec"sv
 
 }  // namespace
 
-std::optional<Effect> effect_of(ByteView code, const kvm_regs& regs) {
+std::optional<Effect> effect_of(ByteView code, const cpu::Registers& regs) {
   Effect effect{regs};
   const auto push = [&](std::uint64_t value) {
     effect.pushed = value;
@@ -52,7 +52,7 @@ std::optional<Effect> effect_of(ByteView code, const kvm_regs& regs) {
 
   const std::size_t prefixes = code[0] == kRexB ? 1 : 0;
   if (const unsigned number = code[prefixes] - kPushRegister; number < 8) {
-    push(regs.*kvm::kRegisters.at(number + 8 * prefixes).field);
+    push(regs.*cpu::kRegisters.at(number + 8 * prefixes).field);
     effect.regs.rip += prefixes + 1;
     return effect;
   }

@@ -3,18 +3,18 @@
 #include <optional>
 
 #include "base/bytes.h"
-#include "kvm/abi.h"
+#include "cpu/registers.h"
 
 namespace twinvm::pc {
 
 /// What one instruction does.
 struct Effect {
-  kvm_regs regs;
+  cpu::Registers regs;
   std::optional<std::uint64_t> pushed;  ///< To be stored where RSP now points.
 };
 
 /// The effect of the instruction at the start of `code`, which has at least five bytes. This knows
 /// only those that exception handlers begin with.
-std::optional<Effect> effect_of(ByteView code, const kvm_regs& regs);
+std::optional<Effect> effect_of(ByteView code, const cpu::Registers& regs);
 
 }  // namespace twinvm::pc

@@ -36,13 +36,13 @@ std::string_view cause_at(PhysicalAddress address) {
 
 }  // namespace
 
-void ExitCounts::count(const kvm::Exit& exit, bool hooked) {
+void ExitCounts::count(const cpu::Exit& exit, bool hooked) {
   using Name = std::string_view;
   const Name cause = std::visit(
-      Overloaded{[](const kvm::PortAccess& access) { return cause_at(access.port); },
-                 [](const kvm::MemoryAccess& access) { return cause_at(access.address); },
-                 [](const kvm::MsrAccess&) { return Name{"MSR"}; },
-                 [&](const kvm::Halt&) { return Name{hooked ? "#GP" : "hlt"}; },
+      Overloaded{[](const cpu::PortAccess& access) { return cause_at(access.port); },
+                 [](const cpu::MemoryAccess& access) { return cause_at(access.address); },
+                 [](const cpu::MsrAccess&) { return Name{"MSR"}; },
+                 [&](const cpu::Halt&) { return Name{hooked ? "#GP" : "hlt"}; },
                  [](const auto&) { return Name{"crash"}; }},
       exit);
   ++counts_[std::string{cause}];

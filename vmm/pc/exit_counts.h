@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "kvm/exit.h"
+#include "cpu/exit.h"
 
 namespace twinvm::pc {
 
@@ -11,7 +11,7 @@ namespace twinvm::pc {
 class ExitCounts {
  public:
   /// `hooked` says that a HLT stands for a #GP.
-  void count(const kvm::Exit& exit, bool hooked);
+  void count(const cpu::Exit& exit, bool hooked);
 
   /// One line, with the most frequent cause first.
   std::string describe() const;

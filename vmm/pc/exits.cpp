@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/overloaded.h"
-#include "kvm/msr.h"
-#include "kvm/registers.h"
+#include "cpu/msr.h"
+#include "cpu/registers.h"
 #include "pc/memory_map.h"
 #include "pc/platform.h"
 #include "pc/processor.h"
@@ -21,15 +21,15 @@ using x86::Unstable;
 constexpr int kPanicStatus = 1;
 constexpr std::uint16_t kWarmResetMark = 0x1234;
 
-void answer_cpuid(const kvm::Cpuid& cpuid, kvm_regs& regs) {
-  const kvm_cpuid_entry2 answer = cpuid.query(regs.rax, regs.rcx);
+void answer_cpuid(const cpu::Cpuid& cpuid, cpu::Registers& regs) {
+  const cpu::CpuidEntry answer = cpuid.query(regs.rax, regs.rcx);
   regs.rax = answer.eax;
   regs.rbx = answer.ebx;
   regs.rcx = answer.ecx;
   regs.rdx = answer.edx;
 }
 
-void write_cr4(kvm::Vcpu& vcpu, std::uint64_t value) {
+void write_cr4(cpu::Vcpu& vcpu, std::uint64_t value) {
   // TSD is the FaultHook's.
   const std::uint64_t cr4 = (value & ~X86_CR4_TSD) | (vcpu.special().cr4 & X86_CR4_TSD);
   // A driver that may reach every port from user mode still may not do this.
@@ -38,21 +38,21 @@ void write_cr4(kvm::Vcpu& vcpu, std::uint64_t value) {
 
 }  // namespace
 
-void PcPlatform::handle(unsigned cpu, const kvm::Exit& exit) {
-  if (configuration_.count_exits) exit_counts_.count(exit, fault_hook_.caught(hardware_.cpus[cpu]));
-  std::visit(Overloaded{[](const kvm::Kicked&) {}, [&](const auto& cause) { serve(cpu, cause); }},
+void PcPlatform::handle(unsigned cpu, const cpu::Exit& exit) {
+  if (configuration_.count_exits) exit_counts_.count(exit, fault_hook_.caught(hardware_.vcpu(cpu)));
+  std::visit(Overloaded{[](const cpu::Kicked&) {}, [&](const auto& cause) { serve(cpu, cause); }},
              exit);
-  if (!ending_) fault_hook_.maintain(hardware_.cpus[cpu], hardware_.memory);
+  if (!ending_) fault_hook_.maintain(hardware_.vcpu(cpu), hardware_.memory);
   // Linux starts the transmitter with interrupts off. If the interrupt had to wait for a
   // rendezvous, a hang-up or a power-off could come first and discard the output.
-  if (!std::holds_alternative<kvm::Halt>(exit) && board_.uart_interrupts() &&
+  if (!std::holds_alternative<cpu::Halt>(exit) && board_.uart_interrupts() &&
       board_.interrupts().has_interrupt(cpu)) {
-    tripwire_.arm(hardware_.cpus[cpu], hardware_.memory);
+    tripwire_.arm(hardware_.vcpu(cpu), hardware_.memory);
   }
   finish_ending();
 }
 
-void PcPlatform::serve(unsigned cpu, const kvm::PortAccess& access) {
+void PcPlatform::serve(unsigned cpu, const cpu::PortAccess& access) {
   if (const auto kind = x86::trap_at_port(access.port); kind && access.write) {
     if (*kind == Unstable::rdtsc) tsc_.lift_trap(cpu);
     return emulate(cpu, hardware_.finish_trap(cpu, *kind));
@@ -66,8 +66,8 @@ void PcPlatform::serve(unsigned cpu, const kvm::PortAccess& access) {
   }
 }
 
-void PcPlatform::serve(unsigned cpu, const kvm::MemoryAccess& access) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+void PcPlatform::serve(unsigned cpu, const cpu::MemoryAccess& access) {
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   const std::uint8_t priority = board_.interrupts().cr8(cpu);
   board_.access(cpu, access);
   // CR8 is another name for the local APIC's task priority.
@@ -76,17 +76,17 @@ void PcPlatform::serve(unsigned cpu, const kvm::MemoryAccess& access) {
 }
 
 /// Other than these, a register that is no part of a CpuState reads as zero and ignores writes.
-void PcPlatform::serve(unsigned cpu, const kvm::MsrAccess& access) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+void PcPlatform::serve(unsigned cpu, const cpu::MsrAccess& access) {
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   if (!access.write) {
     std::uint64_t value = 0;
     if (configuration_.monitoring.present) {
       value = machine_checks_[cpu].read(access.index, models_[cpu].cpuid).value_or(0);
     }
-    if (access.index == kvm::msr::kTimeStampCounter) value = tsc_.read(board_.now());
-    if (access.index == kvm::msr::kApicBase) value = vcpu.special().apic_base;
+    if (access.index == cpu::msr::kTimeStampCounter) value = tsc_.read(board_.now());
+    if (access.index == cpu::msr::kApicBase) value = vcpu.special().apic_base;
     store(access.data, 0, value);
-  } else if (access.index == kvm::msr::kApicBase) {
+  } else if (access.index == cpu::msr::kApicBase) {
     const bool enabled = (twinvm::load<std::uint64_t>(access.data) & kApicEnabled) != 0;
     board_.interrupts().set_apic_present(cpu, enabled);
     vcpu.edit_special().apic_base = apic_base(cpu, enabled);
@@ -95,8 +95,8 @@ void PcPlatform::serve(unsigned cpu, const kvm::MsrAccess& access) {
   }
 }
 
-void PcPlatform::serve(unsigned cpu, const kvm::Halt& /*halt*/) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+void PcPlatform::serve(unsigned cpu, const cpu::Halt& /*halt*/) {
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   if (tripwire_.reset_if_tripped(vcpu, hardware_.memory)) return;
   if (fault_hook_.caught(vcpu)) {
     if (const auto instruction = fault_hook_.serve(vcpu, hardware_.memory))
@@ -114,18 +114,18 @@ void PcPlatform::serve(unsigned cpu, const kvm::Halt& /*halt*/) {
   end({0, is_linux ? "the guest has halted" : ""});
 }
 
-void PcPlatform::serve(unsigned cpu, const kvm::Crash& crash) {
+void PcPlatform::serve(unsigned cpu, const cpu::Crash& crash) {
   activities_[cpu] = Activity::stopped;
   end({kPanicStatus, fmt::format("the guest crashed on CPU {}: {}", cpu, crash.reason)});
 }
 
 void PcPlatform::emulate(unsigned cpu, const x86::UnstableInstruction& instruction) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   std::uint64_t value = 0;
   switch (instruction.kind) {
     case Unstable::cpuid: return answer_cpuid(models_[cpu].cpuid, vcpu.edit_regs());
     case Unstable::write_cr4:
-      return write_cr4(vcpu, vcpu.regs().*kvm::kRegisters.at(instruction.operand).field);
+      return write_cr4(vcpu, vcpu.regs().*cpu::kRegisters.at(instruction.operand).field);
     case Unstable::rdtsc: answer_guest_request(vcpu.edit_regs(), world_); [[fallthrough]];
     case Unstable::rdtscp: value = tsc_.read(board_.now()); break;
     case Unstable::rdrand:

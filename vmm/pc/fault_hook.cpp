@@ -33,7 +33,8 @@ std::optional<T> read(const VirtualMemory& view, std::uint64_t address) {
   return bytes.size() == sizeof(T) ? std::optional{load<T>(bytes)} : std::nullopt;
 }
 
-std::optional<VirtualAddress> find_handler(const VirtualMemory& view, const kvm_dtable& idt) {
+std::optional<VirtualAddress> find_handler(const VirtualMemory& view,
+                                           const cpu::DescriptorTable& idt) {
   constexpr std::size_t kOffset = kGeneralProtection * sizeof(Gate);
   if (!fits(kOffset, sizeof(Gate), idt.limit + 1)) return std::nullopt;
   const auto gate = read<Gate>(view, idt.base + kOffset);
@@ -42,8 +43,9 @@ std::optional<VirtualAddress> find_handler(const VirtualMemory& view, const kvm_
                         std::uint64_t{gate->offset_high} << 32};
 }
 
-std::optional<kvm_segment> find_segment(const VirtualMemory& view, const kvm_sregs& special,
-                                        std::uint16_t selector) {
+std::optional<cpu::Segment> find_segment(const VirtualMemory& view,
+                                         const cpu::SpecialRegisters& special,
+                                         std::uint16_t selector) {
   const std::uint64_t table =
       (selector & kLocalTableBit) != 0 ? special.ldt.base : special.gdt.base;
   const auto descriptor =
@@ -67,25 +69,25 @@ std::optional<x86::UnstableInstruction> intercepted(ByteView code) {
 /// A fault in user mode that may be of the monitor's making.
 struct UserFault {
   Frame frame;
-  kvm_segment code_segment;
-  kvm_segment stack_segment;
+  cpu::Segment code_segment;
+  cpu::Segment stack_segment;
   Bytes code;
 
   /// Whether another processor has unmapped the instruction since. Running it again brings it back.
   bool code_is_gone() const { return code.empty() || code == Bytes{kTwoByteOpcode}; }
 
   /// Does what IRET would.
-  void resume(kvm::Vcpu& vcpu, std::size_t skipped) const {
+  void resume(cpu::Vcpu& vcpu, std::size_t skipped) const {
     vcpu.edit_special().cs = code_segment;
     vcpu.edit_special().ss = stack_segment;
-    kvm_regs& regs = vcpu.edit_regs();
+    cpu::Registers& regs = vcpu.edit_regs();
     regs.rip = frame.rip + skipped;
     regs.rflags = frame.rflags & ~X86_EFLAGS_RF;
     regs.rsp = frame.rsp;
   }
 };
 
-std::optional<UserFault> find_user_fault(const VirtualMemory& view, const kvm::Vcpu& vcpu) {
+std::optional<UserFault> find_user_fault(const VirtualMemory& view, const cpu::Vcpu& vcpu) {
   const auto frame = read<Frame>(view, vcpu.regs().rsp);
   if (!frame || frame->error != 0 || (frame->cs & kPrivilegeBits) == 0) return std::nullopt;
   const auto code = find_segment(view, vcpu.special(), frame->cs);
@@ -95,10 +97,10 @@ std::optional<UserFault> find_user_fault(const VirtualMemory& view, const kvm::V
   return UserFault{*frame, *code, *stack, view.read(address, x86::kLongestInstruction)};
 }
 
-VirtualAddress last_byte_run(const kvm::Vcpu& vcpu) { return VirtualAddress{vcpu.regs().rip - 1}; }
+VirtualAddress last_byte_run(const cpu::Vcpu& vcpu) { return VirtualAddress{vcpu.regs().rip - 1}; }
 
-void enter_handler(kvm::Vcpu& vcpu, GuestMemory& memory, ByteView original) {
-  kvm_regs& regs = vcpu.edit_regs();
+void enter_handler(cpu::Vcpu& vcpu, GuestMemory& memory, ByteView original) {
+  cpu::Registers& regs = vcpu.edit_regs();
   regs.rip = last_byte_run(vcpu).value;
   const Effect effect = effect_of(original, regs).value();
   regs = effect.regs;
@@ -112,8 +114,8 @@ void enter_handler(kvm::Vcpu& vcpu, GuestMemory& memory, ByteView original) {
 
 }  // namespace
 
-void FaultHook::maintain(kvm::Vcpu& vcpu, GuestMemory& memory) {
-  const kvm_sregs& special = vcpu.special();
+void FaultHook::maintain(cpu::Vcpu& vcpu, GuestMemory& memory) {
+  const cpu::SpecialRegisters& special = vcpu.special();
   if ((special.efer & kLongModeActive) == 0) return;
   const VirtualMemory view{memory, special};
   const auto handler = find_handler(view, special.idt);
@@ -135,11 +137,11 @@ bool FaultHook::hook(VirtualAddress handler, const VirtualMemory& view, GuestMem
   return true;
 }
 
-bool FaultHook::caught(const kvm::Vcpu& vcpu) const {
+bool FaultHook::caught(const cpu::Vcpu& vcpu) const {
   return originals_.contains(last_byte_run(vcpu));
 }
 
-std::optional<x86::UnstableInstruction> FaultHook::serve(kvm::Vcpu& vcpu,
+std::optional<x86::UnstableInstruction> FaultHook::serve(cpu::Vcpu& vcpu,
                                                          GuestMemory& memory) const {
   const auto fault = find_user_fault(VirtualMemory{memory, vcpu.special()}, vcpu);
   const auto instruction = fault ? intercepted(fault->code) : std::nullopt;

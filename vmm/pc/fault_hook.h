@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "kvm/vcpu.h"
+#include "cpu/vcpu.h"
 #include "replica/virtual_memory.h"
 #include "x86/unstable.h"
 
@@ -19,14 +19,14 @@ class FaultHook {
  public:
   /// Hooks the handler, if the processor has one in long mode, and then sets CR4.TSD. Call it at
   /// every exit: the guest may have changed its IDT, or patched the handler.
-  void maintain(kvm::Vcpu& vcpu, GuestMemory& memory);
+  void maintain(cpu::Vcpu& vcpu, GuestMemory& memory);
 
   /// Whether the HLT that a processor has just passed is a hook.
-  bool caught(const kvm::Vcpu& vcpu) const;
+  bool caught(const cpu::Vcpu& vcpu) const;
 
   /// If user mode faulted on an unstable instruction, or on the trap that stands for one, this
   /// leaves the processor after that instruction and returns it.
-  std::optional<x86::UnstableInstruction> serve(kvm::Vcpu& vcpu, GuestMemory& memory) const;
+  std::optional<x86::UnstableInstruction> serve(cpu::Vcpu& vcpu, GuestMemory& memory) const;
 
   void serialize(auto& archive) { archive(originals_); }
 

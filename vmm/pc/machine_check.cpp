@@ -29,17 +29,17 @@ constexpr std::uint64_t kMemoryRead = 0x9f, kMemoryScrub = 0xcf, kDataLoad = 0x1
 /// A bank's misc register for the physical address of a page.
 constexpr std::uint64_t kPhysicalPage = 2 << 6 | std::countr_zero(kPageSize);
 
-bool is_amd(const kvm::Cpuid& cpuid) { return cpuid.query(0).ebx == signature_AMD_ebx; }
+bool is_amd(const cpu::Cpuid& cpuid) { return cpuid.query(0).ebx == signature_AMD_ebx; }
 
 }  // namespace mca
 
-void MachineCheck::advertise(kvm::Cpuid& cpuid) {
+void MachineCheck::advertise(cpu::Cpuid& cpuid) {
   constexpr std::uint32_t kAmdPower = 0x8000'0007;
   constexpr std::uint32_t kRecoversFromOverflow = 1 << 0, kRecoversFromPoison = 1 << 1;
   if (mca::is_amd(cpuid)) cpuid.find(kAmdPower)->ebx |= kRecoversFromOverflow | kRecoversFromPoison;
 }
 
-std::optional<std::uint64_t> MachineCheck::read(std::uint32_t msr, const kvm::Cpuid& cpuid) const {
+std::optional<std::uint64_t> MachineCheck::read(std::uint32_t msr, const cpu::Cpuid& cpuid) const {
   using namespace mca;
   constexpr std::uint64_t kThirdExtendedVector = 2 << 4;
   switch (msr) {
@@ -63,7 +63,7 @@ void MachineCheck::write(std::uint32_t msr, std::uint64_t value) {
   if (index / kFields < kBanks) banks_.at(index / kFields).at(index % kFields) = value;
 }
 
-bool MachineCheck::log(PhysicalAddress address, MemoryError error, const kvm::Cpuid& cpuid) {
+bool MachineCheck::log(PhysicalAddress address, MemoryError error, const cpu::Cpuid& cpuid) {
   using namespace mca;
   const std::uint64_t before = banks_[kPolledBank][kStatus];
   if (banks_[kPolledBank][kControl] == 0 || (before & (kUncorrected | kDeferred)) != 0)
@@ -74,7 +74,7 @@ bool MachineCheck::log(PhysicalAddress address, MemoryError error, const kvm::Cp
   return true;
 }
 
-bool MachineCheck::signal(PhysicalAddress address, const kvm::Cpuid& cpuid) {
+bool MachineCheck::signal(PhysicalAddress address, const cpu::Cpuid& cpuid) {
   using namespace mca;
   if (banks_[kSignalledBank][kControl] == 0 || (status_ & kInProgress) != 0) return false;
   const std::uint64_t kind = is_amd(cpuid) ? kPoison : kSignalled | kActionRequired;

@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "kvm/cpuid.h"
+#include "cpu/cpuid.h"
 #include "replica/poison.h"
 
 namespace twinvm::pc {
@@ -16,17 +16,17 @@ class MachineCheck {
   static constexpr std::uint8_t kVector = 18;
 
   /// Tells a kernel that it can recover.
-  static void advertise(kvm::Cpuid& cpuid);
+  static void advertise(cpu::Cpuid& cpuid);
 
   /// Nothing for a register that is none of these.
-  std::optional<std::uint64_t> read(std::uint32_t msr, const kvm::Cpuid& cpuid) const;
+  std::optional<std::uint64_t> read(std::uint32_t msr, const cpu::Cpuid& cpuid) const;
   void write(std::uint32_t msr, std::uint64_t value);
 
   /// Leaves an error for the kernel's next poll. False if that would displace an uncorrected one.
-  bool log(PhysicalAddress address, MemoryError error, const kvm::Cpuid& cpuid);
+  bool log(PhysicalAddress address, MemoryError error, const cpu::Cpuid& cpuid);
 
   /// Sets the registers for an exception. False if the kernel is not ready for one.
-  bool signal(PhysicalAddress address, const kvm::Cpuid& cpuid);
+  bool signal(PhysicalAddress address, const cpu::Cpuid& cpuid);
 
   void serialize(auto& archive) { archive(banks_, status_, local_); }
 

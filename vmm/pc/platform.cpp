@@ -30,19 +30,19 @@ PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, W
       activities_(configuration.cpus, Activity::stopped),
       machine_checks_(configuration.cpus),
       tripwire_(configuration.plan.after_console_write) {
-  hardware.vm.divert_msrs();
+  hardware.vcpu(0).kernel().divert_msrs();
   for (const GuestMemory::Bank& bank : banks_for(configuration.memory)) {
     hardware.memory.add(bank);
     hardware.memory.prefer_huge_pages(bank.start, bank.size);
   }
   for (unsigned cpu = 0; cpu < configuration.cpus; ++cpu) {
-    Model model{identify(hardware.vm.system().cpuid(), cpu, configuration.cpus),
-                hardware.cpus[cpu].save()};
+    Model model{identify(hardware.system().cpuid(), cpu, configuration.cpus),
+                hardware.vcpu(cpu).save()};
     if (configuration.monitoring.present) MachineCheck::advertise(model.cpuid);
     model.reset_state.special.apic_base = apic_base(cpu, true);
     // The nested host's KVM never sees XSETBV, so start with what a kernel will ask for.
     model.reset_state.xcr0 |= model.cpuid.xsave_components();
-    hardware.cpus[cpu].set_cpuid(model.cpuid);
+    hardware.vcpu(cpu).set_cpuid(model.cpuid);
     models_.push_back(std::move(model));
   }
 }
@@ -50,7 +50,7 @@ PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, W
 void PcPlatform::load() {
   board_.power_on();
   install_kernel();
-  hardware_.cpus[0].restore(at_entry(models_[0].reset_state, configuration_.plan));
+  hardware_.vcpu(0).restore(at_entry(models_[0].reset_state, configuration_.plan));
   activities_[0] = Activity::running;
 }
 
@@ -108,7 +108,7 @@ bool PcPlatform::prepare(unsigned cpu) {
 
   Activity& activity = activities_[cpu];
   if (activity == Activity::booting) {
-    hardware_.cpus[cpu].restore(at_entry(models_[cpu].reset_state, configuration_.plan));
+    hardware_.vcpu(cpu).restore(at_entry(models_[cpu].reset_state, configuration_.plan));
     activity = Activity::running;
   }
   if (activity == Activity::congested && !board_.console().congested())
@@ -119,7 +119,7 @@ bool PcPlatform::prepare(unsigned cpu) {
 }
 
 void PcPlatform::hold_for_reset(unsigned cpu) {
-  hardware_.cpus[cpu].abandon();
+  hardware_.vcpu(cpu).abandon();
   activities_[cpu] = Activity::held;
   if (std::ranges::count(activities_, Activity::held) < std::ssize(activities_)) return;
 
@@ -136,7 +136,7 @@ void PcPlatform::hold_for_reset(unsigned cpu) {
 }
 
 void PcPlatform::take_signals(unsigned cpu) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   const devices::CpuSignals signals = board_.interrupts().take_signals(cpu);
   if (signals.init) activities_[cpu] = Activity::stopped;
   if (signals.startup) {
@@ -144,17 +144,17 @@ void PcPlatform::take_signals(unsigned cpu) {
     activities_[cpu] = Activity::running;
   }
   if (signals.nmi && !board_.interrupts().awaits_startup(cpu)) {
-    vcpu.raise_nmi();
+    vcpu.kernel().raise_nmi();
     activities_[cpu] = Activity::running;
   }
 }
 
 void PcPlatform::take_interrupt(unsigned cpu) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   devices::InterruptController& interrupts = board_.interrupts();
   if (interrupts.cr8(cpu) != vcpu.special().cr8) interrupts.set_cr8(cpu, vcpu.special().cr8);
   if (!interrupts.has_interrupt(cpu) || (vcpu.regs().rflags & X86_EFLAGS_IF) == 0) return;
-  if (vcpu.interruptible()) vcpu.interrupt(interrupts.acknowledge(cpu));
+  if (vcpu.interruptible()) vcpu.kernel().interrupt(interrupts.acknowledge(cpu));
   activities_[cpu] = Activity::running;
 }
 
@@ -184,7 +184,7 @@ void PcPlatform::set_repeatable(bool repeatable) {
 }
 
 bool PcPlatform::pass_on(unsigned cpu, PageNumber page, MemoryError error) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   if ((vcpu.special().cr4 & X86_CR4_MCE) == 0) return false;
   // A page that is only logged stays poisoned, so the host speaks up again if the guest uses it.
   if (error != MemoryError::action_required) {
@@ -192,7 +192,7 @@ bool PcPlatform::pass_on(unsigned cpu, PageNumber page, MemoryError error) {
   }
   if (!machine_checks_[cpu].signal(address_of(page), models_[cpu].cpuid)) return false;
   hardware_.memory.discard(address_of(page), kPageSize);
-  vcpu.raise_exception(MachineCheck::kVector);
+  vcpu.kernel().raise_exception(MachineCheck::kVector);
   activities_[cpu] = Activity::running;
   return true;
 }
@@ -220,11 +220,11 @@ void PcPlatform::finish_ending() {
 
 void PcPlatform::pages_replaced(std::span<const PageNumber> /*pages*/) {
   if (configuration_.shadow_paging) hardware_.memory.drop_all_translations();
-  std::ranges::for_each(hardware_.cpus, &kvm::Vcpu::flush_tlb);
+  for (cpu::Vcpu* vcpu : hardware_.cpus()) vcpu->kernel().flush_tlb();
 }
 
 std::optional<ProbeWindow> PcPlatform::probe_window(unsigned cpu, VirtualAddress site) const {
-  const kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  const cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   // Linux's walk ends by printing, which exits. So no stretch with a probe has any part of it.
   if (is_within(configuration_.plan.table_walkers, hardware_.memory, vcpu)) return std::nullopt;
   return find_probe_window(hardware_.memory, vcpu.special(), site);

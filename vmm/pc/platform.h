@@ -19,7 +19,7 @@ class PcPlatform : public Platform {
   PcPlatform(const Configuration& configuration, Hardware& hardware, World& world);
 
   void load() override;
-  void handle(unsigned cpu, const kvm::Exit& exit) override;
+  void handle(unsigned cpu, const cpu::Exit& exit) override;
   void attend() override;
   Wakeup wakeup() const override;
   bool prepare(unsigned cpu) override;
@@ -51,16 +51,16 @@ class PcPlatform : public Platform {
 
   /// What does not change about a processor.
   struct Model {
-    kvm::Cpuid cpuid;
-    kvm::CpuState reset_state;
+    cpu::Cpuid cpuid;
+    cpu::CpuState reset_state;
   };
 
   // ---- exits.cpp
-  void serve(unsigned cpu, const kvm::PortAccess& access);
-  void serve(unsigned cpu, const kvm::MemoryAccess& access);
-  void serve(unsigned cpu, const kvm::MsrAccess& access);
-  void serve(unsigned cpu, const kvm::Halt& halt);
-  void serve(unsigned cpu, const kvm::Crash& crash);
+  void serve(unsigned cpu, const cpu::PortAccess& access);
+  void serve(unsigned cpu, const cpu::MemoryAccess& access);
+  void serve(unsigned cpu, const cpu::MsrAccess& access);
+  void serve(unsigned cpu, const cpu::Halt& halt);
+  void serve(unsigned cpu, const cpu::Crash& crash);
   void emulate(unsigned cpu, const x86::UnstableInstruction& instruction);
   void obey(devices::PowerRequest request);
 

@@ -40,13 +40,14 @@ bool leads_freely_to_directory(const GuestMemory& memory, const VirtualMemory& v
   return true;
 }
 
-bool is_flat(const kvm_segment& segment) {
+bool is_flat(const cpu::Segment& segment) {
   return segment.unusable == 0 && segment.base == 0 && segment.limit == ~0U;
 }
 
 }  // namespace
 
-std::optional<ProbeWindow> find_probe_window(const GuestMemory& memory, const kvm_sregs& special,
+std::optional<ProbeWindow> find_probe_window(const GuestMemory& memory,
+                                             const cpu::SpecialRegisters& special,
                                              VirtualAddress site) {
   const bool wide = special.cs.l != 0;
   if (!wide && (special.cs.db == 0 || !is_flat(special.cs) || !is_flat(special.ds)))
@@ -74,7 +75,7 @@ std::optional<ProbeWindow> find_probe_window(const GuestMemory& memory, const kv
 }
 
 bool is_within(std::span<const CodeRange> functions, const GuestMemory& memory,
-               const kvm::Vcpu& vcpu) {
+               const cpu::Vcpu& vcpu) {
   constexpr std::size_t kDeepestCalls = 2 * kKiB;
   if (functions.empty() || vcpu.special().ss.dpl != 0) return false;
   const VirtualAddress top{round_down(vcpu.regs().rsp, sizeof(VirtualAddress))};

@@ -19,20 +19,20 @@ enum Selector : std::uint16_t { kCode32 = 0x08, kCode64 = 0x10, kData = 0x18 };
 constexpr std::array<std::uint64_t, 4> kDescriptors{0, 0x00cf'9b00'0000'ffff, 0x00af'9b00'0000'ffff,
                                                     0x00cf'9300'0000'ffff};
 
-kvm_segment boot_segment(Selector selector) {
+cpu::Segment boot_segment(Selector selector) {
   return segment_of(selector, kDescriptors.at(selector / sizeof(std::uint64_t)));
 }
 
-kvm_cpuid_entry2& leaf(kvm::Cpuid& cpuid, std::uint32_t number) {
-  kvm_cpuid_entry2* entry = cpuid.find(number);
+cpu::CpuidEntry& leaf(cpu::Cpuid& cpuid, std::uint32_t number) {
+  cpu::CpuidEntry* entry = cpuid.find(number);
   return entry != nullptr ? *entry
-                          : cpuid.entries.emplace_back(kvm_cpuid_entry2{.function = number});
+                          : cpuid.entries.emplace_back(cpu::CpuidEntry{.function = number});
 }
 
 }  // namespace
 
-kvm::Cpuid identify(kvm::Cpuid cpuid, unsigned cpu, unsigned count) {
-  using namespace kvm::leaf;
+cpu::Cpuid identify(cpu::Cpuid cpuid, unsigned cpu, unsigned count) {
+  using namespace cpu::leaf;
   constexpr std::uint32_t kMemoryTypeRanges = 1 << 12;  // MSRs that this PC does not have.
   constexpr std::uint32_t kApicTimerAlwaysRuns = 1 << 2, kInvariantTsc = 1 << 8;
   constexpr std::uint32_t kLineSize = 0xff00, kCacheShape = 0x3fff;
@@ -40,14 +40,14 @@ kvm::Cpuid identify(kvm::Cpuid cpuid, unsigned cpu, unsigned count) {
 
   // The host's topology gives way to this PC's.
   std::erase_if(cpuid.entries, [](const auto& entry) { return entry.function == kTopology; });
-  kvm_cpuid_entry2& features = leaf(cpuid, kFeatures);
+  cpu::CpuidEntry& features = leaf(cpuid, kFeatures);
   features.ebx = (features.ebx & kLineSize) | cpu << 24 | count << 16;
-  features.edx &= ~kvm::kCountsProcessors;
-  if (count > 1) features.edx |= kvm::kCountsProcessors;
+  features.edx &= ~cpu::kCountsProcessors;
+  if (count > 1) features.edx |= cpu::kCountsProcessors;
   for (const std::uint32_t number : {kFeatures, kAmdFeatures}) {
     leaf(cpuid, number).edx &= ~kMemoryTypeRanges;
   }
-  for (kvm_cpuid_entry2& entry : cpuid.entries) {
+  for (cpu::CpuidEntry& entry : cpuid.entries) {
     if (entry.function == kCaches || entry.function == kAmdCaches) entry.eax &= kCacheShape;
     if (entry.function != kCaches || entry.eax == 0) continue;
     entry.eax |= (std::min(count, kMostCoresInCacheLeaf) - 1) << 26;
@@ -65,11 +65,11 @@ std::uint64_t apic_base(unsigned cpu, bool enabled) {
 
 Bytes boot_descriptors() { return copy_of(bytes_of(kDescriptors)); }
 
-kvm_segment segment_of(std::uint16_t selector, std::uint64_t descriptor) {
+cpu::Segment segment_of(std::uint16_t selector, std::uint64_t descriptor) {
   const auto field = [&](unsigned first, unsigned width) -> std::uint32_t {
     return descriptor >> first & ((1U << width) - 1);
   };
-  kvm_segment segment{};
+  cpu::Segment segment{};
   segment.selector = selector;
   segment.base = field(16, 24) | field(56, 8) << 24;
   segment.limit = field(0, 16) | field(48, 4) << 16;
@@ -85,9 +85,9 @@ kvm_segment segment_of(std::uint16_t selector, std::uint64_t descriptor) {
   return segment;
 }
 
-kvm::CpuState at_entry(kvm::CpuState state, const BootPlan& plan) {
+cpu::CpuState at_entry(cpu::CpuState state, const BootPlan& plan) {
   constexpr std::uint8_t kBusyTaskState = 11;
-  kvm_sregs& special = state.special;
+  cpu::SpecialRegisters& special = state.special;
   state.regs = plan.registers;
   special.gdt = {.base = kDescriptorsAddress.value, .limit = sizeof kDescriptors - 1};
   special.idt = {};
@@ -105,7 +105,7 @@ kvm::CpuState at_entry(kvm::CpuState state, const BootPlan& plan) {
   return state;
 }
 
-kvm::CpuState at_startup_page(kvm::CpuState state, std::uint8_t page) {
+cpu::CpuState at_startup_page(cpu::CpuState state, std::uint8_t page) {
   constexpr unsigned kParagraph = 16;
   state.special.cs.base = address_of(page).value;
   state.special.cs.selector = address_of(page).value / kParagraph;

@@ -2,8 +2,8 @@
 
 // How a processor identifies itself, and the states in which it starts.
 
-#include "kvm/cpu_state.h"
-#include "kvm/cpuid.h"
+#include "cpu/cpu_state.h"
+#include "cpu/cpuid.h"
 #include "pc/loader/boot_plan.h"
 
 namespace twinvm::pc {
@@ -12,7 +12,7 @@ constexpr std::uint64_t kLongModeActive = 1 << 10;  ///< In EFER.
 constexpr std::uint64_t kApicEnabled = 1 << 11;     ///< In IA32_APIC_BASE.
 
 /// `cpuid` for one of `count` cores in a single package.
-kvm::Cpuid identify(kvm::Cpuid cpuid, unsigned cpu, unsigned count);
+cpu::Cpuid identify(cpu::Cpuid cpuid, unsigned cpu, unsigned count);
 
 /// IA32_APIC_BASE. The APIC cannot be moved.
 std::uint64_t apic_base(unsigned cpu, bool enabled);
@@ -21,13 +21,13 @@ std::uint64_t apic_base(unsigned cpu, bool enabled);
 Bytes boot_descriptors();
 
 /// What loading `selector` puts into a segment register, if its table holds `descriptor`.
-kvm_segment segment_of(std::uint16_t selector, std::uint64_t descriptor);
+cpu::Segment segment_of(std::uint16_t selector, std::uint64_t descriptor);
 
 // These take the state of a processor that has just been reset.
 
 /// At the kernel's first instruction.
-kvm::CpuState at_entry(kvm::CpuState state, const BootPlan& plan);
+cpu::CpuState at_entry(cpu::CpuState state, const BootPlan& plan);
 /// In real mode, at the page that a start-up message named.
-kvm::CpuState at_startup_page(kvm::CpuState state, std::uint8_t page);
+cpu::CpuState at_startup_page(cpu::CpuState state, std::uint8_t page);
 
 }  // namespace twinvm::pc

@@ -2,7 +2,6 @@
 
 #include <x86intrin.h>
 
-#include "kvm/tsc.h"
 #include "replica/virtual_memory.h"
 
 namespace twinvm::pc {
@@ -35,9 +34,10 @@ std::uint64_t TimeStampCounter::read(devices::GuestTime now) const {
 }
 
 void TimeStampCounter::go_native(devices::GuestTime now) {
-  if (!plan_.lasting_code || kvm::usable_tsc_kilohertz() != plan_.tsc_kilohertz) return;
+  if (!plan_.lasting_code || hardware_.vcpu(0).kernel().tsc_kilohertz() != plan_.tsc_kilohertz)
+    return;
   host_offset_ = read(now) - __rdtsc();
-  for (kvm::Vcpu& vcpu : hardware_.cpus) vcpu.set_tsc_offset(*host_offset_);
+  for (cpu::Vcpu* vcpu : hardware_.cpus()) vcpu->kernel().set_tsc_offset(*host_offset_);
 }
 
 void TimeStampCounter::go_emulated(devices::GuestTime now) {
@@ -49,7 +49,7 @@ void TimeStampCounter::go_emulated(devices::GuestTime now) {
 }
 
 void TimeStampCounter::lift_trap(unsigned cpu) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   if (!host_offset_ || !vcpu.settle()) return;
   const VirtualAddress site{vcpu.regs().rip - sizeof(Opcode)};
   if (!plan_.lasting_code->contains(site) || site.value % kCacheLine == kCacheLine - 1) return;

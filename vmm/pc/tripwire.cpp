@@ -11,13 +11,13 @@ constexpr std::uint8_t kHaltOpcode = 0xf4;
 
 }  // namespace
 
-void Tripwire::arm(const kvm::Vcpu& vcpu, GuestMemory& memory) {
+void Tripwire::arm(const cpu::Vcpu& vcpu, GuestMemory& memory) {
   if (!address_ || place_) return;
   place_ = VirtualMemory{memory, vcpu.special()}.translate(*address_);
   if (place_) original_ = std::exchange(memory.edit(*place_, 1)[0], kHaltOpcode);
 }
 
-bool Tripwire::reset_if_tripped(kvm::Vcpu& vcpu, GuestMemory& memory) {
+bool Tripwire::reset_if_tripped(cpu::Vcpu& vcpu, GuestMemory& memory) {
   if (address_ != VirtualAddress{vcpu.regs().rip - 1}) return false;
   // Another processor may have come first, and the guest may have patched the place itself.
   if (const auto place = std::exchange(place_, std::nullopt);

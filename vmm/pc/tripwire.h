@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kvm/vcpu.h"
+#include "cpu/vcpu.h"
 #include "replica/memory.h"
 
 namespace twinvm::pc {
@@ -14,11 +14,11 @@ class Tripwire {
   /// Without an address it never trips.
   explicit Tripwire(std::optional<VirtualAddress> address) : address_(address) {}
 
-  void arm(const kvm::Vcpu& vcpu, GuestMemory& memory);
+  void arm(const cpu::Vcpu& vcpu, GuestMemory& memory);
 
   /// If the HLT that a processor has just passed was this one, takes it out, moves the processor
   /// back and returns true.
-  bool reset_if_tripped(kvm::Vcpu& vcpu, GuestMemory& memory);
+  bool reset_if_tripped(cpu::Vcpu& vcpu, GuestMemory& memory);
 
   void serialize(auto& archive) { archive(place_, original_); }
 

@@ -73,7 +73,7 @@ std::string name_of_call(long number) {
 }
 
 void attempt_call(Process& process, Thread& thread) {
-  const kvm_regs& regs = process.threads.regs(thread);
+  const cpu::Registers& regs = process.threads.regs(thread);
   Call call{process,
             thread,
             static_cast<int>(regs.rax),
@@ -104,7 +104,7 @@ void finish_call(Process& process, Thread& thread, std::int64_t result) {
 }
 
 void interrupt_call(Process& process, Thread& thread, bool restart_asked) {
-  kvm_regs& regs = thread.context.regs;
+  cpu::Registers& regs = thread.context.regs;
   using enum Wait::OnSignal;
   const Wait::OnSignal on_signal = thread.wait.value().on_signal;
   std::int64_t result = -EINTR;

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cfenv>
 
-#include "kvm/registers.h"
+#include "cpu/registers.h"
 #include "process/signals/delivery.h"
 #include "process/stored_state.h"
 #include "process/time/clocks.h"
@@ -16,6 +16,8 @@
 namespace twinvm::process {
 namespace {
 
+using namespace x86::exception;
+
 Signal fault(int number, int code, std::uint64_t address = 0) {
   Signal signal{number, code};
   signal.info.si_addr = reinterpret_cast<void*>(address);
@@ -23,9 +25,9 @@ Signal fault(int number, int code, std::uint64_t address = 0) {
 }
 
 std::optional<Signal> page_fault(Process& process, const Exception& exception, std::uint64_t rip) {
-  const int access = (exception.code & Exception::kFetch) != 0   ? PROT_EXEC
-                     : (exception.code & Exception::kWrite) != 0 ? PROT_WRITE
-                                                                 : PROT_READ;
+  const int access = (exception.code & kFetch) != 0   ? PROT_EXEC
+                     : (exception.code & kWrite) != 0 ? PROT_WRITE
+                                                      : PROT_READ;
   const std::uint64_t address = exception.address.value;
   switch (process.memory.touch(exception.address, access, VirtualAddress{rip})) {
     case AddressSpace::Fault::resolved: break;
@@ -37,7 +39,7 @@ std::optional<Signal> page_fault(Process& process, const Exception& exception, s
   return std::nullopt;
 }
 
-Bytes code_at(Process& process, const kvm_regs& regs) {
+Bytes code_at(Process& process, const cpu::Registers& regs) {
   const VirtualAddress rip{regs.rip};
   Bytes code(process.memory.accessible(rip, x86::kLongestInstruction, PROT_EXEC));
   return process.memory.read(rip, code) ? code : Bytes{};
@@ -47,10 +49,10 @@ Bytes code_at(Process& process, const kvm_regs& regs) {
 bool load_segment_limit(Process& process, unsigned cpu, const x86::Operand& operand,
                         VirtualAddress address) {
   constexpr std::uint16_t kRing = 3, kUserCode32 = 0x23, kProcessorNumber = 0x7b;
-  kvm_regs& regs = process.cpus[cpu].edit_regs();
+  cpu::Registers& regs = process.cpus[cpu].edit_regs();
   std::uint16_t selector = 0;
   if (!operand.in_memory) {
-    selector = regs.*kvm::kRegisters.at(operand.base.value()).field;
+    selector = regs.*cpu::kRegisters.at(operand.base.value()).field;
   } else if (!process.memory.read(address, writable_bytes_of(selector))) {
     return false;
   }
@@ -60,14 +62,26 @@ bool load_segment_limit(Process& process, unsigned cpu, const x86::Operand& oper
   regs.rflags &= ~X86_EFLAGS_ZF;
   if (flat || selector == kProcessorNumber) {
     regs.rflags |= X86_EFLAGS_ZF;
-    regs.*kvm::kRegisters.at(operand.reg).field = flat ? UINT32_MAX : cpu;
+    regs.*cpu::kRegisters.at(operand.reg).field = flat ? UINT32_MAX : cpu;
   }
   return true;
 }
 
+/// XCR0 is the only one: the register that tells what is in use goes with XSAVEC.
+std::optional<Signal> read_xcr(Process& process, cpu::Registers& regs, VirtualAddress end) {
+  const std::uint64_t components = process.cpus.system().cpuid().xsave_components();
+  if (components == 0) return fault(SIGILL, ILL_ILLOPN, regs.rip);
+  if (static_cast<std::uint32_t>(regs.rcx) != 0) return fault(SIGSEGV, SI_KERNEL);
+  regs.rax = components;
+  regs.rdx = 0;
+  regs.rip = end.value;
+  return std::nullopt;
+}
+
 std::optional<Signal> serve_revealing(Process& process, unsigned cpu, const x86::Revealing& trap) {
-  kvm_regs& regs = process.cpus[cpu].edit_regs();
+  cpu::Registers& regs = process.cpus[cpu].edit_regs();
   const VirtualAddress end{regs.rip + trap.size};
+  if (trap.kind == x86::Revealing::Kind::xgetbv) return read_xcr(process, regs, end);
   const VirtualAddress address = trap.operand.address(regs, end);
   const bool done = trap.kind == x86::Revealing::Kind::lsl
                         ? load_segment_limit(process, cpu, trap.operand, address)
@@ -87,11 +101,10 @@ bool emulate_refused(Process& process, unsigned cpu, ByteView code) {
   return true;
 }
 
-int floating_point_code(const kvm::VectorState& state, Exception::Vector vector) {
+int floating_point_code(const cpu::VectorState& state, Vector vector) {
   constexpr unsigned kMxcsrMaskShift = 7;
-  const unsigned raised = vector == Exception::kX87
-                              ? state.x87_status & ~state.x87_control
-                              : state.mxcsr & ~(state.mxcsr >> kMxcsrMaskShift);
+  const unsigned raised = vector == kX87 ? state.x87_status & ~state.x87_control
+                                         : state.mxcsr & ~(state.mxcsr >> kMxcsrMaskShift);
   if ((raised & FE_INVALID) != 0) return FPE_FLTINV;
   if ((raised & FE_DIVBYZERO) != 0) return FPE_FLTDIV;
   if ((raised & FE_OVERFLOW) != 0) return FPE_FLTOVF;
@@ -99,29 +112,29 @@ int floating_point_code(const kvm::VectorState& state, Exception::Vector vector)
 }
 
 std::optional<Signal> signal_for(Process& process, Thread& thread, const Exception& exception) {
-  kvm_regs& regs = process.threads.regs(thread);
+  cpu::Registers& regs = process.threads.regs(thread);
   const unsigned cpu = thread.cpu.value();
   switch (exception.vector) {
-    case Exception::kPageFault: return page_fault(process, exception, regs.rip);
-    case Exception::kDivide: return fault(SIGFPE, FPE_INTDIV, regs.rip);
-    case Exception::kDebug: return fault(SIGTRAP, TRAP_TRACE, regs.rip);
-    case Exception::kBreakpoint: return fault(SIGTRAP, SI_KERNEL);
-    case Exception::kAlignment: return fault(SIGBUS, BUS_ADRALN);
-    case Exception::kSegmentNotPresent:
-    case Exception::kStackSegment: return fault(SIGBUS, SI_KERNEL);
-    case Exception::kX87:
-    case Exception::kSimd:
+    case kPageFault: return page_fault(process, exception, regs.rip);
+    case kDivide: return fault(SIGFPE, FPE_INTDIV, regs.rip);
+    case kDebug: return fault(SIGTRAP, TRAP_TRACE, regs.rip);
+    case kBreakpoint: return fault(SIGTRAP, SI_KERNEL);
+    case kAlignment: return fault(SIGBUS, BUS_ADRALN);
+    case kSegmentNotPresent:
+    case kStackSegment: return fault(SIGBUS, SI_KERNEL);
+    case kX87:
+    case kSimd:
       return fault(SIGFPE,
                    floating_point_code(process.threads.context(thread).vector, exception.vector),
                    regs.rip);
-    case Exception::kInvalidOpcode: {
+    case kInvalidOpcode: {
       const Bytes code = code_at(process, regs);
       const auto trap = x86::decode_revealing_trap(code);
       if (trap && process.version != 1) return serve_revealing(process, cpu, *trap);
       if (emulate_refused(process, cpu, code)) return std::nullopt;
       return fault(SIGILL, ILL_ILLOPN, regs.rip);
     }
-    case Exception::kGeneralProtection:
+    case kGeneralProtection:
       if (emulate_refused(process, cpu, code_at(process, regs))) return std::nullopt;
       [[fallthrough]];
     default: return fault(SIGSEGV, SI_KERNEL);
@@ -155,7 +168,7 @@ void serve_exception(Process& process, Thread& thread, const Exception& exceptio
 }
 
 bool serve_xsave(Process& process, Thread& thread, unsigned cpu, std::uint16_t port) {
-  kvm_regs& regs = process.cpus[cpu].edit_regs();
+  cpu::Registers& regs = process.cpus[cpu].edit_regs();
   const auto operand = x86::decode_xsave_operand(port, code_at(process, regs), regs);
   if (!operand) return false;
   if (store_state(process, cpu, x86::Revealing::Kind::xsave, operand->address)) {
@@ -168,7 +181,7 @@ bool serve_xsave(Process& process, Thread& thread, unsigned cpu, std::uint16_t p
 }
 
 void emulate(Process& process, unsigned cpu, const x86::UnstableInstruction& instruction) {
-  kvm_regs& regs = process.cpus[cpu].edit_regs();
+  cpu::Registers& regs = process.cpus[cpu].edit_regs();
   if (instruction.kind == x86::Unstable::rdtsc) answer_guest_request(regs, process.world);
   if (instruction.kind != x86::Unstable::cpuid) {
     const unsigned core = process.version == 1 ? 0 : cpu;
@@ -176,7 +189,7 @@ void emulate(Process& process, unsigned cpu, const x86::UnstableInstruction& ins
     if (instruction.kind == x86::Unstable::rdtscp) regs.rcx = core;
     return;
   }
-  const kvm_cpuid_entry2 answer = process.cpus.cpuid(regs.rax, regs.rcx, cpu);
+  const cpu::CpuidEntry answer = process.cpus.cpuid(regs.rax, regs.rcx, cpu);
   regs.rax = answer.eax;
   regs.rbx = answer.ebx;
   regs.rcx = answer.ecx;

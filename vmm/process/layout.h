@@ -1,11 +1,11 @@
 #pragma once
 
-#include "base/address.h"
+#include "cpu/vm.h"
 
 /// Where things are in a process's address space. Nothing is randomised.
 namespace twinvm::process::layout {
 
-constexpr VirtualAddress kLowest{64 * kKiB};
+constexpr VirtualAddress kLowest = cpu::Vm::kLowestAddress;
 constexpr VirtualAddress kRelocatableProgram{0x5555'5555'4000};
 /// Large blocks that mremap had to move. They lie far apart, so that none has to move again.
 constexpr VirtualAddress kGrowingBlocks{0x6800'0000'0000};

@@ -60,22 +60,27 @@ void ProcessPlatform::step(const std::function<void()>& work) {
   }
 }
 
-void ProcessPlatform::handle(unsigned cpu, const kvm::Exit& exit) {
+void ProcessPlatform::handle(unsigned cpu, const cpu::Exit& exit) {
   step([&] {
     Thread* thread = process_.threads.on(cpu);
-    const auto* access = std::get_if<kvm::PortAccess>(&exit);
+    const auto* access = std::get_if<cpu::PortAccess>(&exit);
     if (thread != nullptr && thread->loaded && access != nullptr && serve(cpu, *thread, *access)) {
       return schedule(cpu);
     }
-    const auto* crash = std::get_if<kvm::Crash>(&exit);
+    const auto* crash = std::get_if<cpu::Crash>(&exit);
     process_.end_by_signal(
         SIGSEGV, fmt::format("{} was killed by SIGSEGV: {}", process_.image.name,
                              crash != nullptr ? crash->reason : "it reached for the hardware"));
   });
 }
 
+std::optional<cpu::Registers> ProcessPlatform::registers_at_exit(unsigned cpu) const {
+  if (process_.version == 1) return std::nullopt;
+  return process_.cpus.at_exit(cpu);
+}
+
 /// Returns false for an access that is none of the platform's own.
-bool ProcessPlatform::serve(unsigned cpu, Thread& thread, const kvm::PortAccess& access) {
+bool ProcessPlatform::serve(unsigned cpu, Thread& thread, const cpu::PortAccess& access) {
   Processors& cpus = process_.cpus;
   if (!access.write || access.data.size() != 1) return false;
   if (access.port == Processors::kSystemCallPort) {

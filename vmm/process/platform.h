@@ -17,7 +17,8 @@ class ProcessPlatform final : public Platform {
   Process& process() { return process_; }
 
   void load() override;
-  void handle(unsigned cpu, const kvm::Exit& exit) override;
+  void handle(unsigned cpu, const cpu::Exit& exit) override;
+  std::optional<cpu::Registers> registers_at_exit(unsigned cpu) const override;
   void attend() override;
   Wakeup wakeup() const override;
   bool prepare(unsigned cpu) override;
@@ -39,7 +40,7 @@ class ProcessPlatform final : public Platform {
 
  private:
   void step(const std::function<void()>& work);
-  bool serve(unsigned cpu, Thread& thread, const kvm::PortAccess& access);
+  bool serve(unsigned cpu, Thread& thread, const cpu::PortAccess& access);
   void take_events();
   void retry_calls(Instant now);
   void signal_waiting_threads();

@@ -3,7 +3,7 @@
 #include <asm/processor-flags.h>
 #include <cpuid.h>
 
-#include "kvm/msr.h"
+#include "cpu/msr.h"
 #include "process/layout.h"
 #include "x86/emitter.h"
 #include "x86/xsave.h"
@@ -12,6 +12,7 @@ namespace twinvm::process {
 namespace {
 
 using namespace x86::paging;
+using namespace x86::exception;
 
 // The system chunk holds a page of stubs, a page of descriptor tables, and for each processor a
 // page with its task state at the bottom and its exception stack at the top.
@@ -23,9 +24,10 @@ constexpr VirtualAddress kGates = kStubs + kPageSize;
 constexpr VirtualAddress kSegments = kGates + kPageSize / 2;
 
 constexpr VirtualAddress task_of(unsigned cpu) { return kGates + (1 + cpu) * kPageSize; }
+static_assert(task_of(Processors::kMost) <= cpu::Vm::kReservedAddresses);
 
 /// Of the exception whose stub a processor is in. Anywhere else it is at least kVectors.
-std::uint64_t vector_of(const kvm::Vcpu& vcpu) {
+std::uint64_t vector_of(const cpu::Vcpu& vcpu) {
   return (vcpu.regs().rip - kStubs.value) / kStubSize;
 }
 
@@ -35,30 +37,7 @@ constexpr std::uint8_t kUserRing = 3;
 constexpr std::uint64_t kSystemCallEnable = 1 << 0, kLongMode = 1 << 8, kLongModeActive = 1 << 10,
                         kNoExecuteEnable = 1 << 11;  // In EFER.
 
-struct Gate {
-  std::uint16_t target_low;
-  std::uint16_t selector;
-  std::uint8_t stack;
-  std::uint8_t type : 5, ring : 2, present : 1;
-  std::uint16_t target_middle;
-  std::uint64_t target_high;
-};
-
-struct [[gnu::packed]] TaskState {
-  std::uint32_t reserved;
-  std::uint64_t ring_0_stack;
-  std::array<std::uint8_t, 90> unused;
-  std::uint16_t port_map_offset;
-  /// A set bit denies a port, and so does the end of the map.
-  std::array<std::uint8_t, 256 / 8 + 1> port_map;
-};
-
-/// What an exception pushes. Some have no code.
-struct Frame {
-  std::uint64_t code, rip, cs, rflags, rsp, ss;
-};
-
-constexpr kvm_segment user_segment(std::uint16_t selector, std::uint8_t type) {
+constexpr cpu::Segment user_segment(std::uint16_t selector, std::uint8_t type) {
   const bool code = type == kCodeType;
   return {.limit = UINT32_MAX,
           .selector = selector,
@@ -79,10 +58,10 @@ constexpr std::uint64_t descriptor(std::uint64_t type, std::uint64_t ring) {
 }
 
 /// Gives a processor its APIC id. One without a topology, as in format 1, tells none apart.
-void add_number(const kvm::Cpuid& cpuid, unsigned cpu, kvm_cpuid_entry2& entry) {
-  if (cpuid.query(kvm::leaf::kTopology).function == 0) return;
-  if (entry.function == kvm::leaf::kFeatures) entry.ebx |= cpu << 24;
-  if (entry.function == kvm::leaf::kTopology) entry.edx = cpu;
+void add_number(const cpu::Cpuid& cpuid, unsigned cpu, cpu::CpuidEntry& entry) {
+  if (cpuid.query(cpu::leaf::kTopology).function == 0) return;
+  if (entry.function == cpu::leaf::kFeatures) entry.ebx |= cpu << 24;
+  if (entry.function == cpu::leaf::kTopology) entry.edx = cpu;
 }
 
 }  // namespace
@@ -95,24 +74,24 @@ std::uint64_t user_flags(std::uint64_t flags) {
   return (flags & kChosen) | X86_EFLAGS_FIXED | X86_EFLAGS_IF | X86_EFLAGS_IOPL;
 }
 
-kvm::VectorState canonical(kvm::VectorState state) {
-  using kvm::VectorState;
+cpu::VectorState canonical(cpu::VectorState state) {
+  using cpu::VectorState;
   state.x87_opcode = 0;
   state.x87_instruction = state.x87_operand = 0;
   state.mxcsr_mask = 0;
   state.reserved = {};
   state.rest_of_header = {};
   // Claiming the upper halves when they are zero would slow SSE code down on some processors.
-  state.in_use = VectorState::kX87 | VectorState::kSse | kvm::nonzero_components(state);
+  state.in_use = VectorState::kX87 | VectorState::kSse | cpu::nonzero_components(state);
   return state;
 }
 
 Processors::Processors(Hardware& hardware, PageTables& tables)
     : hardware_(hardware), tables_(tables) {
   for (unsigned cpu = 1; cpu < count(); ++cpu) {
-    kvm::Cpuid own = system().cpuid();
-    for (kvm_cpuid_entry2& entry : own.entries) add_number(system().cpuid(), cpu, entry);
-    hardware.cpus[cpu].set_cpuid(own);
+    cpu::Cpuid own = system().cpuid();
+    for (cpu::CpuidEntry& entry : own.entries) add_number(system().cpuid(), cpu, entry);
+    hardware.vcpu(cpu).set_cpuid(own);
   }
 }
 
@@ -143,7 +122,7 @@ void Processors::write_stubs() {
 
   for (unsigned vector = 0; vector < kVectors; ++vector) {
     const VirtualAddress stub = kStubs + vector * kStubSize;
-    const bool instruction = vector == Exception::kBreakpoint || vector == Exception::kOverflow;
+    const bool instruction = vector == kBreakpoint || vector == kOverflow;
     write_stub(stub, kExceptionPort);
     store(edit(kGates, kPageSize), vector * sizeof(Gate),
           Gate{.target_low = static_cast<std::uint16_t>(stub.value),
@@ -174,9 +153,9 @@ void Processors::write_task(unsigned cpu) {
 }
 
 void Processors::set_up_registers(unsigned cpu) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   const std::uint64_t components = system().cpuid().xsave_components();
-  kvm_sregs& special = vcpu.edit_special();
+  cpu::SpecialRegisters& special = vcpu.edit_special();
   special.cr0 =
       X86_CR0_PE | X86_CR0_MP | X86_CR0_ET | X86_CR0_NE | X86_CR0_WP | X86_CR0_AM | X86_CR0_PG;
   special.cr3 = tables_.root().value;
@@ -198,21 +177,21 @@ void Processors::set_up_registers(unsigned cpu) {
   vcpu.settle();
 
   if (components != 0) vcpu.set_xcr0(components);
-  vcpu.set_msr(kvm::msr::kStar,
+  vcpu.set_msr(cpu::msr::kStar,
                std::uint64_t{kUserCode - 16} << 48 | std::uint64_t{kKernelCode} << 32);
-  vcpu.set_msr(kvm::msr::kLstar, kSystemCallStub.value);
-  vcpu.set_msr(kvm::msr::kSyscallMask, X86_EFLAGS_TF | X86_EFLAGS_IF | X86_EFLAGS_AC);
+  vcpu.set_msr(cpu::msr::kLstar, kSystemCallStub.value);
+  vcpu.set_msr(cpu::msr::kSyscallMask, X86_EFLAGS_TF | X86_EFLAGS_IF | X86_EFLAGS_AC);
 }
 
 void Processors::enter_ring_3(unsigned cpu) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   if (vcpu.special().cs.selector == kUserCode && vcpu.special().ss.selector == kUserData) return;
   vcpu.edit_special().cs = user_segment(kUserCode, kCodeType);
   vcpu.edit_special().ss = user_segment(kUserData, kDataType);
 }
 
 bool Processors::return_from_system_call(unsigned cpu) {
-  kvm_regs& regs = hardware_.cpus[cpu].edit_regs();
+  cpu::Registers& regs = hardware_.vcpu(cpu).edit_regs();
   if (regs.rip - kSystemCallStub.value >= kStubSize) return false;
   regs.rip = regs.rcx;
   regs.rflags = regs.r11 = user_flags(regs.r11);
@@ -221,7 +200,7 @@ bool Processors::return_from_system_call(unsigned cpu) {
 }
 
 std::optional<Exception> Processors::return_from_exception(unsigned cpu) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   const std::uint64_t vector = vector_of(vcpu);
   const ByteSpan stack = edit(task_of(cpu + 1) - sizeof(Frame), sizeof(Frame));
   const auto frame = twinvm::load<Frame>(stack);
@@ -229,34 +208,48 @@ std::optional<Exception> Processors::return_from_exception(unsigned cpu) {
   // This also gives a code of 0 to the next exception that pushes none.
   std::ranges::fill(stack, 0);
 
-  kvm_regs& regs = vcpu.edit_regs();
+  cpu::Registers& regs = vcpu.edit_regs();
   regs.rip = frame.rip;
   regs.rsp = frame.rsp;
   regs.rflags = user_flags(frame.rflags);
   enter_ring_3(cpu);
   const std::uint64_t address = std::exchange(vcpu.edit_special().cr2, 0);
-  return Exception{static_cast<Exception::Vector>(vector), frame.code,
-                   VirtualAddress{vector == Exception::kPageFault ? address : 0}};
+  return Exception{static_cast<Vector>(vector), frame.code,
+                   VirtualAddress{vector == kPageFault ? address : 0}};
+}
+
+cpu::Registers Processors::at_exit(unsigned cpu) const {
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
+  if (vector_of(vcpu) > kVectors) {
+    vcpu.settle();
+    return vcpu.regs();
+  }
+  // The flags of a stub are never used, and it may stand before or after its OUT.
+  cpu::Registers regs = vcpu.regs();
+  regs.rip = round_down(regs.rip, kStubSize);
+  regs.rflags = 0;
+  if (regs.rip == kSystemCallStub.value) regs.r11 = user_flags(regs.r11);
+  return regs;
 }
 
 std::optional<VirtualAddress> Processors::invalid_instruction(unsigned cpu) const {
-  if (vector_of(hardware_.cpus[cpu]) != Exception::kInvalidOpcode) return std::nullopt;
+  if (vector_of(hardware_.vcpu(cpu)) != kInvalidOpcode) return std::nullopt;
   const PhysicalAddress frame = tables_.frame_of(task_of(cpu + 1) - sizeof(Frame));
   return VirtualAddress{twinvm::load<Frame>(hardware_.memory.view(frame, sizeof(Frame))).rip};
 }
 
 bool Processors::in_program(unsigned cpu) const {
-  const kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  const cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   return vcpu.special().cs.dpl == kUserRing &&
          !page_around(kStubs).contains(VirtualAddress{vcpu.regs().rip});
 }
 
 bool Processors::between_instructions(unsigned cpu) {
-  return hardware_.cpus[cpu].interruptible() && in_program(cpu);
+  return hardware_.vcpu(cpu).interruptible() && in_program(cpu);
 }
 
 Context Processors::save(unsigned cpu) const {
-  const kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  const cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   Context context{vcpu.regs(), canonical(vcpu.vector_state()), vcpu.special().fs.base,
                   vcpu.special().gs.base};
   context.regs.rflags = user_flags(context.regs.rflags);
@@ -264,22 +257,22 @@ Context Processors::save(unsigned cpu) const {
 }
 
 void Processors::load(unsigned cpu, const Context& context) {
-  kvm::Vcpu& vcpu = hardware_.cpus[cpu];
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   vcpu.edit_regs() = context.regs;
   vcpu.set_vector_state(canonical(context.vector));
   if (vcpu.special().fs.base != context.fs_base) vcpu.edit_special().fs.base = context.fs_base;
   if (vcpu.special().gs.base != context.gs_base) vcpu.edit_special().gs.base = context.gs_base;
 }
 
-kvm_cpuid_entry2 Processors::cpuid(std::uint32_t leaf, std::uint32_t subleaf, unsigned cpu) const {
-  kvm_cpuid_entry2 answer = system().cpuid().query(leaf, subleaf);
+cpu::CpuidEntry Processors::cpuid(std::uint32_t leaf, std::uint32_t subleaf, unsigned cpu) const {
+  cpu::CpuidEntry answer = system().cpuid().query(leaf, subleaf);
   add_number(system().cpuid(), cpu, answer);
-  if (leaf == kvm::leaf::kFeatures && (answer.ecx & bit_XSAVE) != 0) answer.ecx |= bit_OSXSAVE;
+  if (leaf == cpu::leaf::kFeatures && (answer.ecx & bit_XSAVE) != 0) answer.ecx |= bit_OSXSAVE;
   return answer;
 }
 
 bool Processors::has_base_instructions() const {
-  return (cpuid(kvm::leaf::kExtendedFeatures).ebx & bit_FSGSBASE) != 0;
+  return (cpuid(cpu::leaf::kExtendedFeatures).ebx & bit_FSGSBASE) != 0;
 }
 
 }  // namespace twinvm::process

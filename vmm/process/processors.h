@@ -3,6 +3,7 @@
 #include "base/raw.h"
 #include "process/memory/page_tables.h"
 #include "replica/hardware.h"
+#include "x86/exceptions.h"
 
 namespace twinvm::process {
 
@@ -11,8 +12,8 @@ constexpr std::uint32_t kMxcsrBits = 0xffff;
 
 /// A thread's registers.
 struct Context {
-  kvm_regs regs{};
-  kvm::VectorState vector;
+  cpu::Registers regs{};
+  cpu::VectorState vector;
   std::uint64_t fs_base = 0;
   std::uint64_t gs_base = 0;
 
@@ -20,23 +21,7 @@ struct Context {
 };
 
 struct Exception {
-  enum Vector : std::uint8_t {
-    kDivide = 0,
-    kDebug = 1,
-    kBreakpoint = 3,
-    kOverflow = 4,
-    kInvalidOpcode = 6,
-    kSegmentNotPresent = 11,
-    kStackSegment = 12,
-    kGeneralProtection = 13,
-    kPageFault = 14,
-    kX87 = 16,
-    kAlignment = 17,
-    kSimd = 19,
-  };
-  static constexpr std::uint64_t kWrite = 1 << 1, kFetch = 1 << 4;  // In a page fault's code.
-
-  Vector vector = kDivide;
+  x86::exception::Vector vector = x86::exception::kDivide;
   std::uint64_t code = 0;
   VirtualAddress address;  ///< Of a page fault.
 
@@ -48,7 +33,7 @@ std::uint64_t user_flags(std::uint64_t flags);
 
 /// The same registers without whatever the processor keeps at its own discretion, so that equal
 /// states have equal bytes.
-kvm::VectorState canonical(kvm::VectorState state);
+cpu::VectorState canonical(cpu::VectorState state);
 
 /// The way between a program and the platform.
 ///
@@ -64,8 +49,8 @@ class Processors {
 
   Processors(Hardware& hardware, PageTables& tables);
 
-  unsigned count() const { return hardware_.cpus.size(); }
-  kvm::Vcpu& operator[](unsigned cpu) const { return hardware_.cpus[cpu]; }
+  unsigned count() const { return hardware_.cpu_count(); }
+  cpu::Vcpu& operator[](unsigned cpu) const { return hardware_.vcpu(cpu); }
 
   /// Writes the stubs and descriptor tables, and puts every processor into ring 3.
   void set_up();
@@ -75,6 +60,9 @@ class Processors {
 
   [[nodiscard]] bool return_from_system_call(unsigned cpu);
   std::optional<Exception> return_from_exception(unsigned cpu);
+
+  /// See Platform::registers_at_exit.
+  cpu::Registers at_exit(unsigned cpu) const;
 
   std::optional<VirtualAddress> invalid_instruction(unsigned cpu) const;
   bool in_program(unsigned cpu) const;
@@ -86,8 +74,8 @@ class Processors {
   void load(unsigned cpu, const Context& context);
 
   /// What the CPUID instruction answers.
-  kvm_cpuid_entry2 cpuid(std::uint32_t leaf, std::uint32_t subleaf = 0, unsigned cpu = 0) const;
-  const kvm::System& system() const { return hardware_.vm.system(); }
+  cpu::CpuidEntry cpuid(std::uint32_t leaf, std::uint32_t subleaf = 0, unsigned cpu = 0) const;
+  const cpu::System& system() const { return hardware_.system(); }
   bool has_base_instructions() const;
 
  private:

@@ -5,7 +5,7 @@
 namespace twinvm::process {
 namespace {
 
-using kvm::VectorState;
+using cpu::VectorState;
 
 constexpr std::size_t kX87Registers = 8, kX87RegisterSize = 10;
 
@@ -13,7 +13,7 @@ constexpr std::size_t kX87Registers = 8, kX87RegisterSize = 10;
 bool store_components(Process& process, const VectorState& state, std::uint64_t wanted,
                       VirtualAddress address) {
   constexpr std::size_t kAlignment = 64, kInUse = offsetof(VectorState, in_use);
-  const kvm::XsaveLayout& layout = process.cpus.system().xsave_layout();
+  const cpu::XsaveLayout& layout = process.cpus.system().xsave_layout();
   std::size_t size = offsetof(VectorState, ymm_high);
   for (const auto& component : layout.components()) {
     if ((wanted & component.bit) != 0) size = component.in_area + component.size;
@@ -62,7 +62,7 @@ Bytes x87_environment(const VectorState& state) {
 }
 
 /// FNSTENV then masks all exceptions, and FNSAVE resets the unit.
-bool store_x87(Process& process, kvm::Vcpu& vcpu, VectorState state, bool with_registers,
+bool store_x87(Process& process, cpu::Vcpu& vcpu, VectorState state, bool with_registers,
                VirtualAddress address) {
   constexpr std::uint16_t kExceptionPendingAndBusy = 0x8080;
   Bytes bytes = x87_environment(state);
@@ -86,7 +86,7 @@ bool store_state(Process& process, unsigned cpu, x86::Revealing::Kind kind,
                  VirtualAddress address) {
   using enum x86::Revealing::Kind;
   constexpr std::size_t kFxsaveAlignment = 16;
-  kvm::Vcpu& vcpu = process.cpus[cpu];
+  cpu::Vcpu& vcpu = process.cpus[cpu];
   VectorState state = canonical(vcpu.vector_state());
   if (kind == fnstenv || kind == fnsave)
     return store_x87(process, vcpu, state, kind == fnsave, address);

@@ -1,8 +1,8 @@
 #include "rendezvous/budget.h"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
+#include "base/usage.h"
 #include "rendezvous/target.h"
 
 namespace twinvm {
@@ -15,12 +15,6 @@ constexpr Duration kPerExit = 200us;
 constexpr Duration kPerPageFault = 500us;  // Where the host must itself ask for the memory.
 constexpr int kMostDiscount = 64;
 
-long page_faults() {
-  rusage usage{};
-  ::getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_minflt + usage.ru_majflt;
-}
-
 }  // namespace
 
 Budget::Budget(Duration leader_time, unsigned patience)
@@ -29,7 +23,7 @@ Budget::Budget(Duration leader_time, unsigned patience)
       left_(kSlowdown * leader_time * patience),
       slack_(kSlack * patience) {}
 
-kvm::Exit Budget::run(Runner& runner, Duration longest,
+cpu::Exit Budget::run(Runner& runner, Duration longest,
                       const std::function<ProbeLoad()>& probe_load) {
   if (slack_ <= 0s || most_ <= 0s) {
     throw Divergence{fmt::format("the {} did not arrive in time, and is at {:#x}",
@@ -38,12 +32,12 @@ kvm::Exit Budget::run(Runner& runner, Duration longest,
   }
   const Duration slice = std::min({slice_, longest, std::max<Duration>(most_, 1ms)});
   const Duration before = thread_cpu_time();
-  kvm::Exit exit = runner.run(Clock::now() + slice);
+  cpu::Exit exit = runner.run(Clock::now() + slice);
   if (!kicked(exit) && !probe_load) return exit;
 
   // A virtual host can stall for a long time and count it as ours, but not beyond the alarm.
   const Duration spent = std::min(thread_cpu_time() - before, slice);
-  const long faults = page_faults();
+  const long faults = thread_page_faults();
   const ProbeLoad probe = probe_load ? probe_load() : ProbeLoad{};
   const Duration excused = kPerExit + kPerPageFault * (faults - page_faults_.value_or(faults));
   page_faults_ = faults;
@@ -59,9 +53,9 @@ kvm::Exit Budget::run(Runner& runner, Duration longest,
   return exit;
 }
 
-kvm::Exit Budget::run_to_exit(Runner& runner) {
+cpu::Exit Budget::run_to_exit(Runner& runner) {
   for (;;) {
-    kvm::Exit exit = run(runner);
+    cpu::Exit exit = run(runner);
     if (!kicked(exit)) return exit;
   }
 }

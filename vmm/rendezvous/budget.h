@@ -17,11 +17,11 @@ class Budget {
 
   /// Runs for one slice at most, and no longer than `longest`. Throws a Divergence if nothing is
   /// left. If there is a probe, `probe_load` is asked afterwards what it did in that slice.
-  kvm::Exit run(Runner& runner, Duration longest = Duration::max(),
+  cpu::Exit run(Runner& runner, Duration longest = Duration::max(),
                 const std::function<ProbeLoad()>& probe_load = {});
 
   /// Runs to the next exit.
-  kvm::Exit run_to_exit(Runner& runner);
+  cpu::Exit run_to_exit(Runner& runner);
 
   /// Allows no more than this in all, the probe's time included.
   void limit(Duration most) { most_ = most; }

@@ -1,13 +1,14 @@
 #include "rendezvous/code_reading.h"
 
-#include "kvm/registers.h"
+#include "cpu/registers.h"
 
 namespace twinvm {
 namespace {
 
 /// Follows the instructions by which an address gets into a register. Arithmetic on one is left
 /// out, as that seldom takes it far.
-void follow_move(const x86::Instruction& instruction, kvm_regs& regs, const VirtualMemory& memory) {
+void follow_move(const x86::Instruction& instruction, cpu::Registers& regs,
+                 const VirtualMemory& memory) {
   constexpr std::uint8_t kStore = 0x89, kLoad = 0x8b, kLea = 0x8d, kConstant = 0xc7;
   const ByteView bytes = instruction.bytes();
   const std::uint8_t rex = x86::is_rex(bytes[0]) ? bytes[0] : 0;
@@ -17,8 +18,8 @@ void follow_move(const x86::Instruction& instruction, kvm_regs& regs, const Virt
   const auto operand = x86::decode_operand(rex, plain.subspan(1));
   if (!operand || (to_operand && operand->in_memory)) return;
 
-  const auto value_of = [&](unsigned number) -> __u64& {
-    return regs.*kvm::kRegisters[number].field;
+  const auto value_of = [&](unsigned number) -> std::uint64_t& {
+    return regs.*cpu::kRegisters[number].field;
   };
   const std::uint64_t width = (rex & x86::kRexW) != 0 ? UINT64_MAX : UINT32_MAX;
   if (to_operand) {
@@ -48,7 +49,7 @@ bool is_code(VirtualAddress address, VirtualAddress reader, const VirtualMemory&
 
 }  // namespace
 
-bool seems_to_read_code(std::span<const x86::Instruction> ahead, kvm_regs regs,
+bool seems_to_read_code(std::span<const x86::Instruction> ahead, cpu::Registers regs,
                         const VirtualMemory& memory) {
   for (const x86::Instruction& instruction : ahead) {
     // A constant at a fixed place is no instruction.

@@ -38,8 +38,8 @@ VirtualAddress ProbeSpace::trap(unsigned number) const {
   return address(ProbePage::trap) + number * sizeof(std::uint64_t);
 }
 
-std::optional<unsigned> ProbeSpace::trap_of(const kvm::Exit& exit) const {
-  const auto* access = std::get_if<kvm::MemoryAccess>(&exit);
+std::optional<unsigned> ProbeSpace::trap_of(const cpu::Exit& exit) const {
+  const auto* access = std::get_if<cpu::MemoryAccess>(&exit);
   if (access == nullptr || !access->write ||
       access->address.page_start() != replica_.memory().probe_address(ProbePage::trap)) {
     return std::nullopt;

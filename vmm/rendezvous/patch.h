@@ -45,7 +45,7 @@ class ProbeSpace {
   bool contains(VirtualAddress address) const { return address - window_.base < kHugePageSize; }
 
   /// Which trap an exit came from, if any.
-  std::optional<unsigned> trap_of(const kvm::Exit& exit) const;
+  std::optional<unsigned> trap_of(const cpu::Exit& exit) const;
 
   void load(ByteView code) const;
   ByteSpan data_bytes() const { return replica_.memory().probe_page(GuestMemory::ProbePage::data); }
@@ -71,6 +71,6 @@ class ProbeSpace {
   std::optional<Patch> entry_;
 };
 
-inline bool in_user_mode(const kvm_sregs& special) { return special.ss.dpl == 3; }
+inline bool in_user_mode(const cpu::SpecialRegisters& special) { return special.ss.dpl == 3; }
 
 }  // namespace twinvm

@@ -29,7 +29,7 @@ void emit_count(x86::Emitter& out, const ProbeSpace& space, unsigned counter) {
 }
 
 VirtualAddress emit_avx512_spill(x86::Emitter& out, VirtualAddress scratch, std::size_t offset) {
-  using kvm::VectorState;
+  using cpu::VectorState;
   constexpr std::size_t kHalves = offsetof(VectorState, avx512.zmm_high);
   constexpr std::size_t kWholes = offsetof(VectorState, avx512.more_zmm);
   constexpr std::size_t kMask = 8, kHalf = 32, kWhole = 64;
@@ -47,14 +47,14 @@ VirtualAddress emit_avx512_spill(x86::Emitter& out, VirtualAddress scratch, std:
 
 /// Stores the register that holds this offset of VectorState, and says where that word is.
 VirtualAddress emit_spill(x86::Emitter& out, VirtualAddress scratch, std::size_t offset) {
-  constexpr std::size_t kLow = offsetof(kvm::VectorState, xmm);
-  constexpr std::size_t kHigh = offsetof(kvm::VectorState, ymm_high);
-  constexpr std::size_t kLane = sizeof(kvm::VectorState::Lane);
+  constexpr std::size_t kLow = offsetof(cpu::VectorState, xmm);
+  constexpr std::size_t kHigh = offsetof(cpu::VectorState, ymm_high);
+  constexpr std::size_t kLane = sizeof(cpu::VectorState::Lane);
   if (offset < kLow) {
     out.fxsave(scratch);
     return scratch + offset;
   }
-  if (offset >= kvm::VectorState::kSizeWithAvx) return emit_avx512_spill(out, scratch, offset);
+  if (offset >= cpu::VectorState::kSizeWithAvx) return emit_avx512_spill(out, scratch, offset);
   if (offset < kHigh) {
     out.movups(scratch, (offset - kLow) / kLane);
   } else {
@@ -115,7 +115,7 @@ void clear_counters(const ProbeSpace& space) {
 ProbeLoad take_load(const ProbeSpace& space, std::span<const Term> terms) {
   const auto cost_of = [](const Term& term) -> Duration {
     const bool x87 =
-        term.kind == Term::Kind::vector && term.where < offsetof(kvm::VectorState, xmm);
+        term.kind == Term::Kind::vector && term.where < offsetof(cpu::VectorState, xmm);
     return x87 ? 100ns : term.kind == Term::Kind::general ? 1ns : 3ns;
   };
   Duration all{};

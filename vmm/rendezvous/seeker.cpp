@@ -8,7 +8,7 @@
 #include <map>
 
 #include "base/finally.h"
-#include "kvm/registers.h"
+#include "cpu/registers.h"
 #include "replica/virtual_memory.h"
 #include "x86/paging.h"
 
@@ -78,12 +78,12 @@ void Seeker::approach() {
   space_.close();
 }
 
-std::optional<kvm::Exit> Seeker::withdraw() {
+std::optional<cpu::Exit> Seeker::withdraw() {
   constexpr int kMostTries = 100;
   jump_.reset();
   for (int i = 0; i < kMostTries && !stray_exit_; ++i) {
     if (!space_.contains(VirtualAddress{vcpu_.regs().rip})) break;
-    const kvm::Exit exit = runner_.run(Clock::now() + 200us);
+    const cpu::Exit exit = runner_.run(Clock::now() + 200us);
     if (space_.trap_of(exit)) {
       vcpu_.settle();
       vcpu_.edit_regs().rip = site_.address.value;
@@ -98,7 +98,7 @@ std::optional<kvm::Exit> Seeker::withdraw() {
 /// A timer may have stopped the leader before it ran at all. No probe finds that state on a
 /// software KVM, where the first instruction clears IOPL.
 bool Seeker::is_there(const RamCheck& check_ram) {
-  return kvm::difference(vcpu_.regs(), target_.cpu.regs).empty() && vcpu_.settle() &&
+  return cpu::difference(vcpu_.regs(), target_.cpu.regs).empty() && vcpu_.settle() &&
          !find_differences(check_ram);
 }
 
@@ -134,7 +134,7 @@ void Seeker::run_to_trap(unsigned trap, const std::function<void()>& keep_going)
     const Duration longest = !jump_                   ? kAwaitCode
                              : site_.recently_written ? kWatchCode
                                                       : Duration::max();
-    const kvm::Exit exit =
+    const cpu::Exit exit =
         budget_.run(runner_, longest, [&] { return take_load(space_, target_.terms); });
     if (kicked(exit)) continue;
     if (space_.trap_of(exit) != trap) {
@@ -170,8 +170,8 @@ void Seeker::plant() {
 
 /// If this run of the REP passes through the target's registers, runs it that far.
 bool Seeker::advance_string(const std::function<void()>& keep_going) {
-  const kvm_regs& goal = target_.cpu.regs;
-  const kvm_regs now = vcpu_.regs();
+  const cpu::Registers& goal = target_.cpu.regs;
+  const cpu::Registers now = vcpu_.regs();
   if (now.rcx < goal.rcx) return false;
   const Word turns = now.rcx - goal.rcx;
   const Word bytes = turns * decoder_.decode(site_.code, site_.address).value().repeat_width;
@@ -191,9 +191,9 @@ bool Seeker::advance_string(const std::function<void()>& keep_going) {
 /// Terms that tell this point from the target, or nothing if it is the target.
 std::optional<std::vector<Term>> Seeker::find_differences(const RamCheck& check_ram) {
   std::vector<Term> terms = general_terms(true);
-  last_difference_ = kvm::difference(vcpu_.regs(), target_.cpu.regs);
+  last_difference_ = cpu::difference(vcpu_.regs(), target_.cpu.regs);
   if (!last_difference_.empty()) return terms;
-  last_difference_ = kvm::difference(vcpu_.save(), target_.cpu);
+  last_difference_ = cpu::difference(vcpu_.save(), target_.cpu);
   if (!last_difference_.empty()) return vector_terms();
   const std::vector<WrongPage> pages = check_ram();
   if (pages.empty()) return std::nullopt;
@@ -204,9 +204,9 @@ std::optional<std::vector<Term>> Seeker::find_differences(const RamCheck& check_
 
 std::vector<Term> Seeker::general_terms(bool differing) const {
   std::vector<Term> terms;
-  const unsigned count = kvm::kGeneralRegisters / (word_size(site_) == sizeof(Word) ? 1 : 2);
+  const unsigned count = cpu::kGeneralRegisters / (word_size(site_) == sizeof(Word) ? 1 : 2);
   for (unsigned reg = 0; reg < count; ++reg) {
-    const auto field = kvm::kRegisters[reg].field;
+    const auto field = cpu::kRegisters[reg].field;
     if (site_.inside_string && moves_in_string(reg)) continue;
     if ((vcpu_.regs().*field != target_.cpu.regs.*field) == differing) {
       terms.push_back({Term::Kind::general, reg, target_.cpu.regs.*field});
@@ -216,7 +216,7 @@ std::vector<Term> Seeker::general_terms(bool differing) const {
 }
 
 std::vector<Term> Seeker::vector_terms() const {
-  using kvm::VectorState;
+  using cpu::VectorState;
   const VectorState now = vcpu_.vector_state();
   std::vector<Term> terms;
   const auto compare = [&](std::size_t start, std::size_t size, std::size_t step) {

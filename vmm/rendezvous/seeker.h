@@ -35,7 +35,7 @@ class Seeker {
 
   /// After `seek` has failed: takes the processor out of the probe, so that it can run on. Returns
   /// the exit that it made, if it made one. The platform has yet to be told of a borrowed entry.
-  std::optional<kvm::Exit> withdraw();
+  std::optional<cpu::Exit> withdraw();
 
   unsigned traps() const { return traps_; }
 
@@ -59,11 +59,11 @@ class Seeker {
   Target& target_;
   const Site& site_;
   Budget budget_;
-  kvm::Vcpu& vcpu_;
+  cpu::Vcpu& vcpu_;
   ProbeSpace space_;
   Probe probe_;
   std::optional<Patch> jump_;
-  std::optional<kvm::Exit> stray_exit_;
+  std::optional<cpu::Exit> stray_exit_;
   unsigned traps_ = 0;
   std::string last_difference_;
   std::minstd_rand random_;

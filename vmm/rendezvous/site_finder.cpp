@@ -32,7 +32,7 @@ void SiteFinder::begin_stretch(bool reads_code) {
   // What was there before this stretch needs no waiting for, unless it has gone: a kernel soon
   // builds another address space from the very same pages.
   age_ += least_age();
-  const kvm_sregs& special = runner_.replica().vcpu().special();
+  const cpu::SpecialRegisters& special = runner_.replica().vcpu().special();
   const VirtualMemory memory{runner_.replica().memory(), special};
   std::erase_if(directories_, [&](const Directory& known) {
     return known.root == special.cr3 &&
@@ -43,7 +43,7 @@ void SiteFinder::begin_stretch(bool reads_code) {
 
 SiteFinder::Result SiteFinder::advance(bool cold) {
   Replica& replica = runner_.replica();
-  const kvm_sregs& special = replica.vcpu().special();
+  const cpu::SpecialRegisters& special = replica.vcpu().special();
   const auto window =
       replica.settle() ? replica.platform().probe_window(*replica.turn(), rip()) : std::nullopt;
   if (!window || (window->width == x86::CodeWidth::bits64) != (special.cs.l != 0))
@@ -75,7 +75,7 @@ SiteFinder::Result SiteFinder::advance(bool cold) {
   space.unmap();
   borrowed_ = window->borrowed_entry;
   if (auto* site = std::get_if<Site>(&result)) result = accept(std::move(*site));
-  if (const auto* stop = std::get_if<kvm::Exit>(&result); stop == nullptr || kicked(*stop)) tidy();
+  if (const auto* stop = std::get_if<cpu::Exit>(&result); stop == nullptr || kicked(*stop)) tidy();
   return result;
 }
 
@@ -108,7 +108,7 @@ std::vector<Candidate> SiteFinder::list_candidates(Survey& survey, bool cold) {
 }
 
 std::optional<Site> SiteFinder::site_in_string(Survey& survey) {
-  const kvm_regs regs = runner_.replica().vcpu().regs();
+  const cpu::Registers regs = runner_.replica().vcpu().regs();
   const auto before = std::exchange(last_seen_, regs);
   if (tries_ < 2 || !before || before->rip != regs.rip || before->rcx == regs.rcx) {
     return std::nullopt;
@@ -124,7 +124,7 @@ std::optional<Site> SiteFinder::site_in_string(Survey& survey) {
   return std::move(candidate->site);
 }
 
-std::optional<kvm::Exit> SiteFinder::keep_coldest(const ProbeSpace& space,
+std::optional<cpu::Exit> SiteFinder::keep_coldest(const ProbeSpace& space,
                                                   std::vector<Candidate>& candidates) {
   x86::Emitter out = space.emitter();
   out.mov(space.trap(0), x86::Gpr::rax);  // Never run: see run_to_any.
@@ -138,7 +138,7 @@ std::optional<kvm::Exit> SiteFinder::keep_coldest(const ProbeSpace& space,
   if (patches.empty()) return std::nullopt;
   space.load(out.code());
   clear_counters(space);
-  kvm::Exit exit = run_for(slice());
+  cpu::Exit exit = run_for(slice());
   patches.clear();
   // Only a fault can keep it in there, and then the follower will disagree.
   for (int i = 0; i < 100 && kicked(exit) && space.contains(rip()); ++i)
@@ -175,12 +175,12 @@ SiteFinder::Result SiteFinder::run_to_any(const ProbeSpace& space,
   }
   space.load(out.code());
 
-  const kvm::Exit exit = run_for(2 * slice());
+  const cpu::Exit exit = run_for(2 * slice());
   std::size_t reached = space.trap_of(exit).value_or(stubs.size());
   if (kicked(exit)) reached = std::ranges::find(stubs, rip()) - stubs.begin();
   if (reached >= stubs.size()) return exit;
 
-  kvm::Vcpu& vcpu = runner_.replica().vcpu();
+  cpu::Vcpu& vcpu = runner_.replica().vcpu();
   vcpu.settle();
   vcpu.edit_regs().rip = candidates[reached].site.address.value;
   return candidates[reached].site;
@@ -211,7 +211,7 @@ SiteFinder::Result SiteFinder::accept(Site site) {
   }
   if (age_ >= ripe) return site;
 
-  kvm::Exit exit = kvm::Kicked{};
+  cpu::Exit exit = cpu::Kicked{};
   while (kicked(exit) && age_ < ripe) exit = run_for(kLeastAge);
   return exit;
 }
@@ -240,10 +240,10 @@ Duration SiteFinder::directory_known_since(const ProbeWindow& window) {
 
 Duration SiteFinder::least_age() const { return kLeastAge * patience_; }
 
-kvm::Exit SiteFinder::run_for(Duration duration) {
+cpu::Exit SiteFinder::run_for(Duration duration) {
   age_ += duration;
   const Instant until = Clock::now() + duration;
-  kvm::Exit exit = runner_.run(until);
+  cpu::Exit exit = runner_.run(until);
   while (kicked(exit) && Clock::now() < until) exit = runner_.run(until);
   return exit;
 }

@@ -14,7 +14,7 @@ class SiteFinder {
  public:
   /// The processor is at the site, or it made this exit first. After Kicked, try again: each try
   /// settles for less than the one before.
-  using Result = std::variant<Site, kvm::Exit>;
+  using Result = std::variant<Site, cpu::Exit>;
 
   /// `patience` is more than 1 on a host whose timers are erratic.
   SiteFinder(Runner& runner, x86::Decoder& decoder, unsigned patience)
@@ -49,7 +49,7 @@ class SiteFinder {
 
   std::vector<Candidate> list_candidates(Survey& survey, bool cold);
   std::optional<Site> site_in_string(Survey& survey);
-  std::optional<kvm::Exit> keep_coldest(const ProbeSpace& space,
+  std::optional<cpu::Exit> keep_coldest(const ProbeSpace& space,
                                         std::vector<Candidate>& candidates);
   Result run_to_any(const ProbeSpace& space, const std::vector<Candidate>& candidates);
   Result sample(Survey& survey);
@@ -57,7 +57,7 @@ class SiteFinder {
   Duration code_known_since(const Site& site);
   Duration directory_known_since(const ProbeWindow& window);
   Duration least_age() const;
-  kvm::Exit run_for(Duration duration);
+  cpu::Exit run_for(Duration duration);
   Duration slice() const;
   VirtualAddress rip() const { return VirtualAddress{runner_.replica().vcpu().regs().rip}; }
 
@@ -68,7 +68,7 @@ class SiteFinder {
   VirtualAddress stretch_start_;
   unsigned tries_ = 0;
   bool reads_code_ = false;
-  std::optional<kvm_regs> last_seen_;
+  std::optional<cpu::Registers> last_seen_;
   std::optional<PhysicalAddress> borrowed_;
   std::deque<Known> known_;  ///< Recent sites, newest first.
   std::deque<Directory> directories_;

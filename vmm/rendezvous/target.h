@@ -35,7 +35,7 @@ struct Term {
 /// A point between two exits, described so that any replica can find it.
 struct Target {
   Site site;
-  kvm::CpuState cpu;
+  cpu::CpuState cpu;
   Checksum digest = 0;      ///< Of RAM.
   std::vector<Term> terms;  ///< What the first replica to find it learned to compare.
 

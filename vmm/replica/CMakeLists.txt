@@ -1,1 +1,1 @@
-twinvm_module(replica twinvm_kvm twinvm_x86 twinvm_world)
+twinvm_module(replica twinvm_x86 twinvm_world)

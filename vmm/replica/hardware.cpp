@@ -4,19 +4,20 @@
 
 namespace twinvm {
 
-Hardware::Hardware(const kvm::System& system, Shape shape)
-    : vm(system), memory(vm, shape.memory_limit) {
-  for (unsigned index = 0; index < shape.cpus; ++index) cpus.emplace_back(vm, index);
+Hardware::Hardware(const cpu::System& system, Shape shape)
+    : system_(system),
+      vm_(system.make_vm(round_up(shape.memory_limit, kHugePageSize), shape.cpus)) {
+  for (unsigned index = 0; index < shape.cpus; ++index) cpus_.push_back(&vm_->vcpu(index));
 }
 
-x86::UnstableInstruction Hardware::finish_trap(unsigned cpu, x86::Unstable kind) {
+x86::UnstableInstruction Hardware::finish_trap(unsigned cpu, x86::Unstable kind) const {
   if (!x86::has_descriptor(kind)) return {kind};
-  kvm::Vcpu& vcpu = cpus[cpu];
-  vcpu.settle();
+  cpu::Vcpu& trapped = vcpu(cpu);
+  trapped.settle();
   const Bytes descriptor =
-      VirtualMemory{memory, vcpu.special()}.read(VirtualAddress{vcpu.regs().rip}, 1);
+      VirtualMemory{memory, trapped.special()}.read(VirtualAddress{trapped.regs().rip}, 1);
   const auto instruction = x86::decode_trap(kind, descriptor.empty() ? 0 : descriptor[0]);
-  vcpu.edit_regs().rip += instruction.size - x86::kTrapOutSize;
+  trapped.edit_regs().rip += instruction.size - x86::kTrapOutSize;
   return instruction;
 }
 

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <deque>
+#include <memory>
 
-#include "kvm/vcpu.h"
-#include "kvm/vm.h"
+#include "cpu/vm.h"
 #include "replica/memory.h"
 #include "x86/unstable.h"
 
@@ -15,15 +14,25 @@ struct Shape {
 };
 
 /// The processors and RAM of one replica.
-struct Hardware {
-  Hardware(const kvm::System& system, Shape shape);
+class Hardware {
+ public:
+  Hardware(const cpu::System& system, Shape shape);
+
+  const cpu::System& system() const { return system_; }
+  unsigned cpu_count() const { return cpus_.size(); }
+  cpu::Vcpu& vcpu(unsigned cpu) const { return *cpus_.at(cpu); }
+  const std::vector<cpu::Vcpu*>& cpus() const { return cpus_; }
 
   /// Moves a processor past the trap at which it exited, and says what that stands for.
-  x86::UnstableInstruction finish_trap(unsigned cpu, x86::Unstable kind);
+  x86::UnstableInstruction finish_trap(unsigned cpu, x86::Unstable kind) const;
 
-  kvm::Vm vm;
-  GuestMemory memory;
-  std::deque<kvm::Vcpu> cpus;
+ private:
+  const cpu::System& system_;
+  std::unique_ptr<cpu::Vm> vm_;
+  std::vector<cpu::Vcpu*> cpus_;
+
+ public:
+  GuestMemory memory{*vm_};
 };
 
 }  // namespace twinvm

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <sys/mman.h>
-
 #include <atomic>
+#include <utility>
 #include <vector>
 
 #include "base/address.h"
-#include "base/mapping.h"
 #include "base/page_set.h"
-#include "kvm/vm.h"
+#include "cpu/vm.h"
 #include "replica/poison.h"
 
 namespace twinvm {
@@ -30,7 +28,7 @@ class GuestMemory {
   /// The pages that hold a probe lie just above the limit. They are not guest RAM.
   enum class ProbePage { table, twin_table, code, data, trap };
 
-  GuestMemory(kvm::Vm& vm, std::uint64_t limit);
+  explicit GuestMemory(cpu::Vm& vm);
 
   // ---- For platforms
 
@@ -53,7 +51,7 @@ class GuestMemory {
 
   /// Drops all cached translations, after any other change to live page tables. Every page then
   /// faults again, at several microseconds each. Log bits are kept.
-  void drop_all_translations();
+  void drop_all_translations() { vm_.drop_all_translations(); }
 
   /// Hints that the guest cannot observe: back a range with huge pages, or back it now.
   void prefer_huge_pages(PhysicalAddress address, std::uint64_t size);
@@ -71,22 +69,20 @@ class GuestMemory {
   PageNumber page_count() const { return page_count_; }
 
   /// A page of RAM. Writing to it sets no log bit.
-  ByteSpan page(PageNumber number) const {
-    return ram_.bytes().subspan(number * kPageSize, kPageSize);
-  }
+  ByteSpan page(PageNumber number) const { return ram_.subspan(number * kPageSize, kPageSize); }
 
   /// The pages that the host has backed. Any other is zero. Any thread may ask.
   PageSet used_pages() const { return used_pages(0, page_count()); }
-  PageSet used_pages(PageNumber start, PageNumber end) const;
+  PageSet used_pages(PageNumber start, PageNumber end) const { return vm_.used({start, end}); }
 
   PoisonWatch& poison() { return poison_; }
 
   /// Gives a page that the host has lost new backing, which holds zeros. It sets no log bit.
-  void wipe(PageNumber number) { advise(address_of(number), kPageSize, MADV_DONTNEED); }
+  void wipe(PageNumber number) { vm_.wipe(number); }
 
   /// Moves a page to other backing, and holds on to the old so that it is never used again. Nothing
   /// may be running. False if it cannot.
-  bool retire(PageNumber number);
+  bool retire(PageNumber number) { return vm_.retire(number); }
 
   void set_logging(bool on);
 
@@ -101,16 +97,11 @@ class GuestMemory {
   ByteSpan probe_page(ProbePage page) const;
 
  private:
-  kvm::Slot slot_of(std::size_t bank) const;
-  kvm::Slot probe_slot() const;
   ByteSpan range(PhysicalAddress address, std::uint64_t size) const;
-  void advise(PhysicalAddress address, std::uint64_t size, int advice);
 
-  kvm::Vm& vm_;
-  Mapping ram_;
-  Mapping probe_;
-  PoisonWatch poison_{ram_.bytes()};
-  std::vector<Mapping> retired_;
+  cpu::Vm& vm_;
+  ByteSpan ram_;  ///< Up to the limit.
+  PoisonWatch poison_{vm_, ram_};
   std::vector<Bank> banks_;
   std::atomic<PageNumber> page_count_ = 0;
   bool logging_ = false;

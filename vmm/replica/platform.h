@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "kvm/exit.h"
+#include "cpu/exit.h"
 #include "replica/hardware.h"
 #include "world/world.h"
 #include "x86/decoder.h"
@@ -48,7 +48,11 @@ class Platform {
   /// starts from a copy.
   virtual void load() = 0;
 
-  virtual void handle(unsigned cpu, const kvm::Exit& exit) = 0;
+  virtual void handle(unsigned cpu, const cpu::Exit& exit) = 0;
+
+  /// The registers of a processor that has just exited, if the platform can give them in a form
+  /// that is the same on every back end.
+  virtual std::optional<cpu::Registers> registers_at_exit(unsigned /*cpu*/) const { return {}; }
 
   /// Takes in time, OutsideEvents and ready handles. Called at some point after `wakeup` is due,
   /// and sometimes when it is not. Touches no processor.

@@ -1,13 +1,12 @@
 #include "replica/poison.h"
 
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <mutex>
 
 #include "base/error.h"
-#include "kvm/alarm.h"
+#include "cpu/alarm.h"
 
 namespace twinvm {
 namespace {
@@ -24,7 +23,7 @@ std::array<std::atomic<PoisonWatch*>, 64> poison_watches;
 
 }  // namespace
 
-PoisonWatch::PoisonWatch(ByteSpan ram) : ram_(ram) {
+PoisonWatch::PoisonWatch(cpu::Vm& vm, ByteSpan ram) : vm_(vm), ram_(ram) {
   static std::once_flag installed;
   std::call_once(installed, [] {
     struct sigaction action {};
@@ -57,7 +56,7 @@ void PoisonWatch::on_signal(int number, siginfo_t* info, void* /*context*/) {
     const std::size_t offset = static_cast<std::uint8_t*>(info->si_addr) - watch->ram_.data();
     if (offset >= watch->ram_.size()) continue;
     // A processor can wait for the page. The monitor's own code would fault again at once.
-    const bool can_go_on = !required || kvm::Alarm::leave_guest() || watch->mirrored_;
+    const bool can_go_on = !required || cpu::Alarm::leave_guest() || watch->mirrored_;
     const auto error = required ? MemoryError::action_required : MemoryError::action_optional;
     if (can_go_on && watch->note(offset / kPageSize, error)) return;
   }
@@ -68,9 +67,7 @@ bool PoisonWatch::note(PageNumber page, MemoryError error) {
   for (Slot& slot : slots_) {
     auto expected = Slot::State::free;
     if (!slot.state.compare_exchange_strong(expected, Slot::State::filling)) continue;
-    if (mirrored_ && error != MemoryError::corrected) {
-      ::madvise(&ram_[page * kPageSize], kPageSize, MADV_DONTNEED);
-    }
+    if (mirrored_ && error != MemoryError::corrected) vm_.wipe(page);
     slot.poison = {page, error, ::pthread_self()};
     ++count_;
     slot.state = Slot::State::full;

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <vector>
 
-#include "base/address.h"
+#include "cpu/vm.h"
 
 namespace twinvm {
 
@@ -29,7 +29,7 @@ struct Poison {
 /// that the monitor itself needs ends the process with status 123, unless it is `mirrored`.
 class PoisonWatch {
  public:
-  explicit PoisonWatch(ByteSpan ram);
+  PoisonWatch(cpu::Vm& vm, ByteSpan ram);
   PoisonWatch(const PoisonWatch&) = delete;
   PoisonWatch& operator=(const PoisonWatch&) = delete;
   ~PoisonWatch();
@@ -55,6 +55,7 @@ class PoisonWatch {
 
   static void on_signal(int number, siginfo_t* info, void* context);
 
+  cpu::Vm& vm_;
   ByteSpan ram_;
   std::atomic<bool> mirrored_ = false;
   std::atomic<int> count_ = 0;

@@ -19,7 +19,7 @@ struct Turn {
 
 /// All of a replica but its RAM.
 struct ReplicaState {
-  std::vector<kvm::CpuState> cpus;
+  std::vector<cpu::CpuState> cpus;
   Bytes platform;
   Turn turn;
 
@@ -33,7 +33,7 @@ std::string difference(const ReplicaState& a, const ReplicaState& b);
 /// Everything deterministic about one copy of the guest.
 class Replica : private World {
  public:
-  Replica(const kvm::System& system, Guest& guest);
+  Replica(const cpu::System& system, Guest& guest);
 
   /// Says who answers the platform's requests from now on.
   void connect(World& world) { world_ = &world; }
@@ -45,12 +45,12 @@ class Replica : private World {
   // ---- Running the processors in turn. The turn changes only in these three calls, so two
   // replicas that make them at the same points stay alike.
 
-  void handle(const kvm::Exit& exit);
+  void handle(const cpu::Exit& exit);
   void attend();
   void schedule();
 
   std::optional<unsigned> turn() const { return turn_.cpu; }
-  kvm::Vcpu& vcpu() { return hardware_.cpus[turn_.cpu.value()]; }
+  cpu::Vcpu& vcpu() { return hardware_.vcpu(turn_.cpu.value()); }
 
   /// Whether another processor is waiting for its turn.
   bool contended() const;

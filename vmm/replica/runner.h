@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "kvm/alarm.h"
+#include "cpu/alarm.h"
 #include "replica/replica.h"
 
 namespace twinvm {
@@ -51,16 +51,16 @@ class NoDisturbance : public Disturbance {
 /// Runs a replica's processors in turn on the calling thread, whose alarm it is given.
 class Runner {
  public:
-  Runner(Replica& replica, Role role, kvm::Alarm& alarm, Disturbance& disturbance)
+  Runner(Replica& replica, Role role, cpu::Alarm& alarm, Disturbance& disturbance)
       : replica_(replica), role_(role), alarm_(alarm), disturbance_(disturbance) {}
   virtual ~Runner() = default;
 
   /// Runs to the next exit. Kicked comes at `until` at the latest, and may come sooner.
-  virtual kvm::Exit run(Instant until) {
+  virtual cpu::Exit run(Instant until) {
     if (std::exchange(exited_, false)) disturbance_.after_exit(role_, replica_);
     alarm_.set(std::min(until, disturb()));
     if (disturbance_.stalled(role_)) return stall(until);
-    kvm::Exit exit = replica_.vcpu().run();
+    cpu::Exit exit = replica_.vcpu().run();
     exited_ = !kicked(exit);
     return exit;
   }
@@ -77,15 +77,15 @@ class Runner {
   Role role() const { return role_; }
 
  private:
-  static kvm::Exit stall(Instant until) {
+  static cpu::Exit stall(Instant until) {
     until = std::min(until, Clock::now() + 5ms);
     while (Clock::now() < until) __builtin_ia32_pause();
-    return kvm::Kicked{};
+    return cpu::Kicked{};
   }
 
   Replica& replica_;
   Role role_;
-  kvm::Alarm& alarm_;
+  cpu::Alarm& alarm_;
   Disturbance& disturbance_;
   bool exited_ = false;
 };

@@ -34,7 +34,7 @@ Region descend(const Region& table, unsigned level, unsigned index, Entry entry)
 
 }  // namespace
 
-VirtualMemory::VirtualMemory(const GuestMemory& memory, const kvm_sregs& special)
+VirtualMemory::VirtualMemory(const GuestMemory& memory, const cpu::SpecialRegisters& special)
     : memory_(memory), paging_((special.cr0 & X86_CR0_PG) != 0), user_(special.ss.dpl == 3) {
   if ((special.efer & kLongModeActive) != 0) root_ = frame_of(special.cr3);
 }

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "kvm/abi.h"
+#include "cpu/registers.h"
 #include "replica/memory.h"
 
 namespace twinvm {
@@ -23,7 +23,7 @@ class VirtualMemory {
     bool accessed = true;  ///< At every level, so that a read changes no table.
   };
 
-  VirtualMemory(const GuestMemory& memory, const kvm_sregs& special);
+  VirtualMemory(const GuestMemory& memory, const cpu::SpecialRegisters& special);
 
   std::optional<Region> region_of(VirtualAddress address) const;
 

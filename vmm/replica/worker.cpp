@@ -1,17 +1,15 @@
 #include "replica/worker.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <utility>
-
-#include "base/error.h"
 
 namespace twinvm {
 
 Worker::Worker() : thread_([this] { serve(); }) {
   try {
-    start([this] { alarm_.emplace(); }).get();
+    start([this] {
+      alarm_.emplace();
+      seat_ = &Seat::of_this_thread();
+    }).get();
   } catch (...) {
     close();
     throw;
@@ -35,19 +33,6 @@ std::future<void> Worker::start(std::function<void()> job) {
   job_ = std::packaged_task<void()>{std::move(job)};
   changed_.notify_all();
   return job_.get_future();
-}
-
-void Worker::pin(std::optional<unsigned> core) {
-  cpu_set_t cores;
-  CPU_ZERO(&cores);
-  if (core) {
-    CPU_SET(*core, &cores);
-  } else {
-    checked(::sched_getaffinity(::getpid(), sizeof cores, &cores), "sched_getaffinity");
-  }
-  if (const int error = ::pthread_setaffinity_np(thread_.native_handle(), sizeof cores, &cores)) {
-    fail("cannot bind a thread to its core: {}", describe_errno(error));
-  }
 }
 
 void Worker::serve() {

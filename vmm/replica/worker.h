@@ -8,7 +8,8 @@
 #include <span>
 #include <thread>
 
-#include "kvm/alarm.h"
+#include "base/cores.h"
+#include "cpu/alarm.h"
 
 namespace twinvm {
 
@@ -25,9 +26,9 @@ class Worker {
   [[nodiscard]] std::future<void> start(std::function<void()> job);
 
   /// Binds the thread to a host core, or lets it use any that the process may.
-  void pin(std::optional<unsigned> core);
+  void pin(std::optional<unsigned> core) { seat_->assign(core); }
 
-  kvm::Alarm& alarm() { return *alarm_; }
+  cpu::Alarm& alarm() { return *alarm_; }
   pthread_t thread() { return thread_.native_handle(); }
 
  private:
@@ -38,7 +39,8 @@ class Worker {
   std::condition_variable changed_;
   std::packaged_task<void()> job_;
   bool closing_ = false;
-  std::optional<kvm::Alarm> alarm_;
+  std::optional<cpu::Alarm> alarm_;
+  Seat* seat_ = nullptr;
   std::thread thread_;
 };
 

@@ -11,7 +11,7 @@ constexpr Tag kOrigin = tag("orig");
 
 }  // namespace
 
-Origin origin_of(const Guest& guest, const kvm::System& system) {
+Origin origin_of(const Guest& guest, const cpu::System& system) {
   return {guest.booted(), guest.description(), system.cpuid()};
 }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kvm/system.h"
+#include "cpu/system.h"
 #include "replica/platform.h"
 #include "state/stream.h"
 
@@ -12,12 +12,12 @@ namespace twinvm::state {
 struct Origin {
   bool booted = false;
   Bytes description;
-  kvm::Cpuid processor;  ///< As the guest has seen it.
+  cpu::Cpuid processor;  ///< As the guest has seen it.
 
   void serialize(auto& archive) { archive(booted, description, processor); }
 };
 
-Origin origin_of(const Guest& guest, const kvm::System& system);
+Origin origin_of(const Guest& guest, const cpu::System& system);
 
 void write_origin(Writer& writer, const Origin& origin);
 Origin read_origin(Reader& reader);

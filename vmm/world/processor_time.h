@@ -1,6 +1,8 @@
 #pragma once
 
-#include "base/clock.h"
+#include <utility>
+
+#include "base/usage.h"
 
 namespace twinvm::world {
 
@@ -10,10 +12,8 @@ class ProcessorTime {
  public:
   /// Takes the time since the last reading to have been spent by so many replicas.
   Duration read(int replicas) {
-    timespec time{};
-    ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-    share_ += (to_duration(time) - monitor_) / replicas;
-    monitor_ = to_duration(time);
+    const Duration now = process_cpu_time();
+    share_ += (now - std::exchange(monitor_, now)) / replicas;
     return share_;
   }
 

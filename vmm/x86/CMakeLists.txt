@@ -1,1 +1,1 @@
-twinvm_module(x86 twinvm_kvm PkgConfig::capstone)
+twinvm_module(x86 twinvm_cpu PkgConfig::capstone)

@@ -8,7 +8,7 @@
 
 namespace twinvm::x86 {
 
-/// A general register, numbered as in instructions and in kvm::kRegisters.
+/// A general register, numbered as in instructions and in cpu::kRegisters.
 enum class Gpr : std::uint8_t {
   rax,
   rcx,

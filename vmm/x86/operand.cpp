@@ -1,13 +1,13 @@
 #include "x86/operand.h"
 
-#include "kvm/registers.h"
+#include "cpu/registers.h"
 
 namespace twinvm::x86 {
 
-VirtualAddress Operand::address(const kvm_regs& regs, VirtualAddress end) const {
+VirtualAddress Operand::address(const cpu::Registers& regs, VirtualAddress end) const {
   std::uint64_t sum = displacement + (relative ? end.value : 0);
-  if (base) sum += regs.*kvm::kRegisters[*base].field;
-  if (index) sum += regs.*kvm::kRegisters[*index].field << shift;
+  if (base) sum += regs.*cpu::kRegisters[*base].field;
+  if (index) sum += regs.*cpu::kRegisters[*index].field << shift;
   return VirtualAddress{sum};
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "base/address.h"
-#include "kvm/abi.h"
+#include "cpu/registers.h"
 
 namespace twinvm::x86 {
 
@@ -12,7 +12,7 @@ constexpr std::uint8_t kRexB = 1, kRexX = 2, kRexR = 4, kRexW = 8;
 constexpr bool is_rex(std::uint8_t byte) { return byte >> 4 == 4; }
 
 /// What a ModRM byte and the bytes after it say in 64-bit code. Registers are indices into
-/// kvm::kRegisters.
+/// cpu::kRegisters.
 struct Operand {
   std::uint8_t size = 0;  ///< Of those bytes.
   std::uint8_t reg = 0;   ///< The other operand, or more of the opcode.
@@ -23,7 +23,7 @@ struct Operand {
   std::uint8_t shift = 0;
   std::int32_t displacement = 0;
 
-  VirtualAddress address(const kvm_regs& regs, VirtualAddress end) const;
+  VirtualAddress address(const cpu::Registers& regs, VirtualAddress end) const;
 };
 
 /// `code` starts at the ModRM byte. Nothing if it is too short.

@@ -23,7 +23,12 @@ constexpr std::array<RevealingForm, 6> kRevealingForms{{
     {Revealing::Kind::xsave, "\x0f\xae", 0x37, 6},  // XSAVEOPT.
 }};
 
+constexpr std::string_view kXgetbv = "\x0f\x01\xd0", kXgetbvTrap = "\x37\x01\xd0";
+
 std::optional<Revealing> decode_form(ByteView code, bool trap) {
+  if (text_of(code).starts_with(trap ? kXgetbvTrap : kXgetbv)) {
+    return Revealing{Revealing::Kind::xgetbv, kXgetbv.size(), 0, kXgetbvTrap[0]};
+  }
   const std::uint8_t rex = !code.empty() && is_rex(code[0]) ? code[0] : 0;
   const std::uint8_t start = rex != 0 ? 1 : 0;
   const ByteView plain = code.subspan(start);
@@ -45,7 +50,7 @@ std::optional<Revealing> decode_form(ByteView code, bool trap) {
 }  // namespace
 
 std::string_view name_of(Revealing::Kind kind) {
-  constexpr std::array kNames{"lsl", "fnstenv", "fnsave", "fxsave", "xsave"};
+  constexpr std::array kNames{"lsl", "xgetbv", "fnstenv", "fnsave", "fxsave", "xsave"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -55,6 +60,13 @@ std::optional<Revealing> decode_revealing_trap(ByteView code) { return decode_fo
 
 std::vector<std::size_t> find_lsl_opcodes(ByteView code) {
   return find_escapes<static_cast<std::uint8_t>(kRevealingForms[0].opcode[1])>(code);
+}
+
+std::vector<std::size_t> find_xgetbv_opcodes(ByteView code) {
+  auto offsets = find_escapes<static_cast<std::uint8_t>(kXgetbv[1])>(code);
+  std::erase_if(offsets,
+                [&](std::size_t at) { return !text_of(code).substr(at).starts_with(kXgetbv); });
+  return offsets;
 }
 
 }  // namespace twinvm::x86

@@ -5,7 +5,7 @@
 #include <array>
 #include <bit>
 
-#include "kvm/registers.h"
+#include "cpu/registers.h"
 #include "x86/escapes.h"
 #include "x86/operand.h"
 
@@ -45,7 +45,7 @@ std::string_view name_of(Unstable kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
-bool is_intercepted(Unstable kind, kvm::Intercepts intercepts) {
+bool is_intercepted(Unstable kind, cpu::Intercepts intercepts) {
   if (kind == Unstable::cpuid) return intercepts.cpuid;
   return intercepts.rdtsc && (kind == Unstable::rdtsc || kind == Unstable::rdtscp);
 }
@@ -111,14 +111,14 @@ std::optional<Unstable> trap_at_port(std::uint16_t port) {
 
 bool has_descriptor(Unstable kind) { return kind != Unstable::rdtsc && kind != Unstable::cpuid; }
 
-void deliver(const UnstableInstruction& instruction, std::uint64_t value, kvm_regs& regs) {
+void deliver(const UnstableInstruction& instruction, std::uint64_t value, cpu::Registers& regs) {
   if (instruction.kind == Unstable::rdtsc || instruction.kind == Unstable::rdtscp) {
     regs.rax = static_cast<std::uint32_t>(value);
     regs.rdx = value >> 32;
     if (instruction.kind == Unstable::rdtscp) regs.rcx = 0;
     return;
   }
-  __u64& operand = regs.*kvm::kRegisters.at(instruction.operand).field;
+  std::uint64_t& operand = regs.*cpu::kRegisters.at(instruction.operand).field;
   switch (instruction.width) {
     case 2: operand = (operand & ~0xffffULL) | static_cast<std::uint16_t>(value); break;
     case 4: operand = static_cast<std::uint32_t>(value); break;

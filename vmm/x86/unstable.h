@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "kvm/cpuid.h"
+#include "cpu/cpuid.h"
 
 namespace twinvm::x86 {
 
@@ -20,7 +20,7 @@ enum class Unstable : std::uint8_t { rdtsc, cpuid, rdtscp, rdrand, rdseed, rdpid
 struct UnstableInstruction {
   Unstable kind = Unstable::rdtsc;
   std::uint8_t size = 2;
-  std::uint8_t operand = 0;  ///< An index into kvm::kRegisters, where there is an operand.
+  std::uint8_t operand = 0;  ///< An index into cpu::kRegisters, where there is an operand.
   std::uint8_t width = 8;    ///< Of the operand, in bytes.
 
   bool operator==(const UnstableInstruction&) const = default;
@@ -33,7 +33,7 @@ constexpr std::uint16_t kPausePort = 0xe8;  ///< Stands for PAUSE: the processor
 constexpr std::size_t kTrapOutSize = 2;
 
 std::string_view name_of(Unstable kind);
-bool is_intercepted(Unstable kind, kvm::Intercepts intercepts);
+bool is_intercepted(Unstable kind, cpu::Intercepts intercepts);
 
 /// The offsets in `code` of what may be the opcode of one. Prefixes come before such an offset, and
 /// most are not instructions at all: prove it before rewriting.
@@ -50,6 +50,6 @@ bool has_descriptor(Unstable kind);
 UnstableInstruction decode_trap(Unstable kind, std::uint8_t descriptor);
 
 /// Gives `value` to the guest as the result of RDTSC, RDTSCP, RDRAND, RDSEED or RDPID.
-void deliver(const UnstableInstruction& instruction, std::uint64_t value, kvm_regs& regs);
+void deliver(const UnstableInstruction& instruction, std::uint64_t value, cpu::Registers& regs);
 
 }  // namespace twinvm::x86

@@ -42,7 +42,7 @@ std::optional<Bytes> xsave_trap(ByteView code) {
 }
 
 std::optional<XsaveOperand> decode_xsave_operand(std::uint16_t port, ByteView code,
-                                                 const kvm_regs& regs) {
+                                                 const cpu::Registers& regs) {
   const std::size_t prefixes = port == kXsaveWithRexPort ? 1 : 0;
   if (code.empty()) return std::nullopt;
   const auto operand = decode_operand(prefixes != 0 ? code[0] : 0, code.subspan(prefixes));

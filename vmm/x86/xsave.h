@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/address.h"
-#include "kvm/abi.h"
+#include "cpu/registers.h"
 
 namespace twinvm::x86 {
 
@@ -29,6 +29,6 @@ struct XsaveOperand {
 
 /// Reads what follows the OUT of a trap, which `regs` have just passed.
 std::optional<XsaveOperand> decode_xsave_operand(std::uint16_t port, ByteView code,
-                                                 const kvm_regs& regs);
+                                                 const cpu::Registers& regs);
 
 }  // namespace twinvm::x86

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "kvm/system.h"
+#include "hosts/hosts.h"
 #include "nested/host.h"
 #include "support/experiment.h"
 #include "system/process/modes.h"
@@ -14,10 +14,10 @@ namespace {
 
 using testing::HasSubstr;
 
-kvm::Cpuid offered_processor() {
-  kvm::System system;
-  system.choose(kvm::Level::host, false);
-  return system.cpuid();
+cpu::Cpuid offered_processor() {
+  const auto system = hosts::open(hosts::choose(hosts::Kind::automatic, hosts::Need::program));
+  system->choose(cpu::Level::host, false);
+  return system->cpuid();
 }
 
 #define REQUIRE_AVX512() \
@@ -61,7 +61,7 @@ TEST_P(ProcessProcessor, RunsUnstableInstructionsThatAreAddedToCodeThatHasRun) {
 }
 
 TEST_P(ProcessProcessor, ShowsAProgramItsOwnCode) {
-  const kvm::Intercepts intercepts = offered_processor().intercepts;
+  const cpu::Intercepts intercepts = offered_processor().intercepts;
   if (!intercepts.cpuid || !intercepts.rdtsc)
     GTEST_SKIP() << "this KVM needs CPUID or RDTSC rewritten";
   // A checkpoint within the sum would cost a rollback.

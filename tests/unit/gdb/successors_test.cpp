@@ -9,8 +9,9 @@ constexpr std::uint64_t kHere = 0x1000, kMark = 0x7000'0000;
 
 /// Every word of data holds its own address plus kMark.
 std::set<std::uint64_t> after(const Bytes& code, bool wide = true) {
-  const kvm_regs regs{.rax = 0x100, .rbx = 2, .rsp = 0x8000, .r12 = 3, .r13 = 0x300, .rip = kHere};
-  const kvm_sregs special{.cs = {.db = !wide, .l = wide}, .fs = {.base = 0x5'0000}};
+  const cpu::Registers regs{
+      .rax = 0x100, .rbx = 2, .rsp = 0x8000, .r12 = 3, .r13 = 0x300, .rip = kHere};
+  const cpu::SpecialRegisters special{.cs = {.db = !wide, .l = wide}, .fs = {.base = 0x5'0000}};
   const auto read = [&](VirtualAddress address, std::size_t size) {
     return address.value == kHere ? code : copy_of(bytes_of(address.value + kMark).first(size));
   };

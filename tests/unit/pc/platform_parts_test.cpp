@@ -66,7 +66,7 @@ TEST(Console, BatchesOutputAndKeepsWhatASlowReaderHasNotTaken) {
 
 TEST(DisplacedInstruction, DoesWhatTheProcessorWould) {
   constexpr std::uint64_t kFlags = X86_EFLAGS_FIXED | X86_EFLAGS_AC;
-  const kvm_regs before{.rsp = 0x800, .r15 = 15, .rip = 0x100, .rflags = kFlags};
+  const cpu::Registers before{.rsp = 0x800, .r15 = 15, .rip = 0x100, .rflags = kFlags};
   struct Case {
     Bytes code;
     std::uint64_t rip, rsp, rflags;

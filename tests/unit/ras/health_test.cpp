@@ -6,8 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/mapping.h"
 #include "control/health_report.h"
+#include "hosts/hosts.h"
 #include "ras/interval_tuner.h"
 #include "replica/poison.h"
 
@@ -74,20 +74,22 @@ void raise_memory_error(int code, void* address) {
 }
 
 TEST(PoisonWatch, TakesTheHostsSigbus) {
-  const Mapping ram = Mapping::anonymous(4 * kPageSize);
-  std::ranges::fill(ram.bytes(), 1);
-  PoisonWatch watch{ram.bytes()};
-  raise_memory_error(BUS_MCEERR_AO, &ram.bytes()[kPageSize + 5]);
-  EXPECT_EXIT(raise_memory_error(BUS_MCEERR_AR, ram.bytes().data()), testing::ExitedWithCode(123),
+  const auto system = hosts::open(hosts::Kind::direct);
+  const auto vm = system->make_vm(kHugePageSize, 0);
+  const ByteSpan ram = vm->memory();
+  std::ranges::fill(ram, 1);
+  PoisonWatch watch{*vm, ram};
+  raise_memory_error(BUS_MCEERR_AO, &ram[kPageSize + 5]);
+  EXPECT_EXIT(raise_memory_error(BUS_MCEERR_AR, ram.data()), testing::ExitedWithCode(123),
               "has no copy");
   watch.set_mirrored(true);
-  raise_memory_error(BUS_MCEERR_AR, &ram.bytes()[3 * kPageSize]);
+  raise_memory_error(BUS_MCEERR_AR, &ram[3 * kPageSize]);
 
   const std::vector<Poison> taken = watch.take();
   ASSERT_EQ(taken.size(), 2);
   EXPECT_EQ(std::pair(taken[0].page, taken[0].error), std::pair(1UL, MemoryError::action_optional));
   EXPECT_EQ(std::pair(taken[1].page, taken[1].error), std::pair(3UL, MemoryError::action_required));
-  EXPECT_EQ(ram.bytes()[3 * kPageSize], 0) << "it has new backing";
+  EXPECT_EQ(ram[3 * kPageSize], 0) << "it has new backing";
   EXPECT_FALSE(watch.pending());
 }
 

@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 
 #include "base/serial.h"
-#include "kvm/xsave_layout.h"
+#include "cpu/xsave_layout.h"
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 namespace {
 
 using testing::ElementsAre;
@@ -19,7 +19,7 @@ Cpuid processor_with_masks_at(std::uint32_t offset) {
     cpuid.entries.push_back({.function = number, .ebx = ~0U, .ecx = ~0U, .edx = ~0U});
   }
   const auto add = [&](std::uint32_t index, std::uint32_t eax, std::uint32_t ebx) {
-    cpuid.entries.push_back({leaf::kXsave, index, KVM_CPUID_FLAG_SIGNIFCANT_INDEX, eax, ebx});
+    cpuid.entries.push_back({leaf::kXsave, index, cpu::CpuidEntry::kHasSubleaves, eax, ebx});
   };
   add(0, 0xe7, offset + 0x640);
   add(2, 0x100, 0x240);
@@ -65,4 +65,4 @@ TEST(StoredProcessor, HasAvx512StateFromFormat2) {
 }
 
 }  // namespace
-}  // namespace twinvm::kvm
+}  // namespace twinvm::cpu

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "kvm/cpuid.h"
+#include "cpu/cpuid.h"
 #include "state/pages.h"
 
 namespace twinvm::state {
@@ -78,12 +78,12 @@ TEST(Stream, DoesNotSaveAPageThatLostItsChecksum) {
 }
 
 TEST(Origin, NamesTheFeaturesThatAProcessorLacks) {
-  const kvm::Cpuid wanted{
+  const cpu::Cpuid wanted{
       {{.function = 1, .ecx = 1U << 28 | 1U << 2 | 1}, {.function = 7, .ebx = 1U << 5}}};
-  const kvm::Cpuid offered{{{.function = 1, .ecx = 1}}};
-  EXPECT_THAT(kvm::missing_features(wanted, offered),
+  const cpu::Cpuid offered{{{.function = 1, .ecx = 1}}};
+  EXPECT_THAT(cpu::missing_features(wanted, offered),
               testing::ElementsAre("bit 2 of ECX in CPUID leaf 0x1", "avx", "avx2"));
-  EXPECT_THAT(kvm::missing_features(offered, wanted), testing::IsEmpty());
+  EXPECT_THAT(cpu::missing_features(offered, wanted), testing::IsEmpty());
 }
 
 }  // namespace

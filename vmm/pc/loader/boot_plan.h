@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/raw.h"
-#include "kvm/abi.h"
+#include "cpu/registers.h"
 #include "pc/loader/kernel.h"
 
 namespace twinvm::pc {
@@ -28,7 +28,7 @@ struct BootPlan {
 
   Protocol protocol = Protocol::elf64;
   std::vector<Segment> segments;
-  kvm_regs registers{};
+  cpu::Registers registers{};
   /// Where the kernel takes kSeedSize random bytes from.
   std::optional<PhysicalAddress> seed;
   /// Code that runs with interrupts on just after each write to the console.

@@ -22,7 +22,7 @@ bool looks_for_name_cache(Call& call) {
       call.arg<int>(1) != (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)) {
     return false;
   }
-  const kvm_regs& regs = call.process().threads.regs(call.thread());
+  const cpu::Registers& regs = call.process().threads.regs(call.thread());
   const Regions& regions = call.process().memory.regions();
   const auto caller = call.get<VirtualAddress>(VirtualAddress{regs.rsp});
   return regions.find(caller) == regions.find(VirtualAddress{regs.rip});

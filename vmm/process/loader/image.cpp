@@ -102,7 +102,7 @@ Auxiliary describe_system(const Process& process) {
   const std::size_t smallest_signal_stack = std::max(
       process.cpus.system().xsave_layout().size() + kLinuxFrameAndPadding, kOldSmallestSignalStack);
   const ProcessFacts& facts = process.facts;
-  return {{AT_HWCAP, {process.cpus.cpuid(kvm::leaf::kFeatures).edx}},
+  return {{AT_HWCAP, {process.cpus.cpuid(cpu::leaf::kFeatures).edx}},
           {AT_HWCAP2, {process.cpus.has_base_instructions() ? HWCAP2_FSGSBASE : 0}},
           {AT_MINSIGSTKSZ, {smallest_signal_stack}},
           {AT_PAGESZ, {kPageSize}},

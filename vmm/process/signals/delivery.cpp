@@ -17,7 +17,7 @@ std::string explain_death(const Process& process, const Signal& signal, std::uin
     return fmt::format("{} was killed by SIGPIPE: its output pipe was closed", name);
   std::string text = fmt::format("{} was killed by {}", name, name_of_signal(number));
   if (rip != 0) text += fmt::format(" at instruction {:#x}", rip);
-  if (signal.cause.vector == Exception::kPageFault) {
+  if (signal.cause.vector == x86::exception::kPageFault) {
     text += fmt::format(", which accessed {:#x}", signal.cause.address.value);
   }
   if (number == SIGBUS && signal.info.si_code == BUS_MCEERR_AR) text += ": a memory error";

@@ -6,7 +6,7 @@
 namespace twinvm::process {
 namespace {
 
-using kvm::VectorState;
+using cpu::VectorState;
 
 constexpr std::uint64_t kRedZone = 128;
 constexpr std::uint64_t kHasExtendedState = 1, kHasStackSegment = 2, kRestoresStackSegment = 4;
@@ -26,15 +26,16 @@ constexpr std::size_t kContextOffset = offsetof(Frame, flags);
 static_assert(offsetof(Frame, blocked) - kContextOffset == offsetof(ucontext_t, uc_sigmask));
 
 /// In the order of REG_R8 to REG_EFL.
-constexpr std::array kSaved{&kvm_regs::r8,  &kvm_regs::r9,    &kvm_regs::r10, &kvm_regs::r11,
-                            &kvm_regs::r12, &kvm_regs::r13,   &kvm_regs::r14, &kvm_regs::r15,
-                            &kvm_regs::rdi, &kvm_regs::rsi,   &kvm_regs::rbp, &kvm_regs::rbx,
-                            &kvm_regs::rdx, &kvm_regs::rax,   &kvm_regs::rcx, &kvm_regs::rsp,
-                            &kvm_regs::rip, &kvm_regs::rflags};
+constexpr std::array kSaved{&cpu::Registers::r8,  &cpu::Registers::r9,  &cpu::Registers::r10,
+                            &cpu::Registers::r11, &cpu::Registers::r12, &cpu::Registers::r13,
+                            &cpu::Registers::r14, &cpu::Registers::r15, &cpu::Registers::rdi,
+                            &cpu::Registers::rsi, &cpu::Registers::rbp, &cpu::Registers::rbx,
+                            &cpu::Registers::rdx, &cpu::Registers::rax, &cpu::Registers::rcx,
+                            &cpu::Registers::rsp, &cpu::Registers::rip, &cpu::Registers::rflags};
 static_assert(kSaved.size() == REG_EFL + 1);
 
 /// An XSAVE area, with Linux's description in its spare bytes and a marker after it.
-Bytes area_for(const kvm::XsaveLayout& layout, VectorState state) {
+Bytes area_for(const cpu::XsaveLayout& layout, VectorState state) {
   state = canonical(state);
   state.mxcsr_mask = kMxcsrBits;
   const auto size = static_cast<std::uint32_t>(layout.size());
@@ -51,7 +52,7 @@ Bytes area_for(const kvm::XsaveLayout& layout, VectorState state) {
 
 std::optional<VectorState> read_vector_state(Process& process, VirtualAddress address) {
   if (address.value == 0) return VectorState{};
-  const kvm::XsaveLayout& layout = process.cpus.system().xsave_layout();
+  const cpu::XsaveLayout& layout = process.cpus.system().xsave_layout();
   Bytes area(layout.size());
   if (!process.memory.read(address, area)) return std::nullopt;
   VectorState state = layout.unpack(area);
@@ -64,7 +65,7 @@ std::optional<VectorState> read_vector_state(Process& process, VirtualAddress ad
 
 bool push_frame(Process& process, Thread& thread, const Signal& signal,
                 const SignalAction& action) {
-  kvm_regs& regs = thread.context.regs;
+  cpu::Registers& regs = thread.context.regs;
   SignalStack& stack = thread.signals.stack;
   const SignalStack seen = stack.seen_from(regs.rsp);
   const bool switches =
@@ -103,7 +104,7 @@ bool push_frame(Process& process, Thread& thread, const Signal& signal,
 }
 
 bool pop_frame(Process& process, Thread& thread) {
-  kvm_regs& regs = thread.context.regs;
+  cpu::Registers& regs = thread.context.regs;
   Frame frame;
   if (!process.memory.read(VirtualAddress{regs.rsp - kContextOffset},
                            writable_bytes_of(frame).first(offsetof(Frame, info)))) {

@@ -22,7 +22,7 @@ const Thread* Threads::on(unsigned cpu) const {
   return id ? &threads_.at(*id) : nullptr;
 }
 
-kvm_regs& Threads::regs(Thread& thread) {
+cpu::Registers& Threads::regs(Thread& thread) {
   return thread.loaded ? cpus_[thread.cpu.value()].edit_regs() : thread.context.regs;
 }
 

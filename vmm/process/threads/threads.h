@@ -27,7 +27,7 @@ class Threads {
   const Thread* on(unsigned cpu) const;
 
   /// Wherever they are.
-  kvm_regs& regs(Thread& thread);
+  cpu::Registers& regs(Thread& thread);
   Context context(const Thread& thread) const;
 
   /// Adds a thread that can run.

@@ -6,17 +6,17 @@
 #include <array>
 
 #include "base/error.h"
-#include "kvm/cpuid.h"
-#include "kvm/xsave_layout.h"
+#include "cpu/cpuid.h"
+#include "cpu/xsave_layout.h"
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 namespace {
 
 /// A register of feature bits.
 struct FeatureWord {
   std::uint32_t leaf;
   std::uint32_t subleaf;
-  __u32 kvm_cpuid_entry2::*field;
+  std::uint32_t CpuidEntry::*field;
   std::string_view register_name;
   std::array<std::uint32_t, 3> levels;  ///< The bits of x86-64-v2, v3 and v4.
   std::string_view names;               ///< BIT=NAME for each that processors differ in.
@@ -25,64 +25,64 @@ struct FeatureWord {
 constexpr std::array<FeatureWord, 10> kFeatureWords{{
     {leaf::kFeatures,
      0,
-     &kvm_cpuid_entry2::ecx,
+     &CpuidEntry::ecx,
      "ECX",
      {0x8098'2201, 0xb4d8'3201, 0xb4d8'3201},
      " 0=sse3 1=pclmulqdq 9=ssse3 12=fma 13=cx16 19=sse4_1 20=sse4_2 22=movbe 23=popcnt 25=aes"
      " 26=xsave 28=avx 29=f16c "},
     {leaf::kFeatures,
      0,
-     &kvm_cpuid_entry2::edx,
+     &CpuidEntry::edx,
      "EDX",
      {0x078b'fbfd, 0x078b'fbfd, 0x078b'fbfd},
      " 7=mce 12=mtrr 14=mca 27=ss "},
     {leaf::kExtendedFeatures,
      0,
-     &kvm_cpuid_entry2::ebx,
+     &CpuidEntry::ebx,
      "EBX",
      {0, 0x128, 0xd003'0128},
      " 0=fsgsbase 3=bmi1 5=avx2 7=smep 8=bmi2 9=erms 10=invpcid 16=avx512f 17=avx512dq 19=adx"
      " 20=smap 21=avx512ifma 23=clflushopt 24=clwb 28=avx512cd 29=sha_ni 30=avx512bw 31=avx512vl "},
     {leaf::kExtendedFeatures,
      0,
-     &kvm_cpuid_entry2::ecx,
+     &CpuidEntry::ecx,
      "ECX",
      {},
      " 1=avx512vbmi 6=avx512_vbmi2 8=gfni 9=vaes 10=vpclmulqdq 11=avx512_vnni 12=avx512_bitalg"
      " 14=avx512_vpopcntdq "},
     {leaf::kExtendedFeatures,
      0,
-     &kvm_cpuid_entry2::edx,
+     &CpuidEntry::edx,
      "EDX",
      {},
      " 4=fsrm 8=avx512_vp2intersect 23=avx512_fp16 "},
     {leaf::kExtendedFeatures,
      1,
-     &kvm_cpuid_entry2::eax,
+     &CpuidEntry::eax,
      "EAX",
      {},
      " 0=sha512 1=sm3 2=sm4 4=avx_vnni 5=avx512_bf16 10=fzrm 11=fsrs 12=fsrc 23=avx_ifma "},
     {leaf::kExtendedFeatures,
      1,
-     &kvm_cpuid_entry2::edx,
+     &CpuidEntry::edx,
      "EDX",
      {},
      " 4=avx_vnni_int8 5=avx_ne_convert 10=avx_vnni_int16 "},
     {leaf::kXsave,
      0,
-     &kvm_cpuid_entry2::eax,
+     &CpuidEntry::eax,
      "EAX",
      {0, 0x07, 0xe7},
      " 2=avx-state 5=opmask-state 6=zmm-state 7=zmm16-state "},
     {leaf::kAmdFeatures,
      0,
-     &kvm_cpuid_entry2::ecx,
+     &CpuidEntry::ecx,
      "ECX",
      {0x01, 0x21, 0x21},
      " 0=lahf_lm 5=abm 6=sse4a 8=3dnowprefetch 11=xop 16=fma4 21=tbm "},
     {leaf::kAmdFeatures,
      0,
-     &kvm_cpuid_entry2::edx,
+     &CpuidEntry::edx,
      "EDX",
      {0x2010'0800, 0x2010'0800, 0x2010'0800},
      " 11=syscall 20=nx 22=mmxext 25=fxsr_opt 26=pdpe1gb 29=lm "},
@@ -101,7 +101,7 @@ std::string feature_name(const FeatureWord& word, unsigned bit) {
 }
 
 std::uint32_t bits_of(const Cpuid& cpuid, const FeatureWord& word) {
-  const bool has_count = word.leaf == leaf::kFeatures && word.field == &kvm_cpuid_entry2::edx;
+  const bool has_count = word.leaf == leaf::kFeatures && word.field == &CpuidEntry::edx;
   return cpuid.query(word.leaf, word.subleaf).*word.field & ~(has_count ? kCountsProcessors : 0);
 }
 
@@ -130,14 +130,14 @@ Cpuid limit_to(Level level, Cpuid host) {
   for (const FeatureWord& word : kFeatureWords) {
     const std::uint32_t bits = word.levels.at(static_cast<std::size_t>(level));
     name_missing(word, bits, host, missing);
-    if (kvm_cpuid_entry2* entry = host.find(word.leaf, word.subleaf)) entry->*word.field &= bits;
+    if (CpuidEntry* entry = host.find(word.leaf, word.subleaf)) entry->*word.field &= bits;
   }
   if (!missing.empty()) {
     fail("this host cannot offer --cpu {}: it lacks {}", name_of(level), fmt::join(missing, ", "));
   }
   keep_components(host, host.xsave_components());
-  if (kvm_cpuid_entry2* sizes = host.find(leaf::kAmdSizes)) sizes->ebx = 0;
-  host.intercepts.cpuid = false;  // Not every KVM can.
+  if (CpuidEntry* sizes = host.find(leaf::kAmdSizes)) sizes->ebx = 0;
+  host.intercepts.cpuid = false;  // Not every host can.
   return host;
 }
 
@@ -152,12 +152,12 @@ std::vector<std::string> missing_features(const Cpuid& wanted, const Cpuid& offe
     names.emplace_back("the other vendor's XSAVE layout for AVX-512");
   }
   if (wanted.intercepts.rdtsc && !offered.intercepts.rdtsc) {
-    names.emplace_back("a KVM that intercepts RDTSC");
+    names.emplace_back("a way to intercept RDTSC");
   }
   if (wanted.intercepts.cpuid && !offered.intercepts.cpuid) {
-    names.emplace_back("a KVM that intercepts CPUID");
+    names.emplace_back("a way to intercept CPUID");
   }
   return names;
 }
 
-}  // namespace twinvm::kvm
+}  // namespace twinvm::cpu

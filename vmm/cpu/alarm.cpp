@@ -1,4 +1,4 @@
-#include "kvm/alarm.h"
+#include "cpu/alarm.h"
 
 #include <unistd.h>
 
@@ -7,12 +7,13 @@
 
 #include "base/error.h"
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 namespace {
 
 // A signal handler has no other way to its thread's state.
-thread_local std::atomic<kvm_run*> exposed_run = nullptr;
-thread_local std::atomic<bool> kicked = false;
+thread_local std::atomic<std::uint8_t*> exposed_flag = nullptr;
+thread_local std::atomic<bool> kick_waits = false;
+thread_local Instant armed = kNever;
 
 // Ignored by default and not queued, so a late kick is harmless and many kicks are one.
 constexpr int kKickSignal = SIGURG;
@@ -26,13 +27,14 @@ constexpr Duration kRepeat{};
 #endif
 
 void on_kick(int /*signal*/) {
-  kicked = true;
-  if (kvm_run* run = exposed_run) run->immediate_exit = 1;
+  kick_waits = true;
+  if (std::uint8_t* flag = exposed_flag) *flag = 1;
 }
 
 }  // namespace
 
 Alarm::Alarm() : thread_(::pthread_self()) {
+  armed = kNever;
   struct sigaction action {};
   action.sa_handler = on_kick;
   action.sa_flags = SA_RESTART;
@@ -53,8 +55,8 @@ Alarm::Alarm() : thread_(::pthread_self()) {
 Alarm::~Alarm() { ::timer_delete(timer_); }
 
 void Alarm::set(Instant when) {
-  if (when == kNever || (armed_ <= when && armed_ > Clock::now())) return;
-  armed_ = when;
+  if (when == kNever || (armed <= when && armed > Clock::now())) return;
+  armed = when;
   // A time of zero would disarm the timer.
   const itimerspec setting{.it_interval = to_timespec(kRepeat),
                            .it_value = to_timespec(std::max(when.time_since_epoch(), 1ns))};
@@ -65,17 +67,19 @@ void Alarm::kick() const { ::pthread_kill(thread_, kKickSignal); }
 
 bool Alarm::leave_guest() {
   on_kick(kKickSignal);
-  return exposed_run != nullptr;
+  return exposed_flag != nullptr;
 }
 
-Alarm::Exposure::Exposure(kvm_run& run) {
-  run.immediate_exit = 0;
-  exposed_run = &run;
-  if (kicked) run.immediate_exit = 1;
+Alarm::Exposure::Exposure(std::uint8_t& flag) {
+  flag = 0;
+  exposed_flag = &flag;
+  if (kick_waits) flag = 1;
 }
 
-Alarm::Exposure::~Exposure() { exposed_run = nullptr; }
+Alarm::Exposure::~Exposure() { exposed_flag = nullptr; }
 
-void Alarm::Exposure::acknowledge() { kicked = false; }
+void Alarm::Exposure::acknowledge() { kick_waits = false; }
 
-}  // namespace twinvm::kvm
+Instant Alarm::Exposure::next_kick() { return armed; }
+
+}  // namespace twinvm::cpu

@@ -1,9 +1,9 @@
-#include "kvm/xsave_layout.h"
+#include "cpu/xsave_layout.h"
 
 #include <algorithm>
 #include <bit>
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 namespace {
 
 constexpr std::size_t kHeaderEnd = offsetof(VectorState, ymm_high);
@@ -75,4 +75,4 @@ std::uint64_t nonzero_components(const VectorState& state) {
   return bits;
 }
 
-}  // namespace twinvm::kvm
+}  // namespace twinvm::cpu

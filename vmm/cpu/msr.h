@@ -1,9 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 /// Model-specific registers. No system header offers these to user space.
-namespace twinvm::kvm::msr {
+namespace twinvm::cpu::msr {
 
 constexpr std::uint32_t kTimeStampCounter = 0x10;
 constexpr std::uint32_t kApicBase = 0x1b;
@@ -21,4 +22,7 @@ constexpr std::uint32_t kFsBase = 0xc000'0100;
 constexpr std::uint32_t kGsBase = 0xc000'0101;
 constexpr std::uint32_t kKernelGsBase = 0xc000'0102;
 
-}  // namespace twinvm::kvm::msr
+/// Those that SYSCALL goes by.
+inline constexpr std::array kOfSystemCalls{kStar, kLstar, kSyscallMask};
+
+}  // namespace twinvm::cpu::msr

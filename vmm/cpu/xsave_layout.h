@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "kvm/cpu_state.h"
-#include "kvm/cpuid.h"
+#include "cpu/cpu_state.h"
+#include "cpu/cpuid.h"
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 
 /// Where XSAVE puts the components of a VectorState. AMD and Intel differ about those of AVX-512.
 class XsaveLayout {
@@ -47,4 +47,4 @@ class XsaveLayout {
 /// The bits of the components after the header that are not all zeros.
 std::uint64_t nonzero_components(const VectorState& state);
 
-}  // namespace twinvm::kvm
+}  // namespace twinvm::cpu

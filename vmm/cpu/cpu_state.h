@@ -9,9 +9,9 @@
 #include "base/checksum.h"
 #include "base/raw.h"
 #include "base/version.h"
-#include "kvm/abi.h"
+#include "cpu/registers.h"
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 
 /// What AVX-512 adds. It is all zeros on a processor without that.
 struct Avx512State {
@@ -62,31 +62,37 @@ static_assert(offsetof(VectorState, avx512) == VectorState::kSizeWithAvx);
 
 /// Everything about one processor that a guest can observe.
 struct CpuState {
-  kvm_regs regs{};
-  kvm_sregs special{};
+  Registers regs{};
+  SpecialRegisters special{};
   VectorState vector;
   std::uint64_t xcr0 = 0;
-  kvm_vcpu_events events{};
-  kvm_debugregs debug{};
+  Events events{};
+  DebugRegisters debug{};
   std::vector<std::pair<std::uint32_t, std::uint64_t>> msrs;
+
+  /// The guest never leaves ring 3 by itself. What only a kernel could see or use is then not
+  /// compared, because each back end keeps it in its own way.
+  bool of_program = false;
 
   /// Covers all that `difference` compares.
   Checksum checksum() const;
 
   void serialize(auto& archive) {
     archive(raw(regs), raw(special), vector, xcr0, raw(events), raw(debug), msrs);
+    since(2, archive, of_program);
   }
 };
 
-inline bool has_exception(const kvm_vcpu_events& events) {
+inline bool has_exception(const Events& events) {
   return events.exception.injected != 0 || events.exception.pending != 0;
 }
 
 /// The registers without the resume flag, which depends on how the processor was stopped.
-kvm_regs comparable(kvm_regs regs);
+Registers comparable(Registers regs);
 
 /// Names the first register that differs, or returns "" if none does.
-std::string difference(const kvm_regs& a, const kvm_regs& b);
+/// Registers alone are compared without IOPL, which some back ends clear as a program runs.
+std::string difference(const Registers& a, const Registers& b);
 std::string difference(const CpuState& a, const CpuState& b);
 
-}  // namespace twinvm::kvm
+}  // namespace twinvm::cpu

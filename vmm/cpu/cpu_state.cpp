@@ -1,13 +1,13 @@
-#include "kvm/cpu_state.h"
+#include "cpu/cpu_state.h"
 
 #include <asm/processor-flags.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "kvm/registers.h"
+#include "cpu/msr.h"
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 namespace {
 
 /// Clears what the processor keeps at its own discretion.
@@ -23,13 +23,39 @@ Bytes comparable(VectorState state) {
 }
 
 /// Clears the leftovers of events that have been delivered.
-kvm_vcpu_events comparable(const kvm_vcpu_events& events) {
-  kvm_vcpu_events kept{};
+Events comparable(const Events& events) {
+  Events kept{};
   if (has_exception(events)) kept.exception = events.exception;
   if (events.interrupt.injected != 0) kept.interrupt = events.interrupt;
   kept.interrupt.shadow = events.interrupt.shadow;
   kept.nmi = events.nmi;
   return kept;
+}
+
+Registers without_io_privilege(Registers regs) {
+  regs.rflags &= ~X86_EFLAGS_IOPL;
+  return regs;
+}
+
+/// Clears all that a program neither sees nor depends on.
+CpuState as_program_sees(const CpuState& state) {
+  const auto visible = [](const Segment& segment) {
+    return Segment{.base = segment.base, .selector = segment.selector};
+  };
+  const SpecialRegisters& all = state.special;
+  CpuState seen{
+      .regs = without_io_privilege(state.regs),
+      .special = {visible(all.cs), visible(all.ds), visible(all.es), visible(all.fs),
+                  visible(all.gs), visible(all.ss), visible(all.tr), visible(all.ldt), all.gdt,
+                  all.idt, all.cr0, all.cr2, all.cr3, all.cr4, all.cr8, all.efer},
+      .vector = state.vector,
+      .xcr0 = state.xcr0,
+      .events = state.events};
+  for (const std::uint32_t index : msr::kOfSystemCalls) {
+    std::ranges::copy_if(state.msrs, std::back_inserter(seen.msrs),
+                         [&](const auto& entry) { return entry.first == index; });
+  }
+  return seen;
 }
 
 struct Part {
@@ -38,11 +64,12 @@ struct Part {
 };
 
 std::array<Part, 7> comparable_parts(const CpuState& state) {
+  if (state.of_program) return comparable_parts(as_program_sees(state));
   Bytes msrs;
   for (const auto& [index, value] : state.msrs) {
     std::ranges::copy(bytes_of(value), std::back_inserter(msrs));
   }
-  return {{{"a general register", copy_of(bytes_of(kvm::comparable(state.regs)))},
+  return {{{"a general register", copy_of(bytes_of(cpu::comparable(state.regs)))},
            {"a segment or control register", copy_of(bytes_of(state.special))},
            {"a vector or x87 register", comparable(state.vector)},
            {"xcr0", copy_of(bytes_of(state.xcr0))},
@@ -70,14 +97,14 @@ Checksum CpuState::checksum() const {
   return sum;
 }
 
-kvm_regs comparable(kvm_regs regs) {
+Registers comparable(Registers regs) {
   regs.rflags &= ~X86_EFLAGS_RF;
   return regs;
 }
 
-std::string difference(const kvm_regs& a, const kvm_regs& b) {
-  const kvm_regs first = comparable(a);
-  const kvm_regs second = comparable(b);
+std::string difference(const Registers& a, const Registers& b) {
+  const Registers first = comparable(without_io_privilege(a));
+  const Registers second = comparable(without_io_privilege(b));
   for (const auto& [name, field] : kRegisters) {
     if (first.*field != second.*field) {
       return fmt::format("{} ({:#x} against {:#x})", name, first.*field, second.*field);
@@ -99,4 +126,4 @@ std::string difference(const CpuState& a, const CpuState& b) {
   return {};
 }
 
-}  // namespace twinvm::kvm
+}  // namespace twinvm::cpu

@@ -1,12 +1,12 @@
-#include "kvm/cpuid.h"
+#include "cpu/cpuid.h"
 
 #include <cpuid.h>
 
 #include <algorithm>
 
-#include "kvm/xsave_layout.h"
+#include "cpu/xsave_layout.h"
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 namespace {
 
 // Features that <cpuid.h> has no name for.
@@ -16,11 +16,12 @@ constexpr std::uint32_t kSmep = 1U << 7;
 constexpr std::uint32_t kSmap = 1U << 20;
 constexpr std::uint32_t kFastShortRepMovsb = 1U << 4;
 constexpr std::uint32_t kAvx512Intersect = 1U << 8;
-constexpr std::uint32_t kHypervisor = 1U << 31;
 constexpr std::uint32_t kRdtscp = 1U << 27;
 // In subleaf 1 of the extended features.
 constexpr std::uint32_t kSha512Sm3Sm4 = 0b111, kFastStrings = 0b111 << 10, kAvxIfma = 1U << 23;
 constexpr std::uint32_t kAvxVnniInt8 = 1U << 4, kAvxNeConvert = 1U << 5, kAvxVnniInt16 = 1U << 10;
+
+constexpr std::uint32_t kPrivileged = bit_FSGSBASE | kSmep | kInvpcid | kSmap;
 
 constexpr std::uint32_t kAvx512Ebx =
     bit_AVX512F | bit_AVX512DQ | bit_AVX512IFMA | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
@@ -43,12 +44,12 @@ constexpr std::uint32_t kKeptLaterEdx = kAvxVnniInt8 | kAvxNeConvert | kAvxVnniI
 constexpr std::uint32_t kKeptAmdFeatures =
     bit_LAHF_LM | bit_ABM | bit_SSE4a | bit_PRFCHW | bit_XOP | bit_FMA4 | bit_TBM;
 
-bool matches(const kvm_cpuid_entry2& entry, std::uint32_t number, std::uint32_t subleaf) {
-  const bool indexed = (entry.flags & KVM_CPUID_FLAG_SIGNIFCANT_INDEX) != 0;
+bool matches(const CpuidEntry& entry, std::uint32_t number, std::uint32_t subleaf) {
+  const bool indexed = (entry.flags & CpuidEntry::kHasSubleaves) != 0;
   return entry.function == number && (!indexed || entry.index == subleaf);
 }
 
-bool is_hidden(const kvm_cpuid_entry2& entry) {
+bool is_hidden(const CpuidEntry& entry) {
   switch (entry.function) {
     case leaf::kMonitor:
     case leaf::kPower:
@@ -64,7 +65,7 @@ bool is_hidden(const kvm_cpuid_entry2& entry) {
   }
 }
 
-void restrict_features(kvm_cpuid_entry2& entry) {
+void restrict_features(CpuidEntry& entry) {
   constexpr std::uint32_t kLineSizeAndCount = 0xff'ff00;  // Leaves out the core's number.
   constexpr std::uint32_t kAddressWidths = 0xffff;
   constexpr std::uint32_t kSavesErrorPointers = 1U << 2;
@@ -74,7 +75,7 @@ void restrict_features(kvm_cpuid_entry2& entry) {
     case leaf::kAmdVendor: entry.eax = std::min(entry.eax, leaf::kAmdCaches); break;
     case leaf::kFeatures:
       entry.ebx &= kLineSizeAndCount;
-      entry.ecx = (entry.ecx & kKeptFeatures) | kHypervisor;
+      entry.ecx = (entry.ecx & kKeptFeatures) | kHasHypervisor;
       break;
     case leaf::kExtendedFeatures:
       entry.eax = first ? std::min(entry.eax, 1U) : entry.eax & kKeptLaterEax;
@@ -97,23 +98,15 @@ void restrict_features(kvm_cpuid_entry2& entry) {
   }
 }
 
-/// Zeros for a leaf that it does not have.
-kvm_cpuid_entry2 ask_processor(std::uint32_t number, std::uint32_t subleaf = 0) {
-  kvm_cpuid_entry2 answer{.function = number, .index = subleaf};
-  __get_cpuid_count(number, subleaf, &answer.eax, &answer.ebx, &answer.ecx, &answer.edx);
-  return answer;
-}
-
 /// A software KVM lists little beyond SSE2, although ring 3 runs on the processor itself and its
 /// vector state is saved. So what needs no help from KVM is taken from the processor.
 void add_unprivileged_features(Cpuid& cpuid) {
-  constexpr std::uint32_t kPrivileged = bit_FSGSBASE | kSmep | kInvpcid | kSmap;
   if (cpuid.xsave_components() == 0) return;
-  for (kvm_cpuid_entry2& entry : cpuid.entries) {
+  for (CpuidEntry& entry : cpuid.entries) {
     const bool extended = entry.function == leaf::kExtendedFeatures;
     if (!extended && entry.function != leaf::kFeatures && entry.function != leaf::kAmdFeatures)
       continue;
-    const kvm_cpuid_entry2 host = ask_processor(entry.function, entry.index);
+    const CpuidEntry host = ask_processor(entry.function, entry.index);
     entry.ecx |= host.ecx;
     if (!extended) continue;
     entry.eax |= host.eax;
@@ -127,28 +120,39 @@ void add_unprivileged_features(Cpuid& cpuid) {
 void add_description(Cpuid& cpuid) {
   constexpr std::uint32_t kBrandLeaves = 3, kTopologyLevels = 3;
   for (std::uint32_t number = leaf::kBrand; number < leaf::kBrand + kBrandLeaves; ++number) {
-    if (kvm_cpuid_entry2* entry = cpuid.find(number)) *entry = ask_processor(number);
+    if (CpuidEntry* entry = cpuid.find(number)) *entry = ask_processor(number);
   }
   cpuid.find(leaf::kFeatures)->edx |= ask_processor(leaf::kFeatures).edx & kCountsProcessors;
   std::erase_if(cpuid.entries, [](const auto& entry) { return entry.function == leaf::kTopology; });
   for (std::uint32_t level = 0; level < kTopologyLevels; ++level) {
     cpuid.entries.emplace_back(ask_processor(leaf::kTopology, level)).flags =
-        KVM_CPUID_FLAG_SIGNIFCANT_INDEX;
+        CpuidEntry::kHasSubleaves;
   }
 }
 
 }  // namespace
 
-kvm_cpuid_entry2* Cpuid::find(std::uint32_t number, std::uint32_t subleaf) {
+CpuidEntry ask_processor(std::uint32_t number, std::uint32_t subleaf) {
+  CpuidEntry answer{.function = number, .index = subleaf};
+  __get_cpuid_count(number, subleaf, &answer.eax, &answer.ebx, &answer.ecx, &answer.edx);
+  return answer;
+}
+
+[[gnu::target("xsave")]] std::uint64_t host_xcr0() {
+  static const bool enabled = (ask_processor(leaf::kFeatures).ecx & bit_OSXSAVE) != 0;
+  return enabled ? __builtin_ia32_xgetbv(0) : 0;
+}
+
+CpuidEntry* Cpuid::find(std::uint32_t number, std::uint32_t subleaf) {
   const auto found =
       std::ranges::find_if(entries, [&](const auto& e) { return matches(e, number, subleaf); });
   return found == entries.end() ? nullptr : &*found;
 }
 
-kvm_cpuid_entry2 Cpuid::query(std::uint32_t number, std::uint32_t subleaf) const {
+CpuidEntry Cpuid::query(std::uint32_t number, std::uint32_t subleaf) const {
   const auto found =
       std::ranges::find_if(entries, [&](const auto& e) { return matches(e, number, subleaf); });
-  return found == entries.end() ? kvm_cpuid_entry2{} : *found;
+  return found == entries.end() ? CpuidEntry{} : *found;
 }
 
 std::uint64_t Cpuid::xsave_components() const { return query(leaf::kXsave).eax; }
@@ -157,23 +161,38 @@ bool Cpuid::has_avx512() const { return (xsave_components() & VectorState::kAvx5
 
 void keep_components(Cpuid& cpuid, std::uint64_t components) {
   components &= cpuid.xsave_components();
-  std::erase_if(cpuid.entries, [&](const kvm_cpuid_entry2& entry) {
+  std::erase_if(cpuid.entries, [&](const CpuidEntry& entry) {
     return entry.function == leaf::kXsave && (components >> std::min(entry.index, 63U) & 1) == 0;
   });
-  if (kvm_cpuid_entry2* entry = cpuid.find(leaf::kXsave)) {
+  if (CpuidEntry* entry = cpuid.find(leaf::kXsave)) {
     entry->eax = components;
     entry->ebx = entry->ecx = (components & VectorState::kAvx) != 0
                                   ? XsaveLayout{cpuid}.size()
                                   : offsetof(VectorState, ymm_high);
   }
   if (cpuid.has_avx512()) return;
-  if (kvm_cpuid_entry2* entry = cpuid.find(leaf::kExtendedFeatures)) {
+  if (CpuidEntry* entry = cpuid.find(leaf::kExtendedFeatures)) {
     entry->ebx &= ~kAvx512Ebx;
     entry->ecx &= ~kAvx512Ecx;
     entry->edx &= ~kAvx512Edx;
   }
-  if (kvm_cpuid_entry2* entry = cpuid.find(leaf::kExtendedFeatures, 1))
-    entry->eax &= ~bit_AVX512BF16;
+  if (CpuidEntry* entry = cpuid.find(leaf::kExtendedFeatures, 1)) entry->eax &= ~bit_AVX512BF16;
+}
+
+Cpuid without_privileged_features(Cpuid cpuid) {
+  constexpr std::uint32_t kOfEveryProcessor = 0x078b'fbfd;
+  constexpr std::uint32_t kFastFxsaveAndGibPages = 1U << 25 | 1U << 26;
+  cpuid.find(leaf::kFeatures)->edx &= kOfEveryProcessor | kCountsProcessors;
+  cpuid.find(leaf::kExtendedFeatures)->ebx &= ~kPrivileged;
+  // AMD repeats the first word here, and has VME in the same place.
+  cpuid.find(leaf::kAmdFeatures)->edx &= ~(kFastFxsaveAndGibPages | (~kOfEveryProcessor & 0xff));
+  return cpuid;
+}
+
+Cpuid for_program(Cpuid cpuid, Level level) {
+  cpuid.for_program = true;
+  cpuid.intercepts.xgetbv = level == Level::host && cpuid.xsave_components() == host_xcr0();
+  return cpuid;
 }
 
 Cpuid deterministic(Cpuid supported) {
@@ -188,4 +207,4 @@ Cpuid deterministic(Cpuid supported) {
   return supported;
 }
 
-}  // namespace twinvm::kvm
+}  // namespace twinvm::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -8,9 +9,8 @@
 
 #include "base/raw.h"
 #include "base/version.h"
-#include "kvm/abi.h"
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 
 namespace leaf {
 constexpr std::uint32_t kVendor = 0, kFeatures = 1, kCaches = 4, kMonitor = 5, kPower = 6,
@@ -22,27 +22,46 @@ constexpr std::uint32_t kVendor = 0, kFeatures = 1, kCaches = 4, kMonitor = 5, k
 
 /// In EDX of the leaf of features: EBX says how many processors a package has.
 constexpr std::uint32_t kCountsProcessors = 1U << 28;
+/// In its ECX.
+constexpr std::uint32_t kHasHypervisor = 1U << 31;
 
-/// The instructions that a program can run as they are, because KVM steps in.
+/// The answer for one leaf. It is stored as its bytes.
+struct CpuidEntry {
+  static constexpr std::uint32_t kHasSubleaves = 1;  ///< In `flags`.
+
+  std::uint32_t function, index, flags;
+  std::uint32_t eax, ebx, ecx, edx;
+  std::array<std::uint32_t, 3> padding;
+};
+
+/// What the processor that runs this code says: zeros for a leaf that it does not have.
+CpuidEntry ask_processor(std::uint32_t number, std::uint32_t subleaf = 0);
+
+/// The state components that the host has enabled, or 0 if it has no XSAVE.
+std::uint64_t host_xcr0();
+
+/// The instructions that a program can run as they are, because the back end steps in.
 struct Intercepts {
-  bool rdtsc = false;  ///< It faults under CR4.TSD, and so does RDTSCP.
-  bool cpuid = false;  ///< It gives the guest's answers, not the host's.
+  bool rdtsc = false;   ///< It faults under CR4.TSD, and so does RDTSCP.
+  bool cpuid = false;   ///< It gives the guest's answers, not the host's.
+  bool xgetbv = false;  ///< It needs no help: the guest has all the components that the host has.
 
-  void serialize(auto& archive) { archive(rdtsc, cpuid); }
+  void serialize(auto& archive) { archive(rdtsc, cpuid, xgetbv); }
 };
 
 /// A guest's processor: what the CPUID instruction tells it, and what else it relies on.
 struct Cpuid {
   static constexpr std::uint64_t kMostEntries = 256;
 
-  std::vector<kvm_cpuid_entry2> entries;
+  std::vector<CpuidEntry> entries;
   Intercepts intercepts;
+  bool for_program = false;  ///< See CpuState::of_program.
 
   /// The entry for a leaf, or nullptr.
-  kvm_cpuid_entry2* find(std::uint32_t number, std::uint32_t subleaf = 0);
+  CpuidEntry* find(std::uint32_t number, std::uint32_t subleaf = 0);
 
   /// The answer to CPUID with these inputs: zeros for a leaf that does not exist.
-  kvm_cpuid_entry2 query(std::uint32_t number, std::uint32_t subleaf = 0) const;
+  CpuidEntry query(std::uint32_t number, std::uint32_t subleaf = 0) const;
 
   /// The state components that XCR0 may enable: x87, SSE, AVX and AVX-512 at most.
   std::uint64_t xsave_components() const;
@@ -52,8 +71,8 @@ struct Cpuid {
     std::uint64_t count = entries.size();
     archive(count);
     entries.resize(std::min(count, kMostEntries));
-    for (kvm_cpuid_entry2& entry : entries) archive(raw(entry));
-    since(2, archive, intercepts);
+    for (CpuidEntry& entry : entries) archive(raw(entry));
+    since(2, archive, intercepts, for_program);
   }
 };
 
@@ -72,10 +91,16 @@ std::string_view name_of(Level level);
 /// Throws an Error that names the features of the level that `host` lacks.
 Cpuid limit_to(Level level, Cpuid host);
 
+/// Without what only a kernel could use, or must enable, so that any back end can offer it.
+Cpuid without_privileged_features(Cpuid cpuid);
+
+/// Marks a processor that was limited to `level` as a program's.
+Cpuid for_program(Cpuid cpuid, Level level);
+
 /// Leaves only these state components, with the size and the instructions that go with them.
 void keep_components(Cpuid& cpuid, std::uint64_t components);
 
 /// Names the features that `wanted` has and `offered` lacks.
 std::vector<std::string> missing_features(const Cpuid& wanted, const Cpuid& offered);
 
-}  // namespace twinvm::kvm
+}  // namespace twinvm::cpu

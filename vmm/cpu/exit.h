@@ -6,7 +6,7 @@
 
 #include "base/address.h"
 
-namespace twinvm::kvm {
+namespace twinvm::cpu {
 
 // Why a processor stopped. The `data` of a read is the platform's to fill in. It is valid until the
 // processor runs or settles.
@@ -35,7 +35,7 @@ struct MsrAccess {
 
 struct Halt {};
 
-/// The processor cannot go on: a triple fault, or code that KVM cannot run.
+/// The processor cannot go on: a triple fault, or code that the back end cannot run.
 struct Crash {
   std::string reason;
 };
@@ -47,4 +47,4 @@ using Exit = std::variant<PortAccess, MemoryAccess, MsrAccess, Halt, Crash, Kick
 
 inline bool kicked(const Exit& exit) { return std::holds_alternative<Kicked>(exit); }
 
-}  // namespace twinvm::kvm
+}  // namespace twinvm::cpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "base/clock.h"
+
+namespace twinvm {
+
+/// What has been used of the host.
+struct Usage {
+  Duration time{};  ///< Of a processor.
+  long page_faults = 0;
+};
+
+/// Counts what another process has done while the calling thread waited as that thread's own.
+void add_delegated_usage(Usage usage);
+
+// These include what was spent inside a guest.
+
+Duration thread_cpu_time();
+long thread_page_faults();
+Duration process_cpu_time();
+
+}  // namespace twinvm

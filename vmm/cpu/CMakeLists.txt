@@ -1,0 +1,1 @@
+twinvm_module(cpu twinvm_base)

@@ -1,0 +1,137 @@
+// What a Vcpu does in the processor's place: the ways out of ring 3, and the instructions that the
+// host refuses to a process. It goes by the guest's own tables and registers, as hardware would.
+
+#include <asm/processor-flags.h>
+#include <cpuid.h>
+
+#include "cpu/msr.h"
+#include "direct/vm.h"
+#include "x86/exceptions.h"
+#include "x86/operand.h"
+
+namespace twinvm::direct {
+namespace {
+
+const cpu::Crash kTripleFault{"triple fault"};
+
+}  // namespace
+
+PageWalk Vcpu::tables() const { return {vm_.ram(), special().cr3}; }
+
+ByteView Vcpu::fetch() { return tables().read(VirtualAddress{regs().rip}, code_); }
+
+std::uint64_t Vcpu::msr(std::uint32_t index) const {
+  for (const auto& [number, value] : state_.msrs) {
+    if (number == index) return value;
+  }
+  return 0;
+}
+
+/// The host's own SYSCALL has set RCX and R11. It stays in ring 3, as on a software KVM.
+Vcpu::Step Vcpu::enter_system_call() {
+  state_.regs.rip = msr(cpu::msr::kLstar);
+  state_.regs.rflags &= ~(msr(cpu::msr::kSyscallMask) & ~X86_EFLAGS_IF);
+  return emulate_kernel();
+}
+
+Vcpu::Step Vcpu::take_exception(std::uint8_t vector, std::uint32_t error_code) {
+  using x86::exception::Frame;
+  using x86::exception::Gate;
+  cpu::Registers& regs = state_.regs;
+  cpu::SpecialRegisters& special = state_.special;
+  const auto read = [&](std::uint64_t address, auto& value) {
+    return tables().read(VirtualAddress{address}, writable_bytes_of(value)).size() == sizeof value;
+  };
+  Gate gate{};
+  std::uint64_t stack = 0;
+  if (!fits(vector * sizeof gate, sizeof gate, special.idt.limit + 1) ||
+      !read(special.idt.base + vector * sizeof gate, gate) || gate.present == 0 ||
+      !read(special.tr.base + offsetof(x86::exception::TaskState, ring_0_stack), stack)) {
+    return kTripleFault;
+  }
+
+  const Frame frame{error_code,  regs.rip, special.cs.selector,
+                    regs.rflags, regs.rsp, special.ss.selector};
+  const ByteView pushed =
+      bytes_of(frame).subspan(x86::exception::has_error_code(vector) ? 0 : sizeof frame.code);
+  const VirtualAddress top{stack - pushed.size()};
+  const ByteSpan place = tables().rest_of_page(top);
+  if (place.size() < pushed.size()) return kTripleFault;
+  vm_.note_write((place.data() - vm_.memory().data()) / kPageSize);
+  copy_bytes(pushed, place);
+
+  regs.rsp = top.value;
+  regs.rip = gate.target().value;
+  regs.rflags &= ~(X86_EFLAGS_TF | X86_EFLAGS_IF | X86_EFLAGS_NT | X86_EFLAGS_RF);
+  special.cs.selector = gate.selector;
+  special.cs.dpl = 0;
+  special.ss = {.unusable = 1};
+  return emulate_kernel();
+}
+
+Vcpu::Step Vcpu::emulate_kernel() {
+  if (Step exit = emulate_port_access(fetch())) return exit;
+  return cpu::Crash{"code at ring 0, which the direct back end cannot run"};
+}
+
+Vcpu::Step Vcpu::emulate_refused(std::uint32_t error_code) {
+  constexpr std::string_view kCpuid = "\x0f\xa2";
+  const ByteView code = fetch();
+  if (text_of(code).starts_with(kCpuid)) {
+    emulate_cpuid();
+    state_.regs.rip += kCpuid.size();
+    state_.regs.rflags &= ~X86_EFLAGS_RF;
+    return std::nullopt;
+  }
+  if (Step exit = emulate_port_access(code)) return exit;
+  return take_exception(x86::exception::kGeneralProtection, error_code);
+}
+
+void Vcpu::emulate_cpuid() {
+  cpu::Registers& regs = state_.regs;
+  const cpu::CpuidEntry answer = cpuid_.query(regs.rax, regs.rcx);
+  const bool enabled =
+      answer.function == cpu::leaf::kFeatures && (special().cr4 & X86_CR4_OSXSAVE) != 0;
+  regs.rax = answer.eax;
+  regs.rbx = answer.ebx;
+  regs.rcx = answer.ecx | (enabled ? bit_OSXSAVE : 0);
+  regs.rdx = answer.edx;
+}
+
+/// IN and OUT of AL, with the port in the instruction. Empty for anything else.
+Vcpu::Step Vcpu::emulate_port_access(ByteView code) {
+  constexpr std::uint8_t kIn = 0xe4, kOut = 0xe6;
+  if (code.size() < 2 || (code[0] != kIn && code[0] != kOut) || !may_use_port(code[1]))
+    return std::nullopt;
+  state_.regs.rip += 2;
+  state_.regs.rflags &= ~X86_EFLAGS_RF;
+  data_ = regs().rax;
+  reading_ = code[0] == kIn;
+  return cpu::PortAccess{code[1], 1, !reading_, writable_bytes_of(data_).first(1)};
+}
+
+bool Vcpu::may_use_port(std::uint8_t port) const {
+  using x86::exception::TaskState;
+  if (special().cs.dpl == 0) return true;
+  TaskState task{};
+  return tables().read(VirtualAddress{special().tr.base}, writable_bytes_of(task)).size() ==
+             sizeof task &&
+         (task.port_map.at(port / 8) >> port % 8 & 1) == 0;
+}
+
+/// An address with no RAM. TwinVM's own code exits by a MOV of a whole register to one.
+Vcpu::Step Vcpu::emulate_store(PhysicalAddress address) {
+  constexpr std::uint8_t kMovToMemory = 0x89;
+  const ByteView code = fetch();
+  const bool is_move = code.size() > 2 && x86::is_rex(code[0]) && (code[0] & x86::kRexW) != 0 &&
+                       code[1] == kMovToMemory;
+  const auto operand = is_move ? x86::decode_operand(code[0], code.subspan(2)) : std::nullopt;
+  if (!operand) return cpu::Crash{"it reached for the hardware"};
+  data_ = regs().*cpu::kRegisters.at(operand->reg).field;
+  state_.regs.rip += 2 + operand->size;
+  state_.regs.rflags &= ~X86_EFLAGS_RF;
+  repeats_ = 0;
+  return cpu::MemoryAccess{address, true, writable_bytes_of(data_)};
+}
+
+}  // namespace twinvm::direct

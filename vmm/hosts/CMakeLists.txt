@@ -1,0 +1,1 @@
+twinvm_module(hosts twinvm_direct twinvm_kvm twinvm_nested)
