@@ -47,9 +47,9 @@ class Vcpu {
   /// Runs until the guest exits or this thread's Alarm kicks.
   virtual Exit run() = 0;
 
-  /// Finishes the instruction that exited, without running another. Until then RIP may be before or
-  /// after it, and a value that it read is in no register. After a write, registers may be edited
-  /// without settling.
+  /// Finishes the instruction that exited, without running another. Until then a read has RIP at
+  /// the instruction, and its value in no register. A write may have RIP before or after it, and
+  /// registers may be edited without settling.
   ///
   /// Returns false if the instruction needs another exit. The next run() delivers that one.
   virtual bool settle() = 0;

@@ -12,13 +12,26 @@
 namespace twinvm::direct {
 namespace {
 
-const cpu::Crash kTripleFault{"triple fault"};
+constexpr std::size_t kPortAccessSize = 2;
 
 }  // namespace
 
 PageWalk Vcpu::tables() const { return {vm_.ram(), special().cr3}; }
 
 ByteView Vcpu::fetch() { return tables().read(VirtualAddress{regs().rip}, code_); }
+
+void Vcpu::pass(std::size_t instruction_size) {
+  state_.regs.rip += instruction_size;
+  state_.regs.rflags &= ~X86_EFLAGS_RF;
+}
+
+bool Vcpu::settle() {
+  if (std::exchange(reading_, false)) {
+    writable_bytes_of(state_.regs.rax)[0] = data_;
+    pass(kPortAccessSize);
+  }
+  return true;
+}
 
 std::uint64_t Vcpu::msr(std::uint32_t index) const {
   for (const auto& [number, value] : state_.msrs) {
@@ -47,7 +60,7 @@ Vcpu::Step Vcpu::take_exception(std::uint8_t vector, std::uint32_t error_code) {
   if (!fits(vector * sizeof gate, sizeof gate, special.idt.limit + 1) ||
       !read(special.idt.base + vector * sizeof gate, gate) || gate.present == 0 ||
       !read(special.tr.base + offsetof(x86::exception::TaskState, ring_0_stack), stack)) {
-    return kTripleFault;
+    return cpu::Crash{"triple fault"};
   }
 
   const Frame frame{error_code,  regs.rip, special.cs.selector,
@@ -56,7 +69,7 @@ Vcpu::Step Vcpu::take_exception(std::uint8_t vector, std::uint32_t error_code) {
       bytes_of(frame).subspan(x86::exception::has_error_code(vector) ? 0 : sizeof frame.code);
   const VirtualAddress top{stack - pushed.size()};
   const ByteSpan place = tables().rest_of_page(top);
-  if (place.size() < pushed.size()) return kTripleFault;
+  if (place.size() < pushed.size()) return cpu::Crash{"triple fault"};
   vm_.note_write((place.data() - vm_.memory().data()) / kPageSize);
   copy_bytes(pushed, place);
 
@@ -79,8 +92,7 @@ Vcpu::Step Vcpu::emulate_refused(std::uint32_t error_code) {
   const ByteView code = fetch();
   if (text_of(code).starts_with(kCpuid)) {
     emulate_cpuid();
-    state_.regs.rip += kCpuid.size();
-    state_.regs.rflags &= ~X86_EFLAGS_RF;
+    pass(kCpuid.size());
     return std::nullopt;
   }
   if (Step exit = emulate_port_access(code)) return exit;
@@ -101,12 +113,12 @@ void Vcpu::emulate_cpuid() {
 /// IN and OUT of AL, with the port in the instruction. Empty for anything else.
 Vcpu::Step Vcpu::emulate_port_access(ByteView code) {
   constexpr std::uint8_t kIn = 0xe4, kOut = 0xe6;
-  if (code.size() < 2 || (code[0] != kIn && code[0] != kOut) || !may_use_port(code[1]))
+  if (code.size() < kPortAccessSize || (code[0] != kIn && code[0] != kOut) ||
+      !may_use_port(code[1]))
     return std::nullopt;
-  state_.regs.rip += 2;
-  state_.regs.rflags &= ~X86_EFLAGS_RF;
   data_ = regs().rax;
   reading_ = code[0] == kIn;
+  if (!reading_) pass(kPortAccessSize);
   return cpu::PortAccess{code[1], 1, !reading_, writable_bytes_of(data_).first(1)};
 }
 
@@ -128,8 +140,7 @@ Vcpu::Step Vcpu::emulate_store(PhysicalAddress address) {
   const auto operand = is_move ? x86::decode_operand(code[0], code.subspan(2)) : std::nullopt;
   if (!operand) return cpu::Crash{"it reached for the hardware"};
   data_ = regs().*cpu::kRegisters.at(operand->reg).field;
-  state_.regs.rip += 2 + operand->size;
-  state_.regs.rflags &= ~X86_EFLAGS_RF;
+  pass(2 + operand->size);
   repeats_ = 0;
   return cpu::MemoryAccess{address, true, writable_bytes_of(data_)};
 }

@@ -45,11 +45,6 @@ cpu::Exit Vcpu::run() {
   }
 }
 
-bool Vcpu::settle() {
-  if (std::exchange(reading_, false)) writable_bytes_of(state_.regs.rax)[0] = data_;
-  return true;
-}
-
 Vcpu::Step Vcpu::run_thread() {
   {
     const Vm::Entry entry{vm_, index_, special().cr3};

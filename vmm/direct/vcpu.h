@@ -65,6 +65,7 @@ class Vcpu final : public cpu::Vcpu {
 
   PageWalk tables() const;
   ByteView fetch();
+  void pass(std::size_t instruction_size);
 
   Vm& vm_;
   unsigned index_;

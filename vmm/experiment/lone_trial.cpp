@@ -170,7 +170,7 @@ void LoneTrial::play_exit(const Record& record) {
   }
   unsought_ = {};
   const auto& logged = std::get<Record::Exit>(record.body);
-  if (logged.regs.rip == replica().vcpu().regs().rip) {
+  if (logged.regs.rip == fingerprint(replica(), exit).regs.rip) {
     stage_->advance();
     return handle(replica(), logged, exit);
   }

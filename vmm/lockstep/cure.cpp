@@ -86,7 +86,7 @@ class ThrowawayRun final : private World {
   }
 
   cpu::Exit run_with_traps(Duration limit) {
-    // A read, because every KVM reports that with RIP still at the instruction's first prefix.
+    // A read, because every back end reports that with RIP still at the instruction's first prefix.
     x86::Emitter trap{{}};
     trap.in_al(x86::kProofPort);
     std::list<Patch> patches;

@@ -66,8 +66,10 @@ TEST_P(Streams, AFullDeviceGivesTheProgramsOwnError) {
 }
 
 TEST_P(Streams, AFileThatCannotGrowNeverEndsInSuccess) {
-  const Outcome outcome = run(as_guest(R"(ulimit -f 1; trap '' XFSZ
-      run perl -e 'syswrite STDOUT, "a" x 1024; syswrite STDOUT, "b" or die "$!\n"' >out)"));
+  // A small limit would also rule out the direct back end.
+  const Outcome outcome = run(as_guest(R"(ulimit -f $((1 << 30)); trap '' XFSZ
+      truncate -s $(((1 << 40) - 1024)) big; trap 'tail -c 1024 big >out' EXIT
+      run perl -e 'syswrite STDOUT, "a" x 1024; syswrite STDOUT, "b" or die "$!\n"' >>big)"));
   EXPECT_NE(outcome.status, 0);
   EXPECT_THAT(outcome.err, HasSubstr("File too large"));
   EXPECT_EQ(scratch_.read("out"), std::string(1024, 'a'));
