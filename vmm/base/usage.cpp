@@ -25,7 +25,15 @@ void add_delegated_usage(Usage usage) {
 }
 
 Duration thread_cpu_time() {
-  return read_clock(CLOCK_THREAD_CPUTIME_ID) + delegated_by_thread.time;
+  thread_local Instant asked;
+  thread_local Duration answer;
+  thread_local Duration latest;
+  const Instant now = Clock::now();
+  if (now >= asked + kUsageResolution) {
+    asked = now;
+    answer = read_clock(CLOCK_THREAD_CPUTIME_ID) + delegated_by_thread.time;
+  }
+  return latest = std::max(latest, answer + (now - asked));
 }
 
 long thread_page_faults() {

@@ -4,6 +4,10 @@
 
 namespace twinvm {
 
+/// Asking the host for processor time takes a system call, so it is asked at most this often, and
+/// the figures may be off by as much.
+constexpr Duration kUsageResolution = 200us;
+
 /// What has been used of the host.
 struct Usage {
   Duration time{};  ///< Of a processor.

@@ -45,11 +45,20 @@ HostProcess::HostProcess(const Fd& stub, const Fd& ram) {
     fail("cannot start a replica's process from memory: {}", describe_errno(error));
   }
   lifeline_ = std::move(lifeline.writer);
+  ::clock_getcpuclockid(pid_, &clock_);
 }
 
 HostProcess::~HostProcess() {
   end();
   TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
+}
+
+Duration HostProcess::take_time(Instant now) {
+  const std::scoped_lock lock{timing_};
+  timespec time{};
+  if (now < timed_ + kUsageResolution || ::clock_gettime(clock_, &time) < 0) return {};
+  timed_ = now;
+  return to_duration(time) - std::exchange(used_, to_duration(time));
 }
 
 bool HostProcess::exists() const {

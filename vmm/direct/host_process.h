@@ -3,8 +3,10 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <mutex>
 
 #include "base/fd.h"
+#include "base/usage.h"
 
 namespace twinvm::direct {
 
@@ -22,6 +24,9 @@ class HostProcess {
 
   pid_t pid() const { return pid_; }
 
+  /// The processor time that it has used since the last call, or 0 if that was just now.
+  Duration take_time(Instant now);
+
   /// Asks the host whether it still exists.
   bool exists() const;
 
@@ -31,6 +36,10 @@ class HostProcess {
 
  private:
   pid_t pid_ = 0;
+  clockid_t clock_{};
+  std::mutex timing_;
+  Instant timed_;
+  Duration used_{};
   Fd lifeline_;
   std::atomic<bool> ended_ = false;
 };

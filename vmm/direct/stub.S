@@ -73,11 +73,10 @@ twinvm_stub_handler:
   rdgsbase %rax
   mov %rax, DESK_GS_BASE(%rbx)
   cmp $SIGSYS, %edi
-  je 1f
+  je answer
   mov $RUSAGE_THREAD, %edi
   lea DESK_USAGE(%rbx), %rsi
   call_host __NR_getrusage
-1:
   mov $CLOCK_THREAD_CPUTIME_ID, %edi
   lea DESK_TIME(%rbx), %rsi
   call_host __NR_clock_gettime

@@ -46,9 +46,10 @@ struct Desk {
 
   int timer;
   itimerspec expiry;
-  timespec time;  ///< That the thread has used.
   stack_t stack;
-  rusage usage;  ///< As of the last stop that was no system call.
+  // What the thread had used at the last stop that was no system call.
+  timespec time;
+  rusage usage;
   sigevent timer_event;
 
   alignas(64) std::array<std::uint8_t, kPageSize - 384> signal_stack;

@@ -28,8 +28,8 @@
 #define DESK_RESULT 48
 #define DESK_TIMER 56
 #define DESK_EXPIRY 64
-#define DESK_TIME 96
-#define DESK_STACK 112
+#define DESK_STACK 96
+#define DESK_TIME 120
 #define DESK_USAGE 136
 
 #define CALL_SIZE 56

@@ -71,16 +71,13 @@ bool Thread::run() {
     desk_.expiry = {.it_value = to_timespec(expiry.time_since_epoch())};
   }
 
-  constexpr Duration kMostWaited = 2ms;
   Seat& seat = Seat::of_this_thread();
   follow(seat.stay());
-  if (waited_ > kMostWaited) {
-    waited_ = {};
-    seat.roam();  // The answer then wakes this thread on an idle core, if there is one.
-  }
+  // The answer then wakes this thread on an idle core, if there is one.
+  if (std::exchange(crowded_, false)) seat.roam();
   give(set_timer ? ORDER_SET_TIMER_AND_RESUME : ORDER_RESUME);
   await_answer();
-  account(Clock::now() - start);
+  account(start, Clock::now());
   return true;
 }
 
@@ -125,15 +122,19 @@ bool Thread::ignores_timer(std::uint64_t& user_ticks) const {
   return std::exchange(user_ticks, ticks) != ticks || state == 'S';
 }
 
-void Thread::account(Duration elapsed) {
-  constexpr Duration kUsualDelay = 100us;
+void Thread::account(Instant start, Instant end) {
+  constexpr Duration kPerTurn = 20us;  // The monitor's own part of a run is no more than this.
+  constexpr Duration kMostWaited = 2ms;
   const auto word = [](long value) { return static_cast<std::uint32_t>(value); };
   const Usage now{to_duration({word(desk_.time.tv_sec), word(desk_.time.tv_nsec)}),
                   long{word(desk_.usage.ru_minflt)} + word(desk_.usage.ru_majflt)};
-  const Duration used = std::clamp(now.time - usage_.time, Duration{}, elapsed);
-  add_delegated_usage({used, std::max(now.page_faults - usage_.page_faults, 0L)});
-  usage_ = now;
-  waited_ += std::max<Duration>(elapsed - used - kUsualDelay, 0s);
+  const Usage before = std::exchange(usage_, now);
+  add_delegated_usage(
+      {process_.take_time(end), std::max(now.page_faults - before.page_faults, 0L)});
+
+  elapsed_ += end - start - kPerTurn;
+  if (now.time == before.time) return;
+  crowded_ = std::exchange(elapsed_, {}) - (now.time - before.time) > kMostWaited;
 }
 
 }  // namespace twinvm::direct

@@ -39,7 +39,7 @@ class Thread {
   void give(std::uint32_t order);
   void await_answer();
   bool ignores_timer(std::uint64_t& user_ticks) const;
-  void account(Duration elapsed);
+  void account(Instant start, Instant end);
 
   HostProcess& process_;
   Stub& stub_;
@@ -48,7 +48,8 @@ class Thread {
   std::optional<unsigned> core_;
   Instant armed_;
   Usage usage_;
-  Duration waited_{};  ///< For the core, since the thread was last free to leave it.
+  Duration elapsed_{};    ///< In runs, since `usage_` was taken.
+  bool crowded_ = false;  ///< It has had to wait for its core.
 };
 
 }  // namespace twinvm::direct
