@@ -82,14 +82,18 @@ twinvm_stub_handler:
   call_host __NR_clock_gettime
 
 answer:
-  movb $1, DESK_ANSWER(%rbx)
+  movl $0, DESK_ORDER(%rbx)
+  mov $ANSWER_DONE, %al
+  xchg %al, DESK_ANSWER(%rbx)
+  test $ANSWER_AWAITED, %al
+  jz await
   lea DESK_ANSWER(%rbx), %rdi
   mov $FUTEX_WAKE, %esi
   mov $1, %edx
   call_host __NR_futex
 
 await:
-  xor %edx, %edx
+  mov $ORDER_AWAITED, %edx
   xchg %edx, DESK_ORDER(%rbx)
   cmp $ORDER_RESUME, %edx
   je resume
@@ -99,6 +103,7 @@ await:
   je perform
   lea DESK_ORDER(%rbx), %rdi
   mov $FUTEX_WAIT, %esi
+  mov $ORDER_AWAITED, %edx
   xor %r10d, %r10d
   call_host __NR_futex
   jmp await

@@ -29,11 +29,13 @@ static_assert(sizeof(HostCall) == CALL_SIZE);
 
 /// Where the monitor and one thread meet.
 struct Desk {
-  /// In `answer`. The thread sets the first, and the monitor's own kicks set the second.
-  static constexpr std::uint32_t kDone = 1, kKicked = 1 << 8;
+  /// In `answer`. The monitor's own kicks set it.
+  static constexpr std::uint32_t kKicked = 1 << 8;
 
-  std::uint32_t order;   ///< The thread sleeps on it.
-  std::uint32_t answer;  ///< The monitor sleeps on it.
+  // The thread sleeps on the first and the monitor on the second. Each marks its word as awaited,
+  // since it often loses the core to the other before it sleeps, and then needs no waking.
+  std::uint32_t order;
+  std::uint32_t answer;
 
   // The guest, where it stopped and where it is to resume.
   std::uint64_t context;  ///< The address of a ucontext_t in `signal_stack`.

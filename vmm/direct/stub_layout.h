@@ -17,6 +17,10 @@
 #define ORDER_RESUME 1
 #define ORDER_SET_TIMER_AND_RESUME 2
 #define ORDER_PERFORM 3
+#define ORDER_AWAITED 4
+
+#define ANSWER_DONE 1
+#define ANSWER_AWAITED 2
 
 #define DESK_ORDER 0
 #define DESK_ANSWER 4

@@ -83,8 +83,8 @@ bool Thread::run() {
 
 void Thread::give(std::uint32_t order) {
   if (process_.ended()) lose("its process is gone");
-  std::atomic_ref{desk_.order}.store(order, std::memory_order_release);
-  futex(desk_.order, FUTEX_WAKE, 1);
+  if (std::atomic_ref{desk_.order}.exchange(order) == ORDER_AWAITED)
+    futex(desk_.order, FUTEX_WAKE, 1);
 }
 
 void Thread::await_answer() {
@@ -94,8 +94,8 @@ void Thread::await_answer() {
   int patience = 20;
   std::uint64_t user_ticks = 0;
   for (bool passed_on = false;;) {
-    const std::uint32_t answer = std::atomic_ref{desk_.answer}.load(std::memory_order_acquire);
-    if ((answer & Desk::kDone) != 0) return;
+    const std::uint32_t answer = std::atomic_ref{desk_.answer} |= ANSWER_AWAITED;
+    if ((answer & ANSWER_DONE) != 0) return;
     if ((answer & Desk::kKicked) != 0 && !std::exchange(passed_on, true)) {
       ::tgkill(process_.pid(), id_, kStopSignal);
     }
