@@ -8,8 +8,8 @@
 namespace twinvm {
 namespace {
 
-ByteSpan map(std::size_t size, int flags, int fd) {
-  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+ByteSpan map(std::size_t size, int flags, int fd, void* at = nullptr) {
+  void* start = ::mmap(at, size, PROT_READ | PROT_WRITE, flags, fd, 0);
   if (start == MAP_FAILED) fail_errno(fmt::format("cannot map {} KiB of memory", size / kKiB));
   return {static_cast<std::uint8_t*>(start), size};
 }
@@ -31,6 +31,12 @@ Mapping Mapping::anonymous(std::size_t size) {
 }
 
 Mapping Mapping::shared(int fd, std::size_t size) { return Mapping{map(size, MAP_SHARED, fd)}; }
+
+Mapping Mapping::shared_and_aligned(int fd, std::size_t size) {
+  Mapping place = anonymous(size);
+  map(size, MAP_SHARED | MAP_FIXED, fd, place.bytes().data());
+  return place;
+}
 
 std::optional<Mapping> Mapping::take_backing(ByteSpan pages) {
   void* moved = ::mremap(pages.data(), pages.size(), pages.size(),

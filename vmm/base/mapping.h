@@ -13,6 +13,7 @@ class Mapping {
   /// Zero-filled private memory, aligned to a huge page, that costs nothing until it is touched.
   static Mapping anonymous(std::size_t size);
   static Mapping shared(int fd, std::size_t size);
+  static Mapping shared_and_aligned(int fd, std::size_t size);
 
   /// Takes the host's frames from under whole anonymous pages, which then read as zeros.
   static std::optional<Mapping> take_backing(ByteSpan pages);

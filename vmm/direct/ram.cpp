@@ -1,12 +1,18 @@
 #include "direct/ram.h"
 
 #include <fcntl.h>
+#include <linux/mman.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "base/error.h"
 
 namespace twinvm::direct {
+namespace {
+
+void touch(volatile std::uint8_t& byte) { __atomic_fetch_or(&byte, 0, __ATOMIC_RELAXED); }
+
+}  // namespace
 
 Fd make_memory_file(const char* name, std::uint64_t size) {
   if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
@@ -23,7 +29,7 @@ Fd make_memory_file(const char* name, std::uint64_t size) {
 Ram::Ram(std::uint64_t limit)
     : limit_(limit / kPageSize),
       file_(make_memory_file("twinvm-ram", limit + cpu::Vm::kSparePages * kPageSize)),
-      mapping_(Mapping::shared(file_.get(), limit + cpu::Vm::kSparePages * kPageSize)) {
+      mapping_(Mapping::shared_and_aligned(file_.get(), limit + cpu::Vm::kSparePages * kPageSize)) {
   // A core of the monitor would touch every page.
   ::madvise(bytes().data(), bytes().size(), MADV_DONTDUMP);
 }
@@ -37,7 +43,7 @@ void Ram::wipe(PageNumber number) const {
   std::uint8_t* start = &bytes()[number * kPageSize];
   ::madvise(start, kPageSize, MADV_REMOVE);
   // It has to count as used, or a write that the log has yet to find would be forgotten.
-  std::atomic_ref{*start}.fetch_or(0);
+  touch(*start);
 }
 
 bool Ram::retire(PageNumber number) {
@@ -49,8 +55,9 @@ bool Ram::retire(PageNumber number) {
     return false;
   }
   discard({number, number + 1});
+  const bool moved = !is_used(number);  // A huge page cannot be split while the pipe has it.
   copy_bytes(contents, page(number));
-  return true;
+  return moved;
 }
 
 PageNumber Ram::next_used(PageNumber from) const {
@@ -76,8 +83,11 @@ void Ram::add_used(cpu::Pages pages, PageSet& to) const {
 }
 
 void Ram::prefer_huge_pages(cpu::Pages pages) const {
+  // Few hosts give a file in memory huge pages as it is touched, but from Linux 6.1 on all make one
+  // of a range that is not empty.
   const ByteSpan range = pages.in(bytes());
-  ::madvise(range.data(), range.size(), MADV_HUGEPAGE);
+  touch(range.front());
+  ::madvise(range.data(), range.size(), MADV_COLLAPSE);
 }
 
 }  // namespace twinvm::direct
