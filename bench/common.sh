@@ -4,7 +4,7 @@
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../scripts/setup.sh"
 
-repeats=${REPEATS:-3}
+repeats=${REPEATS:-5}
 install_packages build test bench
 # shellcheck disable=SC2119
 configure
@@ -71,10 +71,9 @@ interleave() {
   done
 }
 
-# ratio WAY [BASE] prints the ratio of two medians. The base is the native run by default.
+# ratio WAY [BASE] prints the median of each round's ratio. The base is the native run by default.
 ratio() {
-  awk -v a="$(median "$work/$1.times")" -v b="$(median "$work/${2:-native}.times")" \
-    'BEGIN { printf "%.2f", a / b }'
+  printf %.2f "$(median <(paste "$work/$1.times" "$work/${2:-native}.times" | awk '{ print $1 / $2 }'))"
 }
 
 # spread WAY prints half the range of its times, as a percentage of their median.

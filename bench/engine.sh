@@ -1,12 +1,32 @@
 # shellcheck shell=bash disable=SC2154
 # What the engine's own steps cost.
 
+# Sets $ways to each mode on each back end that this host has.
+on_each_back_end() {
+  local host hosts=(direct)
+  if "$twinvm" doctor --can programs; then hosts+=(native); fi
+  ways=()
+  for host in "${hosts[@]}"; do ways+=("--host $host --mode "{performance,reliable}); done
+}
+
 bench_startup() {
-  local way
+  local way ways
   printf '\nStart-up of /bin/true\n'
-  repeats=$((7 * repeats)) interleave performance reliable -- /bin/true
-  for way in native performance reliable; do
-    printf '%-18s %6.1f ms %5s\n' $way "$(median "$work/$way.times")e3" "$(spread $way)"
+  on_each_back_end
+  repeats=$((7 * repeats)) interleave "${ways[@]}" -- /bin/true
+  for way in native "${ways[@]}"; do
+    printf '%-34s %6.1f ms %5s\n' "$way" "$(median "$work/$way.times")e3" "$(spread "$way")"
+  done
+}
+
+bench_exit() {
+  local way ways calls=500000
+  printf '\nOne system call, of %d\n' $calls
+  on_each_back_end
+  interleave "${ways[@]}" -- "$work/calls" $calls
+  for way in native "${ways[@]}"; do
+    printf '%-34s %6.1f us %5s\n' "$way" \
+      "$(median "$work/$way.times" | awk -v calls=$calls '{ print $1 * 1e6 / calls }')" "$(spread "$way")"
   done
 }
 

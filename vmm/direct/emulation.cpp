@@ -12,7 +12,14 @@
 namespace twinvm::direct {
 namespace {
 
-constexpr std::size_t kPortAccessSize = 2;
+/// The bytes at the start of `code` that change nothing about the instructions that are emulated.
+std::size_t count_prefixes(ByteView code) {
+  const auto is_prefix = [](std::uint8_t byte) {
+    return x86::is_rex(byte) || std::string_view{"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf2\xf3"}.find(
+                                    static_cast<char>(byte)) != std::string_view::npos;
+  };
+  return std::ranges::find_if_not(code, is_prefix) - code.begin();
+}
 
 }  // namespace
 
@@ -26,9 +33,9 @@ void Vcpu::pass(std::size_t instruction_size) {
 }
 
 bool Vcpu::settle() {
-  if (std::exchange(reading_, false)) {
+  if (const auto size = std::exchange(reading_, std::nullopt)) {
     writable_bytes_of(state_.regs.rax)[0] = data_;
-    pass(kPortAccessSize);
+    pass(*size);
   }
   return true;
 }
@@ -90,9 +97,10 @@ Vcpu::Step Vcpu::emulate_kernel() {
 Vcpu::Step Vcpu::emulate_refused(std::uint32_t error_code) {
   constexpr std::string_view kCpuid = "\x0f\xa2";
   const ByteView code = fetch();
-  if (text_of(code).starts_with(kCpuid)) {
+  const std::size_t prefixes = count_prefixes(code);
+  if (text_of(code).substr(prefixes).starts_with(kCpuid)) {
     emulate_cpuid();
-    pass(kCpuid.size());
+    pass(prefixes + kCpuid.size());
     return std::nullopt;
   }
   if (Step exit = emulate_port_access(code)) return exit;
@@ -113,13 +121,18 @@ void Vcpu::emulate_cpuid() {
 /// IN and OUT of AL, with the port in the instruction. Empty for anything else.
 Vcpu::Step Vcpu::emulate_port_access(ByteView code) {
   constexpr std::uint8_t kIn = 0xe4, kOut = 0xe6;
-  if (code.size() < kPortAccessSize || (code[0] != kIn && code[0] != kOut) ||
-      !may_use_port(code[1]))
-    return std::nullopt;
+  const std::size_t size = count_prefixes(code) + 2;
+  if (code.size() < size) return std::nullopt;
+  const std::uint8_t opcode = code[size - 2];
+  const std::uint8_t port = code[size - 1];
+  if ((opcode != kIn && opcode != kOut) || !may_use_port(port)) return std::nullopt;
   data_ = regs().rax;
-  reading_ = code[0] == kIn;
-  if (!reading_) pass(kPortAccessSize);
-  return cpu::PortAccess{code[1], 1, !reading_, writable_bytes_of(data_).first(1)};
+  if (opcode == kIn) {
+    reading_ = size;
+  } else {
+    pass(size);
+  }
+  return cpu::PortAccess{port, 1, opcode == kOut, writable_bytes_of(data_).first(1)};
 }
 
 bool Vcpu::may_use_port(std::uint8_t port) const {

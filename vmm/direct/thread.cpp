@@ -104,6 +104,7 @@ void Thread::await_answer() {
       continue;
     }
     look = Clock::now() + kBetweenLooks;
+    futex(desk_.order, FUTEX_WAKE, 1);  // The guest may have wiped out the mark.
     if (!process_.exists()) lose("its process was killed");
     if (ignores_timer(user_ticks) && --patience == 0) lose("its process no longer answers");
   }

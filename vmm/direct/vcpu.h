@@ -20,7 +20,7 @@ class Vcpu final : public cpu::Vcpu {
   void set_cpuid(const cpu::Cpuid& cpuid) override { cpuid_ = cpuid; }
   cpu::Exit run() override;
   bool settle() override;
-  void abandon() override { reading_ = false; }
+  void abandon() override { reading_.reset(); }
 
   const cpu::Registers& regs() const override { return state_.regs; }
   const cpu::SpecialRegisters& special() const override { return state_.special; }
@@ -73,8 +73,8 @@ class Vcpu final : public cpu::Vcpu {
   cpu::CpuState state_;
   Context* holder_ = nullptr;  ///< Has the vector registers, if `state_` has not.
   std::array<std::uint8_t, 15> code_{};
-  std::uint64_t data_ = 0;  ///< Of the last exit.
-  bool reading_ = false;    ///< It is for AL.
+  std::uint64_t data_ = 0;              ///< Of the last exit.
+  std::optional<std::size_t> reading_;  ///< The size of the unfinished IN that it is for.
   VirtualAddress last_fault_;
   unsigned repeats_ = 0;  ///< Of that fault, with no other stop between.
 };

@@ -45,7 +45,8 @@ std::string files_in(const Scratch& scratch) {
 }
 
 /// Runs the programs in turn until each has run, and faults have caused that many divergences.
-void soak(const char* rate, std::int64_t divergences, std::size_t programs) {
+void soak(const char* rate, std::int64_t divergences, std::size_t programs,
+          std::int64_t least_faults = 0) {
   std::mt19937_64 random{seed()};
   std::vector<Command> commands = real_programs(random());
   commands.resize(std::min(commands.size(), programs));
@@ -59,7 +60,8 @@ void soak(const char* rate, std::int64_t divergences, std::size_t programs) {
 
   std::int64_t faults = 0;
   std::int64_t rollbacks = 0;
-  for (std::size_t turn = 0; turn < commands.size() || rollbacks < divergences; ++turn) {
+  for (std::size_t turn = 0;
+       turn < commands.size() || rollbacks < divergences || faults < least_faults; ++turn) {
     const std::size_t i = turn % commands.size();
     const std::string run_seed = std::to_string(random());
     Experiment experiment;
@@ -77,7 +79,7 @@ TEST(EngineSoak, Briefly) { soak(nested::inside() ? "5" : "40", nested::inside()
 
 TEST(LongSoak, EveryProgramAtTwentyFaultsASecond) { soak("20", 20, SIZE_MAX); }
 
-TEST(LongSoak, TwoThousandDivergences) { soak("60", 2000, SIZE_MAX); }
+TEST(LongSoak, TenThousandFaults) { soak("60", 2000, SIZE_MAX, 10'000); }
 
 TEST(EngineSoak, ASlowPipeLosesNoInputAndRepeatsNoOutput) {
   const std::string text = wordy_text(64 * kKiB, seed());

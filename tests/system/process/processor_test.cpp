@@ -63,7 +63,7 @@ TEST_P(ProcessProcessor, RunsUnstableInstructionsThatAreAddedToCodeThatHasRun) {
 TEST_P(ProcessProcessor, ShowsAProgramItsOwnCode) {
   const cpu::Intercepts intercepts = offered_processor().intercepts;
   if (!intercepts.cpuid || !intercepts.rdtsc)
-    GTEST_SKIP() << "this KVM needs CPUID or RDTSC rewritten";
+    GTEST_SKIP() << "this host needs CPUID or RDTSC rewritten";
   // A checkpoint within the sum would cost a rollback.
   expect_native(scenario("own_code", "checksum"), 0, {"--interval", "1h"});
 }

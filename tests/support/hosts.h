@@ -1,0 +1,21 @@
+#pragma once
+
+#include <gtest/gtest.h>
+#include <sys/types.h>
+
+#include <vector>
+
+#include "kvm/trial.h"
+
+namespace twinvm::test {
+
+/// The processes that the direct back end has made for a monitor.
+std::vector<pid_t> replicas_of(pid_t monitor);
+
+/// Whether `holds` became true within some seconds.
+[[nodiscard]] bool eventually(const std::function<bool()>& holds);
+
+}  // namespace twinvm::test
+
+#define REQUIRE_KVM() \
+  if (const auto obstacle = ::twinvm::kvm::try_program()) GTEST_SKIP() << *obstacle
