@@ -14,7 +14,7 @@ install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tw
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME twinvm)
 set(CPACK_PACKAGE_CONTACT "The TwinVM project")
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "KVM monitor that runs a program or Linux image in lockstep")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Monitor that runs a program or Linux image in lockstep")
 set(CPACK_PACKAGE_DESCRIPTION "TwinVM runs two copies of a guest on two cores and compares them.
 A flipped bit is caught and rolled back before a wrong byte leaves the machine.")
 set(CPACK_STRIP_FILES ON)

@@ -21,7 +21,7 @@ add_executable(fuzzer EXCLUDE_FROM_ALL
 target_link_libraries(fuzzer PRIVATE test_support)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 
-# System tests need KVM or the twinvm binary. scripts/test says which suites run where and when.
+# System tests need the twinvm binary. scripts/test says which suites run where and when.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS system/*.cpp)
 if(sources)
   add_executable(system_tests ${sources})

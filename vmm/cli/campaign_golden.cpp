@@ -92,9 +92,10 @@ hosts::Kind host_for_campaign(hosts::Kind wanted, const campaign::Definition& de
                                                        : program;
   if (source == nullptr) return hosts::choose(wanted, need);
   const campaign::GoldenRun golden = source->golden_runs().front();
-  const state::Reader reader{source->golden_bytes(golden.id), state::Content::golden_run,
-                             "the golden run of " + source->path()};
-  return host_for_recording(wanted, need, golden.host, reader.version());
+  state::Reader reader{source->golden_bytes(golden.id), state::Content::golden_run,
+                       "the golden run of " + source->path()};
+  return host_for_recording(wanted, need, {state::read_origin(reader), golden.host},
+                            reader.version());
 }
 
 int record_in_nested_host(const CampaignPlan& plan) {

@@ -4,7 +4,7 @@
 
 namespace twinvm::cli {
 
-// These are the commands of a campaign that need KVM. Each returns the exit status.
+// These are the commands of a campaign that run guests. Each returns the exit status.
 
 /// With `record_only` it stops once the database has its golden run.
 int run_campaign(const std::vector<campaign::Setting>& settings, bool record_only);

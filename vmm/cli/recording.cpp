@@ -67,16 +67,17 @@ struct RecordingOption::Parts final : Chronicle {
   std::optional<replay::Recorder> recorder;
 };
 
-hosts::Kind host_for_recording(hosts::Kind wanted, hosts::Need need, std::string_view recorded_on,
-                               std::uint32_t version) {
+hosts::Kind host_for_recording(hosts::Kind wanted, hosts::Need need,
+                               const replay::Provenance& recorded, std::uint32_t version) {
   // Its processor is QEMU's, which differs in small ways that a guest can see.
-  if (wanted == hosts::Kind::automatic && recorded_on == "nested" && !nested::inside()) {
+  if (wanted == hosts::Kind::automatic && recorded.host == "nested" && !nested::inside()) {
     say("this was recorded in the nested host, so it is replayed there");
     return hosts::Kind::nested;
   }
   // The first version holds each exit just as KVM showed it.
   const bool for_kvm = version == 1 && need == hosts::Need::program;
-  return hosts::choose(wanted, for_kvm ? hosts::Need::program_on_kvm : need);
+  return hosts::choose(wanted, for_kvm ? hosts::Need::program_on_kvm : need,
+                       recorded.origin.processor);
 }
 
 RecordingOption::RecordingOption(const RunOptions& options, const Guest& guest,

@@ -3,12 +3,13 @@
 #include <memory>
 
 #include "cli/run_options.h"
+#include "replay/recording.h"
 
 namespace twinvm::cli {
 
-/// Where to replay what the host called `recorded_on` has recorded, in this version of the format.
-hosts::Kind host_for_recording(hosts::Kind wanted, hosts::Need need, std::string_view recorded_on,
-                               std::uint32_t version);
+/// Where to replay a recording that has this provenance, and this version of the format.
+hosts::Kind host_for_recording(hosts::Kind wanted, hosts::Need need,
+                               const replay::Provenance& recorded, std::uint32_t version);
 
 /// What --record adds to a run.
 class RecordingOption {

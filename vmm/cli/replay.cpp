@@ -44,9 +44,9 @@ hosts::Kind host_for_replay(const std::string& path, hosts::Kind option) {
     fail("the recording {} is not a regular file", path);
   }
   OpenRecording recording{path};
-  const auto [origin, host] = replay::read_provenance(recording.reader);
-  return host_for_recording(option, origin.booted ? hosts::Need::kernel : hosts::Need::program,
-                            host, recording.reader.version());
+  const replay::Provenance recorded = replay::read_provenance(recording.reader);
+  const auto need = recorded.origin.booted ? hosts::Need::kernel : hosts::Need::program;
+  return host_for_recording(option, need, recorded, recording.reader.version());
 }
 
 void print_again(int stream, ByteView text) {

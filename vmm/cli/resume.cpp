@@ -94,11 +94,13 @@ int resume(const ResumeOptions& given) {
   options.resume = given.resume;
   durable::Checkpoint checkpoint;
   std::unique_ptr<Guest> guest;
+  cpu::Cpuid processor;
   std::optional<net::Backend> network;
   Fd frames;
   fill_standard_descriptors();
   try {
     checkpoint = look_up(options, given);
+    processor = checkpoint.origin->processor;
     guest = state::revive(*std::exchange(checkpoint.origin, nullptr));
     frames = open_network(options, network);
   } catch (const std::exception&) {
@@ -107,7 +109,7 @@ int resume(const ResumeOptions& given) {
   }
 
   const bool booted = guest->booted();
-  if (options.choose_host(booted)) {
+  if (options.choose_host(booted, processor)) {
     guest.reset();
     return run_nested(options, job_with_network(std::move(frames)));
   }

@@ -70,7 +70,7 @@ std::uint64_t parse_memory(const std::string& text) {
   return round_up(size, kHugePageSize);
 }
 
-bool RunOptions::choose_host(bool booted) {
+bool RunOptions::choose_host(bool booted, const std::optional<cpu::Cpuid>& stored) {
   const auto needs_kvm = [](const std::string& spec) {
     try {
       inject::Random any{0};  // NOLINT(cert-msc*): what is drawn is not looked at.
@@ -79,10 +79,9 @@ bool RunOptions::choose_host(bool booted) {
       return false;  // The injector will say what is wrong with it.
     }
   };
-  using enum hosts::Need;
-  host = hosts::choose(host, booted                                   ? kernel
-                             : std::ranges::any_of(faults, needs_kvm) ? program_on_kvm
-                                                                      : program);
+  const auto need =
+      std::ranges::any_of(faults, needs_kvm) ? hosts::Need::program_on_kvm : hosts::Need::program;
+  host = hosts::choose(host, booted ? hosts::Need::kernel : need, stored);
   return host == hosts::Kind::nested;
 }
 

@@ -51,7 +51,7 @@ struct RunOptions {
   bool uses_overlay() const;
 
   /// Settles `host`. True if that is the nested one.
-  [[nodiscard]] bool choose_host(bool booted);
+  [[nodiscard]] bool choose_host(bool booted, const std::optional<cpu::Cpuid>& stored = {});
 };
 
 constexpr const char* kHostHelp =

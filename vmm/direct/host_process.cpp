@@ -69,6 +69,8 @@ bool HostProcess::exists() const {
 void HostProcess::end() {
   // If SIGCHLD is ignored, the number of one that has died may be another's by now.
   if (!ended_.exchange(true) && exists()) ::kill(pid_, SIGKILL);
+  pollfd event{.fd = lifeline_.get()};
+  TEMP_FAILURE_RETRY(::poll(&event, 1, -1));
 }
 
 }  // namespace twinvm::direct

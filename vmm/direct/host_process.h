@@ -30,8 +30,10 @@ class HostProcess {
   /// Asks the host whether it still exists.
   bool exists() const;
 
-  /// Whether it has been given up. Any thread may ask, and may end it.
+  /// Whether it has been given up. Any thread may ask.
   bool ended() const { return ended_; }
+
+  /// Returns once it can write to RAM no more.
   void end();
 
  private:

@@ -19,7 +19,9 @@ using namespace x86::exception;
 
 Vcpu::Vcpu(Vm& vm, unsigned index) : vm_(vm), index_(index), cpuid_(vm.system().cpuid()) {
   constexpr std::uint64_t kDr6AtReset = 0xffff'0ff0, kDr7AtReset = 0x400;
+  constexpr std::uint64_t kApicAtReset = 0xfee0'0900;  // KVM shows in CPUID whether it is enabled.
   state_.regs.rflags = X86_EFLAGS_FIXED;
+  state_.special.apic_base = kApicAtReset;
   state_.xcr0 = cpu::VectorState::kX87;
   state_.debug = {.dr6 = kDr6AtReset, .dr7 = kDr7AtReset};
   for (const std::uint32_t number : cpu::msr::kOfSystemCalls) state_.msrs.emplace_back(number, 0);

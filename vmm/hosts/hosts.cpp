@@ -35,13 +35,13 @@ Kind fall_back_to_nested(std::string_view reason) {
   return Kind::nested;
 }
 
-Kind find_by_trying(Need need) {
+Kind find_by_trying(Need need, const std::optional<cpu::Cpuid>& processor) {
   if (need != Need::program) {
     const cpu::Obstacle obstacle = need == Need::kernel ? kvm::try_kernel() : kvm::try_access();
     return obstacle ? fall_back_to_nested(*obstacle) : Kind::native;
   }
   if (kvm_is_faster() && !kvm::try_access()) return Kind::native;
-  const cpu::Obstacle direct = try_direct();
+  const cpu::Obstacle direct = try_direct(processor);
   if (!direct) return Kind::direct;
   const cpu::Obstacle kvm = kvm::try_access();
   return kvm ? fall_back_to_nested(fmt::format("{}, and {}", *kvm, *direct)) : Kind::native;
@@ -57,10 +57,10 @@ Kind parse(std::string_view text) {
   return static_cast<Kind>(found - kKindNames.begin());
 }
 
-Kind choose(Kind wanted, Need need) {
+Kind choose(Kind wanted, Need need, const std::optional<cpu::Cpuid>& processor) {
   if (wanted == Kind::automatic && need == Need::program) wanted = from_environment();
   if (nested::inside()) return wanted == Kind::direct ? wanted : Kind::native;
-  return wanted == Kind::automatic ? find_by_trying(need) : wanted;
+  return wanted == Kind::automatic ? find_by_trying(need, processor) : wanted;
 }
 
 std::string_view name_of(Kind host) {
@@ -73,14 +73,15 @@ std::unique_ptr<cpu::System> open(Kind host) {
   return std::make_unique<kvm::System>();
 }
 
-cpu::Obstacle try_direct() {
+cpu::Obstacle try_direct(const std::optional<cpu::Cpuid>& processor) {
   // A guest may by default have as much RAM as the host.
   const auto ram = static_cast<rlim_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize;
   if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < 2 * ram) {
     return "ulimit -f leaves the direct back end no room for a guest's RAM";
   }
   try {
-    const direct::System system;
+    direct::System system;
+    if (processor) system.imitate(*processor);
     cpu::TinyMachine{system, 3}.run_to_store();
     return std::nullopt;
   } catch (const Error& error) {

@@ -23,8 +23,9 @@ enum class Need {
 Kind parse(std::string_view text);
 
 /// Decides `automatic` by TWINVM_HOST, which is for programs only, or else by trying. It says why
-/// if that leads to the nested host. Inside the nested host the answer is never `nested`.
-Kind choose(Kind wanted, Need need);
+/// if that leads to the nested host. Inside the nested host the answer is never `nested`. A guest
+/// that has been stored comes with its `processor`.
+Kind choose(Kind wanted, Need need, const std::optional<cpu::Cpuid>& processor = {});
 
 /// Of what `choose` gave, as reports and recordings have it.
 std::string_view name_of(Kind host);
@@ -33,6 +34,6 @@ std::string_view name_of(Kind host);
 std::unique_ptr<cpu::System> open(Kind host);
 
 /// Runs a tiny program on the direct back end, which takes about a millisecond.
-cpu::Obstacle try_direct();
+cpu::Obstacle try_direct(const std::optional<cpu::Cpuid>& processor = {});
 
 }  // namespace twinvm::hosts

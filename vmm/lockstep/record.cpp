@@ -64,9 +64,10 @@ Record Record::clone() const {
 
 Record::Exit fingerprint(Replica& replica, const cpu::Exit& exit) {
   const Checksum cause = cause_of(exit);
-  const bool port = std::holds_alternative<cpu::PortAccess>(exit);
-  const auto regs =
-      port ? replica.platform().registers_at_exit(replica.turn().value()) : std::nullopt;
+  const auto* port = std::get_if<cpu::PortAccess>(&exit);
+  const auto regs = port != nullptr && port->write
+                        ? replica.platform().registers_at_exit(replica.turn().value())
+                        : std::nullopt;
   return {regs.value_or(replica.vcpu().regs()), cause};
 }
 

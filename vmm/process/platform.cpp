@@ -29,6 +29,9 @@ void ProcessPlatform::load() {
   process_.files.inherit(process_.world);
   process_.last_thread_id = facts.id;
   process_.threads.add({.id = facts.id, .signals = {.blocked = facts.blocked_signals}});
+  // The host counts each of its processes apart, and a replica may be one.
+  if (facts.limits[RLIMIT_CPU].rlim_cur != RLIM_INFINITY)
+    limit_processor_time(process_, facts.limits[RLIMIT_CPU]);
   try {
     process_.cpus.set_up();
     start_first_program(process_, invocation_.arguments, invocation_.environment);

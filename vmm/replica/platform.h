@@ -50,8 +50,8 @@ class Platform {
 
   virtual void handle(unsigned cpu, const cpu::Exit& exit) = 0;
 
-  /// The registers of a processor that has just exited, if the platform can give them in a form
-  /// that is the same on every back end.
+  /// The registers of a processor that has just exited by an OUT, if the platform can give them in
+  /// a form that is the same on every back end.
   virtual std::optional<cpu::Registers> registers_at_exit(unsigned /*cpu*/) const { return {}; }
 
   /// Takes in time, OutsideEvents and ready handles. Called at some point after `wakeup` is due,

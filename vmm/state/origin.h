@@ -22,8 +22,8 @@ Origin origin_of(const Guest& guest, const cpu::System& system);
 void write_origin(Writer& writer, const Origin& origin);
 Origin read_origin(Reader& reader);
 
-/// Makes the guest again, with the same handles for its devices. It needs no KVM. Its replicas must
-/// come from a System that has been told to `imitate` the origin's processor.
+/// Makes the guest again, with the same handles for its devices. It needs no back end. Its replicas
+/// must come from a System that has been told to `imitate` the origin's processor.
 std::unique_ptr<Guest> revive(const Origin& origin);
 
 }  // namespace twinvm::state

@@ -1,6 +1,6 @@
 #pragma once
 
-// Instructions that can give two replicas different answers and that KVM cannot be relied on to
+// Instructions that can give two replicas different answers and that no host can be relied on to
 // trap. Each is rewritten in place to a trap: an OUT to a port of its own, then, if the instruction
 // is longer than that, a byte that describes it. A trap needs no table, so it survives being
 // copied.

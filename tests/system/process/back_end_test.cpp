@@ -30,6 +30,12 @@ TEST_P(ProcessOnBackEnd, HasNoneOfTheHostsVsyscallPage) {
   EXPECT_EQ(exec(scenario("odd_exits", "vsyscall")).status, 128 + SIGSEGV);
 }
 
+TEST_P(ProcessOnBackEnd, IsHeldToTheLimitOnProcessorTimeThatItInherits) {
+  Command command = wrapped({{guest_program("loops"), "forever", "0"}});
+  command.arguments.insert(command.arguments.begin(), {"prlimit", "--cpu=1:100", "--core=0"});
+  EXPECT_EQ(run(command).status, 128 + SIGXCPU);
+}
+
 TEST_P(ProcessOnBackEnd, TouchesEightGibibytesSparsely) {
   expect_native(mappings("sparse", 8 * kKiB, kMiB), 0, {"--memory", "9G"});
 }
