@@ -18,8 +18,6 @@
 
 static unsigned char* const code = (unsigned char*)STUB_BASE;
 
-static long number_in(const char* variable) { return strtol(getenv(variable), NULL, 0); }
-
 /// Lets the stub's own loop make its page writable, and come back by a return from a signal.
 static void unlock_stub(void) {
   static ucontext_t back;

@@ -24,8 +24,6 @@ static void touch_in_passes(char* start, size_t size, size_t stride) {
   SHOW(sum >> 1);
 }
 
-static size_t number_in(const char* variable) { return strtoul(getenv(variable), NULL, 0); }
-
 static void sparse(void) {
   const size_t size = number_in("SIZE");
   touch_in_passes(reserve(size, PROT_READ | PROT_WRITE), size, number_in("STRIDE"));

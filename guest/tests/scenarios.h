@@ -15,6 +15,9 @@ static inline void show(const char* text, long value) {
   printf("%s = %ld %s\n", text, value, value == -1 ? strerrorname_np(errno) : "");
 }
 
+/// The value of an environment variable that the test has set.
+static inline long number_in(const char* variable) { return strtol(getenv(variable), NULL, 0); }
+
 struct Scenario {
   const char* name;
   void (*run)(void);

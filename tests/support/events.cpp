@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
-#include "base/clock.h"
 #include "base/fd.h"
+#include "support/eventually.h"
 
 namespace twinvm::test {
 
@@ -33,11 +32,8 @@ testing::AssertionResult has_error(std::string_view events, const std::string& s
 }
 
 bool await_events(const std::string& path, const Fields& fields, std::size_t count) {
-  for (const Instant deadline = Clock::now() + 1min; Clock::now() < deadline;) {
-    if (count_events(text_of(read_file(path)), fields) >= count) return true;
-    std::this_thread::sleep_for(10ms);
-  }
-  return false;
+  return eventually([&] { return count_events(text_of(read_file(path)), fields) >= count; }, 1min,
+                    10ms);
 }
 
 }  // namespace twinvm::test

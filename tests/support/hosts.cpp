@@ -1,7 +1,6 @@
 #include "support/hosts.h"
 
 #include <fstream>
-#include <thread>
 
 namespace twinvm::test {
 
@@ -16,14 +15,6 @@ std::vector<pid_t> replicas_of(pid_t monitor) {
     if (parent == monitor && name == "(twinvm-replica)" && state != 'Z') children.push_back(pid);
   }
   return children;
-}
-
-bool eventually(const std::function<bool()>& holds) {
-  for (const Instant end = Clock::now() + 20s; Clock::now() < end;
-       std::this_thread::sleep_for(5ms)) {
-    if (holds()) return true;
-  }
-  return false;
 }
 
 }  // namespace twinvm::test

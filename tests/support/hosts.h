@@ -12,9 +12,6 @@ namespace twinvm::test {
 /// The processes that the direct back end has made for a monitor.
 std::vector<pid_t> replicas_of(pid_t monitor);
 
-/// Whether `holds` became true within some seconds.
-[[nodiscard]] bool eventually(const std::function<bool()>& holds);
-
 }  // namespace twinvm::test
 
 #define REQUIRE_KVM() \

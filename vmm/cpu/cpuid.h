@@ -9,6 +9,7 @@
 
 #include "base/raw.h"
 #include "base/version.h"
+#include "cpu/registers.h"
 
 namespace twinvm::cpu {
 
@@ -32,6 +33,14 @@ struct CpuidEntry {
   std::uint32_t function, index, flags;
   std::uint32_t eax, ebx, ecx, edx;
   std::array<std::uint32_t, 3> padding;
+
+  /// Leaves it where the instruction does.
+  void deliver(Registers& regs) const {
+    regs.rax = eax;
+    regs.rbx = ebx;
+    regs.rcx = ecx;
+    regs.rdx = edx;
+  }
 };
 
 /// What the processor that runs this code says: zeros for a leaf that it does not have.

@@ -90,4 +90,11 @@ constexpr std::array<NamedRegister, 18> kRegisters{{
 
 constexpr unsigned kGeneralRegisters = 16;
 
+/// The same in the order of a signal's context on Linux, from REG_R8 to REG_EFL.
+inline constexpr std::array kInSignalContext{
+    &Registers::r8,  &Registers::r9,  &Registers::r10,   &Registers::r11, &Registers::r12,
+    &Registers::r13, &Registers::r14, &Registers::r15,   &Registers::rdi, &Registers::rsi,
+    &Registers::rbp, &Registers::rbx, &Registers::rdx,   &Registers::rax, &Registers::rcx,
+    &Registers::rsp, &Registers::rip, &Registers::rflags};
+
 }  // namespace twinvm::cpu

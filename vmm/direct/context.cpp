@@ -5,29 +5,9 @@
 namespace twinvm::direct {
 namespace {
 
+using cpu::kInSignalContext;
 using cpu::Registers;
 using cpu::VectorState;
-
-constexpr std::array<std::pair<int, std::uint64_t Registers::*>, 18> kPlaces{{
-    {REG_RAX, &Registers::rax},
-    {REG_RBX, &Registers::rbx},
-    {REG_RCX, &Registers::rcx},
-    {REG_RDX, &Registers::rdx},
-    {REG_RSI, &Registers::rsi},
-    {REG_RDI, &Registers::rdi},
-    {REG_RSP, &Registers::rsp},
-    {REG_RBP, &Registers::rbp},
-    {REG_R8, &Registers::r8},
-    {REG_R9, &Registers::r9},
-    {REG_R10, &Registers::r10},
-    {REG_R11, &Registers::r11},
-    {REG_R12, &Registers::r12},
-    {REG_R13, &Registers::r13},
-    {REG_R14, &Registers::r14},
-    {REG_R15, &Registers::r15},
-    {REG_RIP, &Registers::rip},
-    {REG_EFL, &Registers::rflags},
-}};
 
 constexpr std::size_t kInUse = offsetof(VectorState, in_use);
 
@@ -48,7 +28,7 @@ Context::Context(const Stub& stub, Desk& desk)
 
 Stop Context::read(Registers& regs, cpu::SpecialRegisters& special) const {
   const gregset_t& saved = frame_.machine.gregs;
-  for (const auto& [place, field] : kPlaces) regs.*field = saved[place];
+  for (std::size_t i = 0; i < kInSignalContext.size(); ++i) regs.*kInSignalContext[i] = saved[i];
   special.fs.base = desk_.fs_base;
   special.gs.base = desk_.gs_base;
   const auto code_segment = [](const Frame& frame) {
@@ -62,8 +42,8 @@ Stop Context::read(Registers& regs, cpu::SpecialRegisters& special) const {
 
 void Context::write(const Registers& regs, const cpu::SpecialRegisters& special) {
   frame_ = first_frame_;
-  for (const auto& [place, field] : kPlaces) {
-    frame_.machine.gregs[place] = static_cast<greg_t>(regs.*field);
+  for (std::size_t i = 0; i < kInSignalContext.size(); ++i) {
+    frame_.machine.gregs[i] = static_cast<greg_t>(regs.*kInSignalContext[i]);
   }
   desk_.context = address_;
   desk_.fs_base = special.fs.base;

@@ -108,14 +108,11 @@ Vcpu::Step Vcpu::emulate_refused(std::uint32_t error_code) {
 }
 
 void Vcpu::emulate_cpuid() {
-  cpu::Registers& regs = state_.regs;
-  const cpu::CpuidEntry answer = cpuid_.query(regs.rax, regs.rcx);
-  const bool enabled =
-      answer.function == cpu::leaf::kFeatures && (special().cr4 & X86_CR4_OSXSAVE) != 0;
-  regs.rax = answer.eax;
-  regs.rbx = answer.ebx;
-  regs.rcx = answer.ecx | (enabled ? bit_OSXSAVE : 0);
-  regs.rdx = answer.edx;
+  cpu::CpuidEntry answer = cpuid_.query(regs().rax, regs().rcx);
+  if (answer.function == cpu::leaf::kFeatures && (special().cr4 & X86_CR4_OSXSAVE) != 0) {
+    answer.ecx |= bit_OSXSAVE;
+  }
+  answer.deliver(state_.regs);
 }
 
 /// IN and OUT of AL, with the port in the instruction. Empty for anything else.

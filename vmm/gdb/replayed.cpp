@@ -28,8 +28,6 @@ std::optional<std::uint64_t> turns_to(const Target& target, cpu::Registers regs)
     if (regs.rdi != goal.rdi) regs.rdi += distance;
     if (regs.rsi != goal.rsi) regs.rsi += distance;
   }
-  // A software KVM clears IOPL in a running program, and the return from a trap sets it again.
-  regs.rflags = (regs.rflags & ~X86_EFLAGS_IOPL) | (goal.rflags & X86_EFLAGS_IOPL);
   return cpu::difference(regs, goal).empty() ? std::optional{turns} : std::nullopt;
 }
 

@@ -21,14 +21,6 @@ using x86::Unstable;
 constexpr int kPanicStatus = 1;
 constexpr std::uint16_t kWarmResetMark = 0x1234;
 
-void answer_cpuid(const cpu::Cpuid& cpuid, cpu::Registers& regs) {
-  const cpu::CpuidEntry answer = cpuid.query(regs.rax, regs.rcx);
-  regs.rax = answer.eax;
-  regs.rbx = answer.ebx;
-  regs.rcx = answer.ecx;
-  regs.rdx = answer.edx;
-}
-
 void write_cr4(cpu::Vcpu& vcpu, std::uint64_t value) {
   // TSD is the FaultHook's.
   const std::uint64_t cr4 = (value & ~X86_CR4_TSD) | (vcpu.special().cr4 & X86_CR4_TSD);
@@ -123,7 +115,8 @@ void PcPlatform::emulate(unsigned cpu, const x86::UnstableInstruction& instructi
   cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   std::uint64_t value = 0;
   switch (instruction.kind) {
-    case Unstable::cpuid: return answer_cpuid(models_[cpu].cpuid, vcpu.edit_regs());
+    case Unstable::cpuid:
+      return models_[cpu].cpuid.query(vcpu.regs().rax, vcpu.regs().rcx).deliver(vcpu.edit_regs());
     case Unstable::write_cr4:
       return write_cr4(vcpu, vcpu.regs().*cpu::kRegisters.at(instruction.operand).field);
     case Unstable::rdtsc: answer_guest_request(vcpu.edit_regs(), world_); [[fallthrough]];

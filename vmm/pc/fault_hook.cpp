@@ -5,27 +5,17 @@
 #include "pc/displaced.h"
 #include "pc/processor.h"
 #include "x86/decoder.h"
+#include "x86/exceptions.h"
 
 namespace twinvm::pc {
 namespace {
 
 using x86::Unstable;
+using x86::exception::Frame;
+using x86::exception::Gate;
 
 constexpr std::uint8_t kHalt = 0xf4, kOutImmediate = 0xe6, kTwoByteOpcode = 0x0f;
-constexpr unsigned kGeneralProtection = 13;
 constexpr std::uint16_t kPrivilegeBits = 3, kLocalTableBit = 4;
-
-struct Gate {
-  static constexpr std::uint16_t kPresent = 1 << 15;
-
-  std::uint16_t offset_low, selector, flags, offset_middle;
-  std::uint32_t offset_high, reserved;
-};
-
-/// What the processor pushes for #GP in long mode.
-struct Frame {
-  std::uint64_t error, rip, cs, rflags, rsp, ss;
-};
 
 template <Plain T>
 std::optional<T> read(const VirtualMemory& view, std::uint64_t address) {
@@ -35,12 +25,11 @@ std::optional<T> read(const VirtualMemory& view, std::uint64_t address) {
 
 std::optional<VirtualAddress> find_handler(const VirtualMemory& view,
                                            const cpu::DescriptorTable& idt) {
-  constexpr std::size_t kOffset = kGeneralProtection * sizeof(Gate);
+  constexpr std::size_t kOffset = x86::exception::kGeneralProtection * sizeof(Gate);
   if (!fits(kOffset, sizeof(Gate), idt.limit + 1)) return std::nullopt;
   const auto gate = read<Gate>(view, idt.base + kOffset);
-  if (!gate || (gate->flags & Gate::kPresent) == 0) return std::nullopt;
-  return VirtualAddress{gate->offset_low | std::uint64_t{gate->offset_middle} << 16 |
-                        std::uint64_t{gate->offset_high} << 32};
+  if (!gate || gate->present == 0) return std::nullopt;
+  return gate->target();
 }
 
 std::optional<cpu::Segment> find_segment(const VirtualMemory& view,
@@ -89,7 +78,7 @@ struct UserFault {
 
 std::optional<UserFault> find_user_fault(const VirtualMemory& view, const cpu::Vcpu& vcpu) {
   const auto frame = read<Frame>(view, vcpu.regs().rsp);
-  if (!frame || frame->error != 0 || (frame->cs & kPrivilegeBits) == 0) return std::nullopt;
+  if (!frame || frame->code != 0 || (frame->cs & kPrivilegeBits) == 0) return std::nullopt;
   const auto code = find_segment(view, vcpu.special(), frame->cs);
   const auto stack = find_segment(view, vcpu.special(), frame->ss);
   if (!code || !stack) return std::nullopt;

@@ -189,11 +189,7 @@ void emulate(Process& process, unsigned cpu, const x86::UnstableInstruction& ins
     if (instruction.kind == x86::Unstable::rdtscp) regs.rcx = core;
     return;
   }
-  const cpu::CpuidEntry answer = process.cpus.cpuid(regs.rax, regs.rcx, cpu);
-  regs.rax = answer.eax;
-  regs.rbx = answer.ebx;
-  regs.rcx = answer.ecx;
-  regs.rdx = answer.edx;
+  process.cpus.cpuid(regs.rax, regs.rcx, cpu).deliver(regs);
 }
 
 }  // namespace twinvm::process

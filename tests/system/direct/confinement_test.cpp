@@ -9,6 +9,7 @@
 #include "cpu/tiny_machine.h"
 #include "direct/stub.h"
 #include "hosts/hosts.h"
+#include "support/eventually.h"
 #include "support/experiment.h"
 #include "support/hosts.h"
 #include "support/seed.h"

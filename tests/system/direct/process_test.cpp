@@ -6,6 +6,7 @@
 #include <fstream>
 #include <thread>
 
+#include "support/eventually.h"
 #include "support/experiment.h"
 #include "support/hosts.h"
 #include "support/seed.h"

@@ -5,11 +5,11 @@
 
 #include <nlohmann/json.hpp>
 #include <regex>
-#include <thread>
 
 #include "base/error.h"
 #include "base/units.h"
 #include "nested/image.h"
+#include "support/eventually.h"
 #include "support/product.h"
 #include "system/boot/boot.h"
 #include "system/libvirt/daemon.h"
@@ -64,11 +64,7 @@ class LongNestedLibvirt : public BootTest {
   }
 
   static bool eventually(const std::function<bool()>& condition) {
-    for (const Instant limit = Clock::now() + 5min; !condition();) {
-      if (Clock::now() > limit) return false;
-      std::this_thread::sleep_for(500ms);
-    }
-    return true;
+    return test::eventually(condition, 5min, 500ms);
   }
 
   void open_console() {

@@ -6,6 +6,7 @@
 namespace twinvm::process {
 namespace {
 
+using cpu::kInSignalContext;
 using cpu::VectorState;
 
 constexpr std::uint64_t kRedZone = 128;
@@ -24,15 +25,7 @@ struct Frame {
 };
 constexpr std::size_t kContextOffset = offsetof(Frame, flags);
 static_assert(offsetof(Frame, blocked) - kContextOffset == offsetof(ucontext_t, uc_sigmask));
-
-/// In the order of REG_R8 to REG_EFL.
-constexpr std::array kSaved{&cpu::Registers::r8,  &cpu::Registers::r9,  &cpu::Registers::r10,
-                            &cpu::Registers::r11, &cpu::Registers::r12, &cpu::Registers::r13,
-                            &cpu::Registers::r14, &cpu::Registers::r15, &cpu::Registers::rdi,
-                            &cpu::Registers::rsi, &cpu::Registers::rbp, &cpu::Registers::rbx,
-                            &cpu::Registers::rdx, &cpu::Registers::rax, &cpu::Registers::rcx,
-                            &cpu::Registers::rsp, &cpu::Registers::rip, &cpu::Registers::rflags};
-static_assert(kSaved.size() == REG_EFL + 1);
+static_assert(kInSignalContext.size() == REG_EFL + 1);
 
 /// An XSAVE area, with Linux's description in its spare bytes and a marker after it.
 Bytes area_for(const cpu::XsaveLayout& layout, VectorState state) {
@@ -81,7 +74,8 @@ bool push_frame(Process& process, Thread& thread, const Signal& signal,
               .vector_state = area,
               .blocked = thread.signals.blocked,
               .info = signal.info};
-  for (std::size_t i = 0; i < kSaved.size(); ++i) frame.registers.at(i) = regs.*kSaved.at(i);
+  for (std::size_t i = 0; i < kInSignalContext.size(); ++i)
+    frame.registers.at(i) = regs.*kInSignalContext.at(i);
   frame.registers[REG_CSGSFS] = Processors::kUserCode | std::uint64_t{Processors::kUserData} << 48;
   frame.registers[REG_ERR] = signal.cause.code;
   frame.registers[REG_TRAPNO] = signal.cause.vector;
@@ -114,7 +108,8 @@ bool pop_frame(Process& process, Thread& thread) {
   if (!vector) return false;
 
   thread.context.vector = *vector;
-  for (std::size_t i = 0; i < kSaved.size(); ++i) regs.*kSaved.at(i) = frame.registers.at(i);
+  for (std::size_t i = 0; i < kInSignalContext.size(); ++i)
+    regs.*kInSignalContext.at(i) = frame.registers.at(i);
   regs.rflags = user_flags(regs.rflags);
   thread.signals.blocked = frame.blocked & ~kUnblockable;
   thread.signals.stack.replace(frame.stack, regs.rsp);
