@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "cpu/alarm.h"
 #include "cpu/msr.h"
+#include "direct/cpuid_faults.h"
 #include "direct/vm.h"
 #include "x86/exceptions.h"
 
@@ -27,7 +28,10 @@ Vcpu::Vcpu(Vm& vm, unsigned index) : vm_(vm), index_(index), cpuid_(vm.system().
   for (const std::uint32_t number : cpu::msr::kOfSystemCalls) state_.msrs.emplace_back(number, 0);
 }
 
-Vcpu::~Vcpu() { Seat::of_this_thread().roam(); }
+Vcpu::~Vcpu() {
+  Seat::of_this_thread().roam();
+  end_cpuid_faults();
+}
 
 cpu::Exit Vcpu::run() {
   settle();
@@ -55,6 +59,7 @@ Vcpu::Step Vcpu::run_thread() {
       holder_->set_vector_state(vm_.system().xsave_layout(), state_.vector);
     }
     holder_->write(state_.regs, state_.special);
+    if (vm_.system().cpuid().intercepts.cpuid) start_cpuid_faults();
     if (!vm_.sandbox().thread(index_).run()) return cpu::Kicked{};
   }
   return on_stop(holder_->read(state_.regs, state_.special));

@@ -1,0 +1,12 @@
+#pragma once
+
+namespace twinvm::direct {
+
+/// Makes CPUID fault on the calling thread, as it does on the guest's that it takes turns with.
+/// Otherwise the host sets an MSR at each switch between them, which in a virtual machine doubles
+/// the cost of an exit. Should the thread, or a library, run a CPUID, that works and ends this.
+void start_cpuid_faults();
+
+void end_cpuid_faults();
+
+}  // namespace twinvm::direct
