@@ -43,12 +43,10 @@ TEST_F(DirectCpuidFaults, HideNoRealFault) {
   EXPECT_EXIT(::raise(SIGSEGV), testing::KilledBySignal(SIGSEGV), "");
 }
 
-/// Recording compresses on the guest's thread, and the library asks CPUID which code to use.
-TEST_F(DirectCpuidFaults, LeaveASignalThatWasIgnoredOrBlockedSo) {
+TEST_F(DirectCpuidFaults, LeaveTheGuestTheSignalHandlingThatItInherits) {
   for (const std::string option : {"--ignore-signal=SEGV", "--block-signal=SEGV"}) {
-    const Experiment experiment;
     Command native{{"env", "--list-signal-handling", "true"}};
-    Command guest = under_exec(native, {"--record", experiment.scratch() / "recording"});
+    Command guest = under_exec(native, {"--host", "direct"});
     for (Command* command : {&native, &guest})
       command->arguments.insert(command->arguments.begin(), {"env", option});
     EXPECT_EQ(run(guest), run(native));
