@@ -13,9 +13,9 @@ namespace {
 /// False on a thread that has only inherited the faults.
 thread_local std::atomic<bool> cpuid_faults_started = false;
 
-void set_cpuid_faults(bool on) {
+bool set_cpuid_faults(bool on) {
   cpuid_faults_started = on;
-  ::syscall(SYS_arch_prctl, ARCH_SET_CPUID, !on);
+  return ::syscall(SYS_arch_prctl, ARCH_SET_CPUID, !on) == 0;
 }
 
 /// If the fault had another cause, the instruction faults again and that is fatal.
@@ -41,6 +41,8 @@ bool catch_monitor_faults() {
 }
 
 }  // namespace
+
+bool cpuid_can_fault() { return set_cpuid_faults(false); }
 
 void start_cpuid_faults() {
   static const bool caught = catch_monitor_faults();

@@ -1,12 +1,11 @@
 #include "direct/system.h"
 
 #include <asm/hwcap2.h>
-#include <asm/prctl.h>
 #include <cpuid.h>
 #include <sys/auxv.h>
-#include <sys/syscall.h>
 
 #include "base/error.h"
+#include "direct/cpuid_faults.h"
 #include "direct/vm.h"
 
 namespace twinvm::direct {
@@ -41,8 +40,7 @@ cpu::Cpuid processor_of_host() {
     }
   }
   all.find(kXsave)->eax &= cpu::host_xcr0();
-  // This turns the instruction on, as it is anyway. It fails where that cannot be turned off.
-  all.intercepts = {.rdtsc = true, .cpuid = ::syscall(SYS_arch_prctl, ARCH_SET_CPUID, 1) == 0};
+  all.intercepts = {.rdtsc = true, .cpuid = cpuid_can_fault()};
   return cpu::deterministic(std::move(all));
 }
 

@@ -21,8 +21,7 @@ std::uint32_t ask_vendor() { return cpu::ask_processor(cpu::leaf::kVendor, 0).eb
 class DirectCpuidFaults : public testing::Test {
  protected:
   void SetUp() override {
-    if (::syscall(SYS_arch_prctl, ARCH_SET_CPUID, 1) != 0)
-      GTEST_SKIP() << "this host cannot make CPUID fault";
+    if (!direct::cpuid_can_fault()) GTEST_SKIP() << "this host cannot make CPUID fault";
   }
   void TearDown() override { direct::end_cpuid_faults(); }
 };
