@@ -42,13 +42,16 @@ TEST_F(DirectCpuidFaults, HideNoRealFault) {
   EXPECT_EXIT(::raise(SIGSEGV), testing::KilledBySignal(SIGSEGV), "");
 }
 
+/// `auto` runs a trial guest before the program's signal handling is read.
 TEST_F(DirectCpuidFaults, LeaveTheGuestTheSignalHandlingThatItInherits) {
-  for (const std::string option : {"--ignore-signal=SEGV", "--block-signal=SEGV"}) {
-    Command native{{"env", "--list-signal-handling", "true"}};
-    Command guest = under_exec(native, {"--host", "direct"});
-    for (Command* command : {&native, &guest})
-      command->arguments.insert(command->arguments.begin(), {"env", option});
-    EXPECT_EQ(run(guest), run(native));
+  for (const std::string host : {"direct", "auto"}) {
+    for (const std::string option : {"--ignore-signal=SEGV", "--block-signal=SEGV"}) {
+      Command native{{"env", "--list-signal-handling", "true"}};
+      Command guest = under_exec(native, {"--host", host});
+      for (Command* command : {&native, &guest})
+        command->arguments.insert(command->arguments.begin(), {"env", "-uTWINVM_HOST", option});
+      EXPECT_EQ(run(guest), run(native)) << host;
+    }
   }
 }
 
