@@ -46,11 +46,16 @@ TEST(EngineRendezvous, StopsInsideOneLongString) {
 }
 
 TEST(EngineRendezvous, NeverTakesAHalfDoneStoreForItsTarget) {
-  const Command command{{guest_program("loops"), "split", "4000"}};
-  Experiment experiment;
-  EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "1ms"})));
-  EXPECT_GE(experiment.report().count("rendezvous"), 1) << experiment.report();
-  EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
+  const Command command{{guest_program("loops"), "split", "16000"}};
+  // The loop is so short that all the checkpoints of a run can fall on exits.
+  std::int64_t met = 0;
+  for (int runs = 0; runs < 50 && met < 3; ++runs) {
+    Experiment experiment;
+    EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "1ms"})));
+    EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
+    met += experiment.report().count("rendezvous");
+  }
+  EXPECT_GE(met, 3);
 }
 
 TEST(EngineRendezvous, DeliversASignalToAnEndlessLoop) {
