@@ -24,6 +24,13 @@ static void avx_regardless(void) {
 
 static void vsyscall(void) { ((long (*)(void*))0xffffffffff600400)(NULL); }
 
+// Three exceptions that the host reports as it does a lost page, by SIGBUS.
+static void wild_stack(void) { __asm__ volatile("btc $55, %rsp; pop %rax"); }
+static void wild_frame(void) { __asm__ volatile("mov %rsp, %rbp; btc $55, %rbp; incl (%rbp)"); }
+static void misaligned(void) {
+  __asm__ volatile("pushf; orl $0x40000, (%rsp); popf; mov 1(%rsp), %eax");
+}
+
 /// The return from a signal does not restore this flag.
 static void id_flag(void) {
   for (int turn = 0; turn < 2; ++turn) {
@@ -58,4 +65,4 @@ static void many_exits(void) {
 }
 
 MAIN(SCENARIO(many_exits), SCENARIO(components), SCENARIO(avx_regardless), SCENARIO(vsyscall),
-     SCENARIO(id_flag))
+     SCENARIO(id_flag), SCENARIO(wild_stack), SCENARIO(wild_frame), SCENARIO(misaligned))

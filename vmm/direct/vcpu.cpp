@@ -15,6 +15,14 @@
 
 namespace twinvm::direct {
 
+namespace {
+
+bool is_memory_error(const siginfo_t& bus_error) {
+  return bus_error.si_code == BUS_MCEERR_AR || bus_error.si_code == BUS_MCEERR_AO;
+}
+
+}  // namespace
+
 using cpu::Alarm;
 using namespace x86::exception;
 
@@ -81,7 +89,7 @@ Vcpu::Step Vcpu::on_stop(const Stop& stop) {
   repeats_ = 0;
   if (signal == SIGSYS) return on_system_call(stop);
   if (signal == SIGILL) return take_exception(kInvalidOpcode, 0);
-  if (signal == SIGBUS && (stop.vector == kPageFault || stop.signal.si_code >= BUS_MCEERR_AR)) {
+  if (signal == SIGBUS && (stop.vector == kPageFault || is_memory_error(stop.signal))) {
     return on_bus_error(stop);
   }
   if (stop.vector == kGeneralProtection) return emulate_refused(stop.error_code);
@@ -140,7 +148,7 @@ Vcpu::Step Vcpu::on_page_fault(const Stop& stop) {
 
 /// The monitor learns of a lost page by a signal about its own mapping, so this one is passed on.
 Vcpu::Step Vcpu::on_bus_error(const Stop& stop) {
-  if (stop.signal.si_code < BUS_MCEERR_AR) fail("the host has no more memory for the guest");
+  if (!is_memory_error(stop.signal)) fail("the host has no more memory for the guest");
   siginfo_t signal = stop.signal;
   signal.si_addr =
       tables()

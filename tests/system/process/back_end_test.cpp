@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "nested/host.h"
 #include "system/process/modes.h"
 
 namespace twinvm::test {
@@ -28,6 +29,14 @@ TEST_P(ProcessOnBackEnd, KeepsEveryFlagOverAnExit) {
 
 TEST_P(ProcessOnBackEnd, HasNoneOfTheHostsVsyscallPage) {
   EXPECT_EQ(exec(scenario("odd_exits", "vsyscall")).status, 128 + SIGSEGV);
+}
+
+TEST_P(ProcessOnBackEnd, GetsSigbusWhereItDoesNatively) {
+  if (nested::inside()) GTEST_SKIP() << "QEMU raises other exceptions than a real processor";
+  for (const char* name : {"wild_stack", "wild_frame", "misaligned"}) {
+    ASSERT_EQ(run(scenario("odd_exits", name)).status, 128 + SIGBUS) << name;
+    EXPECT_EQ(exec(scenario("odd_exits", name)).status, 128 + SIGBUS) << name;
+  }
 }
 
 TEST_P(ProcessOnBackEnd, IsHeldToTheLimitOnProcessorTimeThatItInherits) {
