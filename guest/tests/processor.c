@@ -62,6 +62,29 @@ static void description(void) {
 
 static void lazy_saves(void) { SHOW(ask(0xd, 1).eax); }
 
+/// Also those that the processor lacks or hides.
+static void every_leaf(void) {
+  for (unsigned range = 0; range < 4; ++range) {
+    for (unsigned leaf = range << 30; leaf < (range << 30) + 0x22; ++leaf) {
+      for (unsigned subleaf = 0; subleaf < 4; ++subleaf) {
+        struct Answer answer;
+        __cpuid_count(leaf, subleaf, answer.eax, answer.ebx, answer.ecx, answer.edx);
+        printf("%x %x %x %x\n", answer.eax, answer.ebx, answer.ecx, answer.edx);
+      }
+    }
+  }
+}
+
+static void prefixed(void) {
+  unsigned leaf = 0, vendor;
+  __asm__ volatile(".byte 0x3e, 0x48; cpuid" : "+a"(leaf), "=b"(vendor) : : "rcx", "rdx");
+  __asm__ volatile(".byte 0x66; rdtsc; xor %%eax, %%eax; xor %%edx, %%edx"
+                   :
+                   :
+                   : "rax", "rdx", "cc");
+  SHOW(vendor);
+}
+
 static void pin(unsigned cpu) {
   cpu_set_t set;
   CPU_ZERO(&set);
@@ -215,6 +238,6 @@ static void wide_then_unstable(void) {
   lseek(-1, value, SEEK_SET);
 }
 
-MAIN(SCENARIO(features), SCENARIO(description), SCENARIO(lazy_saves), SCENARIO(identity),
-     SCENARIO(wide_signal), SCENARIO(wide_threads), SCENARIO(wide_xsave), SCENARIO(wide_held),
-     SCENARIO(wide_loops), SCENARIO(wide_then_unstable))
+MAIN(SCENARIO(features), SCENARIO(description), SCENARIO(lazy_saves), SCENARIO(every_leaf),
+     SCENARIO(prefixed), SCENARIO(identity), SCENARIO(wide_signal), SCENARIO(wide_threads),
+     SCENARIO(wide_xsave), SCENARIO(wide_held), SCENARIO(wide_loops), SCENARIO(wide_then_unstable))

@@ -78,7 +78,8 @@ void restrict_features(CpuidEntry& entry) {
       entry.ecx = (entry.ecx & kKeptFeatures) | kHasHypervisor;
       break;
     case leaf::kExtendedFeatures:
-      entry.eax = first ? std::min(entry.eax, 1U) : entry.eax & kKeptLaterEax;
+      // Some software KVMs give the processor's count of subleaves, whatever they are told.
+      entry.eax = first ? ask_processor(entry.function).eax : entry.eax & kKeptLaterEax;
       entry.ebx &= first ? kKeptExtendedEbx : 0;
       entry.ecx &= first ? kKeptExtendedEcx : 0;
       entry.edx &= first ? kKeptExtendedEdx : kKeptLaterEdx;
@@ -182,7 +183,7 @@ void keep_components(Cpuid& cpuid, std::uint64_t components) {
 Cpuid without_privileged_features(Cpuid cpuid) {
   constexpr std::uint32_t kOfEveryProcessor = 0x078b'fbfd;
   constexpr std::uint32_t kFastFxsaveAndGibPages = 1U << 25 | 1U << 26;
-  cpuid.find(leaf::kFeatures)->edx &= kOfEveryProcessor | kCountsProcessors;
+  cpuid.find(leaf::kFeatures)->edx &= kOfEveryProcessor | kCountsProcessors | kIdleInPrograms;
   cpuid.find(leaf::kExtendedFeatures)->ebx &= ~kPrivileged;
   // AMD repeats the first word here, and has VME in the same place.
   cpuid.find(leaf::kAmdFeatures)->edx &= ~(kFastFxsaveAndGibPages | (~kOfEveryProcessor & 0xff));

@@ -23,6 +23,8 @@ constexpr std::uint32_t kVendor = 0, kFeatures = 1, kCaches = 4, kMonitor = 5, k
 
 /// In EDX of the leaf of features: EBX says how many processors a package has.
 constexpr std::uint32_t kCountsProcessors = 1U << 28;
+/// There too: VME and self-snoop. No program can use them, but some software KVMs cannot hide them.
+constexpr std::uint32_t kIdleInPrograms = 1U << 1 | 1U << 27;
 /// In its ECX.
 constexpr std::uint32_t kHasHypervisor = 1U << 31;
 

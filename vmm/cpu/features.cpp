@@ -101,8 +101,9 @@ std::string feature_name(const FeatureWord& word, unsigned bit) {
 }
 
 std::uint32_t bits_of(const Cpuid& cpuid, const FeatureWord& word) {
-  const bool has_count = word.leaf == leaf::kFeatures && word.field == &CpuidEntry::edx;
-  return cpuid.query(word.leaf, word.subleaf).*word.field & ~(has_count ? kCountsProcessors : 0);
+  const std::uint32_t bits = cpuid.query(word.leaf, word.subleaf).*word.field;
+  if (word.leaf != leaf::kFeatures || word.field != &CpuidEntry::edx) return bits;
+  return bits & ~(kCountsProcessors | (cpuid.for_program ? kIdleInPrograms : 0));
 }
 
 void name_missing(const FeatureWord& word, std::uint32_t wanted, const Cpuid& offered,

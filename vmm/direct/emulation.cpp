@@ -12,13 +12,16 @@
 namespace twinvm::direct {
 namespace {
 
-/// The bytes at the start of `code` that change nothing about the instructions that are emulated.
-std::size_t count_prefixes(ByteView code) {
-  const auto is_prefix = [](std::uint8_t byte) {
-    return x86::is_rex(byte) || std::string_view{"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf2\xf3"}.find(
-                                    static_cast<char>(byte)) != std::string_view::npos;
-  };
-  return std::ranges::find_if_not(code, is_prefix) - code.begin();
+/// With KVM's answers for the leaves that the table lacks, so that a recording replays on both.
+cpu::CpuidEntry look_up(const cpu::Cpuid& cpuid, std::uint32_t leaf, std::uint32_t subleaf) {
+  constexpr std::uint32_t kRange = 0xc000'0000, kHygon = 0x6f67'7948;
+  const cpu::CpuidEntry listed = cpuid.query(leaf, subleaf);
+  if (listed.function == leaf) return listed;
+  if (leaf == cpu::leaf::kTopology) return {.ecx = subleaf & 0xff, .edx = cpuid.query(leaf).edx};
+  const cpu::CpuidEntry vendor = cpuid.query(cpu::leaf::kVendor);
+  const bool repeats_last = vendor.ebx != signature_AMD_ebx && vendor.ebx != kHygon;
+  const bool past_end = leaf > cpuid.query(leaf & kRange).eax;
+  return repeats_last && past_end ? cpuid.query(vendor.eax, subleaf) : listed;
 }
 
 }  // namespace
@@ -97,7 +100,7 @@ Vcpu::Step Vcpu::emulate_kernel() {
 Vcpu::Step Vcpu::emulate_refused(std::uint32_t error_code) {
   constexpr std::string_view kCpuid = "\x0f\xa2";
   const ByteView code = fetch();
-  const std::size_t prefixes = count_prefixes(code);
+  const std::size_t prefixes = x86::count_prefixes(code);
   if (text_of(code).substr(prefixes).starts_with(kCpuid)) {
     emulate_cpuid();
     pass(prefixes + kCpuid.size());
@@ -108,7 +111,7 @@ Vcpu::Step Vcpu::emulate_refused(std::uint32_t error_code) {
 }
 
 void Vcpu::emulate_cpuid() {
-  cpu::CpuidEntry answer = cpuid_.query(regs().rax, regs().rcx);
+  cpu::CpuidEntry answer = look_up(cpuid_, regs().rax, regs().rcx);
   if (answer.function == cpu::leaf::kFeatures && (special().cr4 & X86_CR4_OSXSAVE) != 0) {
     answer.ecx |= bit_OSXSAVE;
   }
@@ -118,7 +121,7 @@ void Vcpu::emulate_cpuid() {
 /// IN and OUT of AL, with the port in the instruction. Empty for anything else.
 Vcpu::Step Vcpu::emulate_port_access(ByteView code) {
   constexpr std::uint8_t kIn = 0xe4, kOut = 0xe6;
-  const std::size_t size = count_prefixes(code) + 2;
+  const std::size_t size = x86::count_prefixes(code) + 2;
   if (code.size() < size) return std::nullopt;
   const std::uint8_t opcode = code[size - 2];
   const std::uint8_t port = code[size - 1];

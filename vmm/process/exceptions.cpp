@@ -91,10 +91,22 @@ std::optional<Signal> serve_revealing(Process& process, unsigned cpu, const x86:
   return std::nullopt;
 }
 
+/// CPUID, RDTSC and RDTSCP have no operand, so the processor passes over any prefixes.
+std::optional<x86::UnstableInstruction> decode_refused(ByteView code) {
+  using enum x86::Unstable;
+  const std::size_t prefixes = x86::count_prefixes(code);
+  auto bare = x86::decode_unstable(code.subspan(prefixes));
+  if (!bare || (bare->kind != cpuid && bare->kind != rdtsc && bare->kind != rdtscp)) {
+    return x86::decode_unstable(code);
+  }
+  bare->size += prefixes;
+  return bare;
+}
+
 /// Where the processor refuses an unstable instruction, it needs no rewriting.
 bool emulate_refused(Process& process, unsigned cpu, ByteView code) {
   if (text_of(code).starts_with("\xcd\x80")) process.note_unsupported("a 32-bit system call");
-  const auto instruction = x86::decode_unstable(code);
+  const auto instruction = decode_refused(code);
   if (!instruction || instruction->kind == x86::Unstable::write_cr4) return false;
   emulate(process, cpu, *instruction);
   process.cpus[cpu].edit_regs().rip += instruction->size;

@@ -4,6 +4,14 @@
 
 namespace twinvm::x86 {
 
+std::size_t count_prefixes(ByteView code) {
+  const auto is_prefix = [](std::uint8_t byte) {
+    constexpr std::string_view kLegacy = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf2\xf3";
+    return is_rex(byte) || kLegacy.find(static_cast<char>(byte)) != std::string_view::npos;
+  };
+  return std::ranges::find_if_not(code, is_prefix) - code.begin();
+}
+
 VirtualAddress Operand::address(const cpu::Registers& regs, VirtualAddress end) const {
   std::uint64_t sum = displacement + (relative ? end.value : 0);
   if (base) sum += regs.*cpu::kRegisters[*base].field;

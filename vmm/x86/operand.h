@@ -11,6 +11,9 @@ constexpr std::uint8_t kRexB = 1, kRexX = 2, kRexR = 4, kRexW = 8;
 
 constexpr bool is_rex(std::uint8_t byte) { return byte >> 4 == 4; }
 
+/// How many bytes at the start of `code` are prefixes, other than LOCK.
+std::size_t count_prefixes(ByteView code);
+
 /// What a ModRM byte and the bytes after it say in 64-bit code. Registers are indices into
 /// cpu::kRegisters.
 struct Operand {

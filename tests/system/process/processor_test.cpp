@@ -40,6 +40,10 @@ TEST_P(ProcessProcessor, IsTheHosts) {
   expect_native(processor_scenario("description"));
 }
 
+TEST_P(ProcessProcessor, PassesOverPrefixesOfCpuidAndRdtsc) {
+  expect_native(processor_scenario("prefixed"));
+}
+
 TEST_P(ProcessProcessor, HidesTheLazyFormsOfXsave) {
   EXPECT_EQ(exec(processor_scenario("lazy_saves")).out, "ask(0xd, 1).eax = 0 \ndone\n");
 }
