@@ -160,6 +160,8 @@ std::uint64_t Cpuid::xsave_components() const { return query(leaf::kXsave).eax; 
 
 bool Cpuid::has_avx512() const { return (xsave_components() & VectorState::kAvx512) != 0; }
 
+bool Cpuid::is_amd() const { return query(leaf::kVendor).ebx == signature_AMD_ebx; }
+
 void keep_components(Cpuid& cpuid, std::uint64_t components) {
   components &= cpuid.xsave_components();
   std::erase_if(cpuid.entries, [&](const CpuidEntry& entry) {

@@ -77,6 +77,7 @@ struct Cpuid {
   /// The state components that XCR0 may enable: x87, SSE, AVX and AVX-512 at most.
   std::uint64_t xsave_components() const;
   bool has_avx512() const;
+  bool is_amd() const;
 
   void serialize(auto& archive) {
     std::uint64_t count = entries.size();

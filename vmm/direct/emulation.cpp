@@ -19,7 +19,7 @@ cpu::CpuidEntry look_up(const cpu::Cpuid& cpuid, std::uint32_t leaf, std::uint32
   if (listed.function == leaf) return listed;
   if (leaf == cpu::leaf::kTopology) return {.ecx = subleaf & 0xff, .edx = cpuid.query(leaf).edx};
   const cpu::CpuidEntry vendor = cpuid.query(cpu::leaf::kVendor);
-  const bool repeats_last = vendor.ebx != signature_AMD_ebx && vendor.ebx != kHygon;
+  const bool repeats_last = !cpuid.is_amd() && vendor.ebx != kHygon;
   const bool past_end = leaf > cpuid.query(leaf & kRange).eax;
   return repeats_last && past_end ? cpuid.query(vendor.eax, subleaf) : listed;
 }

@@ -1,7 +1,5 @@
 // The parts of a Vcpu's state that take an ioctl each, and the whole of it.
 
-#include <cpuid.h>
-
 #include <cassert>
 
 #include "cpu/msr.h"
@@ -39,7 +37,7 @@ void set_msrs(const Fd& vcpu, MsrValues values) {
 /// AMD's SYSENTER registers have 32 bits. KVM sets no more, but an emulated processor keeps and
 /// reports all that the guest wrote, so a restored replica would differ from the original.
 void trim_sysenter(const Cpuid& cpuid, MsrValues& values) {
-  if (cpuid.query(0).ebx != signature_AMD_ebx) return;
+  if (!cpuid.is_amd()) return;
   for (auto& [index, value] : values) {
     if (index == msr::kSysenterEsp || index == msr::kSysenterEip)
       value = static_cast<std::uint32_t>(value);

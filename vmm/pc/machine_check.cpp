@@ -1,7 +1,5 @@
 #include "pc/machine_check.h"
 
-#include <cpuid.h>
-
 #include <bit>
 
 namespace twinvm::pc {
@@ -29,14 +27,12 @@ constexpr std::uint64_t kMemoryRead = 0x9f, kMemoryScrub = 0xcf, kDataLoad = 0x1
 /// A bank's misc register for the physical address of a page.
 constexpr std::uint64_t kPhysicalPage = 2 << 6 | std::countr_zero(kPageSize);
 
-bool is_amd(const cpu::Cpuid& cpuid) { return cpuid.query(0).ebx == signature_AMD_ebx; }
-
 }  // namespace mca
 
 void MachineCheck::advertise(cpu::Cpuid& cpuid) {
   constexpr std::uint32_t kAmdPower = 0x8000'0007;
   constexpr std::uint32_t kRecoversFromOverflow = 1 << 0, kRecoversFromPoison = 1 << 1;
-  if (mca::is_amd(cpuid)) cpuid.find(kAmdPower)->ebx |= kRecoversFromOverflow | kRecoversFromPoison;
+  if (cpuid.is_amd()) cpuid.find(kAmdPower)->ebx |= kRecoversFromOverflow | kRecoversFromPoison;
 }
 
 std::optional<std::uint64_t> MachineCheck::read(std::uint32_t msr, const cpu::Cpuid& cpuid) const {
@@ -45,7 +41,7 @@ std::optional<std::uint64_t> MachineCheck::read(std::uint32_t msr, const cpu::Cp
   switch (msr) {
     case kFeatureControl: return kLocked | kLocalAllowed;
     case kCapabilities:
-      return std::uint64_t{kBanks} | (is_amd(cpuid) ? 0 : kSoftwareRecovery | kHasLocal);
+      return std::uint64_t{kBanks} | (cpuid.is_amd() ? 0 : kSoftwareRecovery | kHasLocal);
     case kGlobalStatus: return status_;
     case kExtendedControl: return local_;
     case kDeferredErrorSetup: return kThirdExtendedVector;
@@ -68,7 +64,7 @@ bool MachineCheck::log(PhysicalAddress address, MemoryError error, const cpu::Cp
   const std::uint64_t before = banks_[kPolledBank][kStatus];
   if (banks_[kPolledBank][kControl] == 0 || (before & (kUncorrected | kDeferred)) != 0)
     return false;
-  const std::uint64_t lost = is_amd(cpuid) ? kDeferred | kPoison : kUncorrected;
+  const std::uint64_t lost = cpuid.is_amd() ? kDeferred | kPoison : kUncorrected;
   const std::uint64_t kind = error == MemoryError::corrected ? kMemoryRead : lost | kMemoryScrub;
   fill(kPolledBank, kind | ((before & kValid) != 0 ? kOverflow : 0), address);
   return true;
@@ -77,7 +73,7 @@ bool MachineCheck::log(PhysicalAddress address, MemoryError error, const cpu::Cp
 bool MachineCheck::signal(PhysicalAddress address, const cpu::Cpuid& cpuid) {
   using namespace mca;
   if (banks_[kSignalledBank][kControl] == 0 || (status_ & kInProgress) != 0) return false;
-  const std::uint64_t kind = is_amd(cpuid) ? kPoison : kSignalled | kActionRequired;
+  const std::uint64_t kind = cpuid.is_amd() ? kPoison : kSignalled | kActionRequired;
   fill(kSignalledBank, kUncorrected | kind | kDataLoad, address);
   status_ = kRestartable | kPrecise | kInProgress | (local_ != 0 ? kLocal : 0);
   return true;
