@@ -1,30 +1,12 @@
-# Each folder depends only on those above it.
-add_subdirectory(base)
-add_subdirectory(cpu)
-add_subdirectory(x86)
-add_subdirectory(kvm)
-add_subdirectory(direct)
-add_subdirectory(nested)
-add_subdirectory(hosts)
-add_subdirectory(net)
-add_subdirectory(world)
-add_subdirectory(telemetry)
-add_subdirectory(ras)
-add_subdirectory(replica)
-add_subdirectory(pc)
-add_subdirectory(process)
-add_subdirectory(checkpoint)
-add_subdirectory(rendezvous)
-add_subdirectory(lockstep)
-add_subdirectory(state)
-add_subdirectory(replay)
-add_subdirectory(gdb)
-add_subdirectory(durable)
-add_subdirectory(machine)
-add_subdirectory(inject)
-add_subdirectory(atlas)
-add_subdirectory(experiment)
-add_subdirectory(campaign)
-add_subdirectory(control)
-add_subdirectory(libvirt)
-add_subdirectory(cli)
+# Each library depends only on those above it.
+foreach(folder
+    base
+    backends/cpu backends/x86 backends/kvm backends/direct backends/nested backends/hosts
+    world
+    engine/replica engine/checkpoint engine/rendezvous engine/lockstep engine/machine
+    platforms/pc platforms/process
+    storage/state storage/replay storage/durable
+    tools/gdb tools/inject tools/symbols tools/experiment tools/campaign tools/control tools/libvirt
+    cli)
+  add_subdirectory(${folder})
+endforeach()

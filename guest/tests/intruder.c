@@ -13,7 +13,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "../../vmm/direct/stub_layout.h"
+#include "../../vmm/backends/direct/stub_layout.h"
 #include "scenarios.h"
 
 static unsigned char* const code = (unsigned char*)STUB_BASE;

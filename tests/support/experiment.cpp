@@ -5,7 +5,7 @@
 #include <random>
 #include <thread>
 
-#include "nested/host.h"
+#include "backends/nested/host.h"
 
 namespace twinvm::test {
 

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "kvm/trial.h"
+#include "backends/kvm/trial.h"
 
 namespace twinvm::test {
 

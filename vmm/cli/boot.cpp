@@ -4,18 +4,18 @@
 
 #include <filesystem>
 
+#include "backends/kvm/tsc.h"
+#include "backends/nested/host.h"
+#include "backends/nested/image.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/raw_terminal.h"
 #include "cli/sentry.h"
 #include "devices/pci_bus.h"
-#include "kvm/tsc.h"
-#include "nested/host.h"
-#include "nested/image.h"
-#include "net/backend.h"
-#include "net/mac.h"
-#include "pc/disk_image.h"
-#include "pc/guest.h"
+#include "platforms/pc/disk_image.h"
+#include "platforms/pc/guest.h"
+#include "world/net/backend.h"
+#include "world/net/mac.h"
 
 namespace twinvm::cli {
 namespace {

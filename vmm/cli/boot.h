@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cli/run.h"
-#include "net/backend.h"
-#include "pc/configuration.h"
+#include "platforms/pc/configuration.h"
+#include "world/net/backend.h"
 
 namespace twinvm::cli {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ras/health.h"
-#include "replica/platform.h"
+#include "base/health/health.h"
+#include "engine/replica/platform.h"
 #include "world/host_world.h"
 
 namespace twinvm::cli {

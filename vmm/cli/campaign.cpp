@@ -5,11 +5,11 @@
 #include "base/child.h"
 #include "base/private_file.h"
 #include "base/units.h"
-#include "campaign/report/report.h"
-#include "campaign/slurm.h"
 #include "cli/campaign_run.h"
 #include "cli/commands.h"
 #include "cli/run_options.h"
+#include "tools/campaign/report/report.h"
+#include "tools/campaign/slurm.h"
 
 namespace twinvm::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include "base/child.h"
 #include "cli/boot.h"
 #include "cli/recording.h"
-#include "net/backend.h"
-#include "process/program.h"
+#include "platforms/process/program.h"
+#include "world/net/backend.h"
 
 namespace twinvm::cli {
 namespace {

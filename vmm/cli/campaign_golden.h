@@ -1,7 +1,7 @@
 #pragma once
 
-#include "campaign/store.h"
 #include "cli/campaign_plan.h"
+#include "tools/campaign/store.h"
 
 namespace twinvm::cli {
 

@@ -4,8 +4,8 @@
 
 #include "base/letter_case.h"
 #include "base/units.h"
-#include "campaign/text.h"
 #include "cli/run_options.h"
+#include "tools/campaign/text.h"
 
 namespace twinvm::cli {
 namespace {

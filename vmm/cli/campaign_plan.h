@@ -1,9 +1,9 @@
 #pragma once
 
-#include "campaign/runner.h"
-#include "campaign/settings.h"
+#include "backends/nested/host.h"
 #include "cli/command_line.h"
-#include "nested/host.h"
+#include "tools/campaign/runner.h"
+#include "tools/campaign/settings.h"
 
 namespace twinvm::cli {
 

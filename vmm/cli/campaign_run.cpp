@@ -3,12 +3,12 @@
 #include <csignal>
 
 #include "base/cores.h"
-#include "campaign/judge.h"
-#include "campaign/report/report.h"
-#include "campaign/text.h"
 #include "cli/campaign_golden.h"
 #include "cli/run.h"
 #include "cli/signals.h"
+#include "tools/campaign/judge.h"
+#include "tools/campaign/report/report.h"
+#include "tools/campaign/text.h"
 
 namespace twinvm::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/letter_case.h"
 #include "cli/commands.h"
 #include "cli/watch.h"
-#include "control/client.h"
+#include "tools/control/client.h"
 
 namespace twinvm::cli {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <csignal>
 
-#include "control/socket.h"
-#include "gdb/doorkeeper.h"
-#include "gdb/live.h"
-#include "gdb/port.h"
-#include "gdb/replayed.h"
-#include "gdb/session.h"
+#include "tools/control/socket.h"
+#include "tools/gdb/doorkeeper.h"
+#include "tools/gdb/live.h"
+#include "tools/gdb/port.h"
+#include "tools/gdb/replayed.h"
+#include "tools/gdb/session.h"
 
 namespace twinvm::cli {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cli/run_options.h"
-#include "gdb/trapper.h"
-#include "replay/replay.h"
+#include "storage/replay/replay.h"
+#include "tools/gdb/trapper.h"
 
 namespace twinvm::cli {
 

@@ -4,16 +4,16 @@
 
 #include <cerrno>
 
+#include "backends/cpu/tiny_machine.h"
+#include "backends/hosts/hosts.h"
+#include "backends/kvm/trial.h"
+#include "backends/nested/host.h"
 #include "base/child.h"
 #include "base/cores.h"
 #include "base/error.h"
 #include "base/letter_case.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cpu/tiny_machine.h"
-#include "hosts/hosts.h"
-#include "kvm/trial.h"
-#include "nested/host.h"
 
 namespace twinvm::cli {
 namespace {

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "libvirt/emulate.h"
+#include "tools/libvirt/emulate.h"
 
 namespace twinvm::cli {
 

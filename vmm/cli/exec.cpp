@@ -3,7 +3,7 @@
 #include "base/cores.h"
 #include "cli/commands.h"
 #include "cli/run.h"
-#include "process/program.h"
+#include "platforms/process/program.h"
 
 namespace twinvm::cli {
 namespace {

@@ -1,8 +1,8 @@
+#include "backends/nested/host.h"
 #include "base/child.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "nested/host.h"
 
 namespace twinvm::cli {
 namespace {

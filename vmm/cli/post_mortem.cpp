@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/letter_case.h"
 #include "base/private_file.h"
-#include "gdb/core_file.h"
+#include "tools/gdb/core_file.h"
 
 namespace twinvm::cli {
 

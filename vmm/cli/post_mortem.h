@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "replica/replica.h"
+#include "engine/replica/replica.h"
 
 namespace twinvm::cli {
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "replay/recording.h"
+#include "storage/replay/recording.h"
 
 namespace twinvm::cli {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "cli/run_options.h"
-#include "replay/recording.h"
+#include "storage/replay/recording.h"
 
 namespace twinvm::cli {
 

@@ -1,4 +1,4 @@
-#include "replay/replay.h"
+#include "storage/replay/replay.h"
 
 #include <fcntl.h>
 
@@ -10,8 +10,8 @@
 #include "cli/debugging.h"
 #include "cli/recording.h"
 #include "cli/run.h"
-#include "control/report.h"
-#include "gdb/replayed.h"
+#include "tools/control/report.h"
+#include "tools/gdb/replayed.h"
 
 namespace twinvm::cli {
 namespace {

@@ -3,10 +3,10 @@
 #include "cli/boot.h"
 #include "cli/commands.h"
 #include "cli/raw_terminal.h"
-#include "durable/chain.h"
-#include "durable/rewind.h"
-#include "pc/disk_image.h"
-#include "ras/disk.h"
+#include "platforms/pc/disk_image.h"
+#include "storage/durable/chain.h"
+#include "storage/durable/rewind.h"
+#include "world/disk/disk.h"
 
 namespace twinvm::cli {
 namespace {

@@ -7,7 +7,6 @@
 
 #include "base/confinement.h"
 #include "base/private_file.h"
-#include "campaign/text.h"
 #include "cli/buffer_watch.h"
 #include "cli/debugging.h"
 #include "cli/post_mortem.h"
@@ -15,11 +14,12 @@
 #include "cli/saving.h"
 #include "cli/sentry.h"
 #include "cli/signals.h"
-#include "control/run_files.h"
-#include "control/server.h"
-#include "control/socket.h"
 #include "guest/twinvm.h"
-#include "inject/injector.h"
+#include "tools/campaign/text.h"
+#include "tools/control/run_files.h"
+#include "tools/control/server.h"
+#include "tools/control/socket.h"
+#include "tools/inject/injector.h"
 
 namespace twinvm::cli {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "base/letter_case.h"
 #include "base/units.h"
-#include "inject/fault.h"
-#include "lockstep/pace.h"
+#include "engine/lockstep/pace.h"
+#include "tools/inject/fault.h"
 
 namespace twinvm::cli {
 namespace {

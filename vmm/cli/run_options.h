@@ -2,10 +2,10 @@
 
 #include <optional>
 
+#include "backends/hosts/hosts.h"
+#include "backends/nested/host.h"
 #include "cli/command_line.h"
-#include "hosts/hosts.h"
-#include "machine/machine.h"
-#include "nested/host.h"
+#include "engine/machine/machine.h"
 
 namespace twinvm::cli {
 

@@ -3,9 +3,9 @@
 #include <csignal>
 
 #include "base/finally.h"
-#include "durable/rewind.h"
-#include "durable/saver.h"
-#include "durable/transfer.h"
+#include "storage/durable/rewind.h"
+#include "storage/durable/saver.h"
+#include "storage/durable/transfer.h"
 
 namespace twinvm::cli {
 namespace {

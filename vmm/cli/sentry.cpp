@@ -1,7 +1,7 @@
 #include "cli/sentry.h"
 
 #include "base/letter_case.h"
-#include "pc/guest.h"
+#include "platforms/pc/guest.h"
 
 namespace twinvm::cli {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "checkpoint/fallback.h"
-#include "machine/machine.h"
-#include "pc/configuration.h"
+#include "engine/checkpoint/fallback.h"
+#include "engine/machine/machine.h"
+#include "platforms/pc/configuration.h"
 #include "world/host_world.h"
 
 namespace twinvm::cli {

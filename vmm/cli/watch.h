@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control/client.h"
+#include "tools/control/client.h"
 
 namespace twinvm::cli {
 

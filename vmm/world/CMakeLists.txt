@@ -1,1 +1,1 @@
-twinvm_module(world twinvm_base)
+twinvm_module(world twinvm_base PkgConfig::slirp)

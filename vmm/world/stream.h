@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "base/version.h"
+#include "base/format/version.h"
 #include "world/custody.h"
 #include "world/file.h"
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <tuple>
 
-#include "kvm/tsc.h"
-#include "nested/host.h"
+#include "backends/kvm/tsc.h"
+#include "backends/nested/host.h"
 #include "support/loopback.h"
 #include "support/product.h"
 #include "support/seed.h"

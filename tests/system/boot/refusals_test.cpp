@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "base/fd.h"
-#include "pc/disk_image.h"
+#include "platforms/pc/disk_image.h"
 #include "support/product.h"
 #include "system/boot/boot.h"
 

@@ -7,11 +7,11 @@
 #include <random>
 #include <thread>
 
-#include "control/client.h"
 #include "support/loopback.h"
 #include "support/product.h"
 #include "support/seed.h"
 #include "system/boot/boot.h"
+#include "tools/control/client.h"
 
 namespace twinvm::test {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <filesystem>
 
-#include "control/socket.h"
 #include "support/experiment.h"
+#include "tools/control/socket.h"
 
 namespace twinvm::test {
 namespace {

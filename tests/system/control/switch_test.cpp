@@ -7,9 +7,9 @@
 #include <random>
 #include <thread>
 
-#include "control/client.h"
 #include "support/experiment.h"
 #include "support/seed.h"
+#include "tools/control/client.h"
 
 namespace twinvm::test {
 namespace {

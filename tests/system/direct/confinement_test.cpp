@@ -6,9 +6,9 @@
 #include <csignal>
 #include <random>
 
-#include "cpu/tiny_machine.h"
-#include "direct/stub.h"
-#include "hosts/hosts.h"
+#include "backends/cpu/tiny_machine.h"
+#include "backends/direct/stub.h"
+#include "backends/hosts/hosts.h"
 #include "support/eventually.h"
 #include "support/experiment.h"
 #include "support/hosts.h"

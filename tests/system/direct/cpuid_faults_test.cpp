@@ -1,6 +1,6 @@
 // CPUID faults on a thread of the monitor that serves a guest, and nothing there may notice.
 
-#include "direct/cpuid_faults.h"
+#include "backends/direct/cpuid_faults.h"
 
 #include <asm/prctl.h>
 #include <gmock/gmock.h>
@@ -9,7 +9,7 @@
 #include <csignal>
 #include <thread>
 
-#include "cpu/cpuid.h"
+#include "backends/cpu/cpuid.h"
 #include "support/experiment.h"
 
 namespace twinvm::test {

@@ -1,4 +1,4 @@
-#include "durable/chain.h"
+#include "storage/durable/chain.h"
 
 #include <gmock/gmock.h>
 

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <thread>
 
-#include "durable/chain.h"
+#include "storage/durable/chain.h"
 #include "support/seed.h"
 #include "system/durable/job.h"
 

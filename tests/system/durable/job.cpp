@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "base/checksum.h"
-#include "durable/directory.h"
+#include "storage/durable/directory.h"
 #include "support/seed.h"
 
 namespace twinvm::test {

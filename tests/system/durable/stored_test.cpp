@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "durable/chain.h"
+#include "storage/durable/chain.h"
 #include "system/durable/job.h"
 
 namespace twinvm::test {

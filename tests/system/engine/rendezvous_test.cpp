@@ -6,7 +6,7 @@
 #include <atomic>
 #include <thread>
 
-#include "nested/host.h"
+#include "backends/nested/host.h"
 #include "support/experiment.h"
 #include "support/seed.h"
 

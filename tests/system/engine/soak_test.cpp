@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "nested/host.h"
+#include "backends/nested/host.h"
 #include "support/experiment.h"
 #include "support/seed.h"
 

@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <regex>
 
-#include "control/socket.h"
-#include "gdb/packet.h"
 #include "support/loopback.h"
 #include "system/replay/recorded.h"
+#include "tools/control/socket.h"
+#include "tools/gdb/packet.h"
 
 namespace twinvm::test {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <csignal>
 
-#include "gdb/packet.h"
 #include "support/loopback.h"
 #include "support/product.h"
+#include "tools/gdb/packet.h"
 
 namespace twinvm::test {
 namespace {

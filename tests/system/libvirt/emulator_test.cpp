@@ -9,11 +9,11 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "control/client.h"
-#include "control/socket.h"
 #include "support/loopback.h"
 #include "support/product.h"
 #include "support/scratch.h"
+#include "tools/control/client.h"
+#include "tools/control/socket.h"
 
 namespace twinvm::test {
 namespace {

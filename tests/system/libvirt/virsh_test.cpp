@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <regex>
 
+#include "backends/nested/image.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "nested/image.h"
 #include "support/eventually.h"
 #include "support/product.h"
 #include "system/boot/boot.h"

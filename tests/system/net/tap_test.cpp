@@ -1,4 +1,4 @@
-#include "net/tap.h"
+#include "world/net/tap.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -12,9 +12,9 @@
 #include <thread>
 
 #include "base/error.h"
-#include "net/backend.h"
 #include "support/command.h"
 #include "support/loopback.h"
+#include "world/net/backend.h"
 
 namespace twinvm::net {
 namespace {

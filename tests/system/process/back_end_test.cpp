@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "nested/host.h"
+#include "backends/nested/host.h"
 #include "system/process/modes.h"
 
 namespace twinvm::test {

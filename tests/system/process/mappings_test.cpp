@@ -1,6 +1,6 @@
 // Mappings within one guest, judged by the native run.
 
-#include "nested/host.h"
+#include "backends/nested/host.h"
 #include "support/experiment.h"
 #include "support/seed.h"
 #include "system/files/settings.h"

@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "hosts/hosts.h"
-#include "nested/host.h"
+#include "backends/hosts/hosts.h"
+#include "backends/nested/host.h"
 #include "support/experiment.h"
 #include "system/process/modes.h"
 

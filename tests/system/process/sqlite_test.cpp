@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "nested/host.h"
+#include "backends/nested/host.h"
 #include "system/process/modes.h"
 
 namespace twinvm::test {

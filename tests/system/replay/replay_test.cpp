@@ -5,8 +5,8 @@
 #include <random>
 #include <thread>
 
-#include "nested/host.h"
-#include "state/stream.h"
+#include "backends/nested/host.h"
+#include "storage/state/stream.h"
 #include "support/experiment.h"
 #include "support/seed.h"
 #include "system/replay/recorded.h"

@@ -1,4 +1,4 @@
-#include "campaign/definition.h"
+#include "tools/campaign/definition.h"
 
 #include <fstream>
 

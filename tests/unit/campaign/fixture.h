@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "campaign/store.h"
 #include "support/scratch.h"
+#include "tools/campaign/store.h"
 
 namespace twinvm::campaign {
 

@@ -1,4 +1,4 @@
-#include "campaign/judge.h"
+#include "tools/campaign/judge.h"
 
 #include "unit/campaign/fixture.h"
 

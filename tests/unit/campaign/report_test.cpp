@@ -1,10 +1,10 @@
-#include "campaign/report/report.h"
+#include "tools/campaign/report/report.h"
 
 #include <random>
 
-#include "campaign/text.h"
 #include "support/product.h"
 #include "support/seed.h"
+#include "tools/campaign/text.h"
 #include "unit/campaign/fixture.h"
 
 namespace twinvm::campaign {

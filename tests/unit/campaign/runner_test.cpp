@@ -1,4 +1,4 @@
-#include "campaign/runner.h"
+#include "tools/campaign/runner.h"
 
 #include <set>
 

@@ -1,4 +1,4 @@
-#include "campaign/settings.h"
+#include "tools/campaign/settings.h"
 
 #include "unit/campaign/fixture.h"
 

@@ -1,4 +1,4 @@
-#include "checkpoint/image.h"
+#include "engine/checkpoint/image.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "control/framer.h"
+#include "tools/control/framer.h"
 
 #include <gtest/gtest.h>
 

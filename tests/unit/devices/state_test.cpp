@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "base/serial.h"
+#include "base/format/serial.h"
 #include "devices/pit.h"
 #include "devices/power.h"
 #include "devices/rtc.h"

@@ -1,4 +1,4 @@
-#include "direct/write_log.h"
+#include "backends/direct/write_log.h"
 
 #include <gtest/gtest.h>
 

@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "durable/journal/journal.h"
-#include "durable/journal/undo.h"
+#include "storage/durable/journal/journal.h"
+#include "storage/durable/journal/undo.h"
 #include "support/seed.h"
 #include "unit/world/fixture.h"
 #include "world/descriptors.h"

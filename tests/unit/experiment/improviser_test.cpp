@@ -1,4 +1,4 @@
-#include "experiment/improviser.h"
+#include "tools/experiment/improviser.h"
 
 #include <fcntl.h>
 #include <gtest/gtest.h>

@@ -2,15 +2,15 @@
 
 #include <sstream>
 
-#include "control/framer.h"
-#include "durable/checkpoint.h"
-#include "gdb/packet.h"
-#include "inject/fault.h"
-#include "libvirt/invocation.h"
-#include "pc/loader/boot_plan.h"
-#include "process/rewriting/file_code.h"
-#include "replay/recording.h"
+#include "platforms/pc/loader/boot_plan.h"
+#include "platforms/process/rewriting/file_code.h"
+#include "storage/durable/checkpoint.h"
+#include "storage/replay/recording.h"
 #include "support/product.h"
+#include "tools/control/framer.h"
+#include "tools/gdb/packet.h"
+#include "tools/inject/fault.h"
+#include "tools/libvirt/invocation.h"
 #include "unit/devices/driver.h"
 #include "unit/pc/fake_kernel.h"
 

@@ -1,4 +1,4 @@
-#include "gdb/packet.h"
+#include "tools/gdb/packet.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "gdb/port.h"
+#include "tools/gdb/port.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "gdb/successors.h"
+#include "tools/gdb/successors.h"
 
 #include <gtest/gtest.h>
 

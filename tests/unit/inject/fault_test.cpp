@@ -1,4 +1,4 @@
-#include "inject/fault.h"
+#include "tools/inject/fault.h"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 
-#include "pc/disk_image.h"
+#include "platforms/pc/disk_image.h"
 #include "support/scratch.h"
 
 namespace twinvm::pc {

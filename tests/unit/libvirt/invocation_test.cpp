@@ -1,4 +1,4 @@
-#include "libvirt/invocation.h"
+#include "tools/libvirt/invocation.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "libvirt/serial_line.h"
+#include "tools/libvirt/serial_line.h"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>

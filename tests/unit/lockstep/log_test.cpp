@@ -1,4 +1,4 @@
-#include "lockstep/log.h"
+#include "engine/lockstep/log.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "lockstep/pace.h"
+#include "engine/lockstep/pace.h"
 
 #include <gtest/gtest.h>
 

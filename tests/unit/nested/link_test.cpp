@@ -1,4 +1,4 @@
-#include "nested/link.h"
+#include "backends/nested/link.h"
 
 #include <fcntl.h>
 #include <gtest/gtest.h>

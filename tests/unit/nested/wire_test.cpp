@@ -1,4 +1,4 @@
-#include "nested/wire.h"
+#include "backends/nested/wire.h"
 
 #include <gtest/gtest.h>
 #include <sys/socket.h>

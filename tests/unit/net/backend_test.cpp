@@ -1,4 +1,4 @@
-#include "net/backend.h"
+#include "world/net/backend.h"
 
 #include <arpa/inet.h>
 #include <gtest/gtest.h>

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "pc/loader/handover.h"
+#include "platforms/pc/loader/handover.h"
 #include "support/scratch.h"
 #include "support/seed.h"
 #include "unit/pc/fake_kernel.h"

@@ -4,9 +4,9 @@
 
 #include <cerrno>
 
-#include "pc/console.h"
-#include "pc/displaced.h"
-#include "pc/guest_clock.h"
+#include "platforms/pc/console.h"
+#include "platforms/pc/displaced.h"
+#include "platforms/pc/guest_clock.h"
 
 namespace twinvm::pc {
 namespace {

@@ -1,4 +1,4 @@
-#include "process/memory/regions.h"
+#include "platforms/process/memory/regions.h"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "base/fd.h"
-#include "process/rewriting/file_code.h"
+#include "platforms/process/rewriting/file_code.h"
 #include "support/seed.h"
 
 namespace twinvm::process {

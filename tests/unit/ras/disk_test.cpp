@@ -1,4 +1,4 @@
-#include "ras/disk.h"
+#include "world/disk/disk.h"
 
 #include <fcntl.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "ras/health.h"
+#include "base/health/health.h"
 
 #include <gtest/gtest.h>
 #include <sys/syscall.h>
@@ -6,10 +6,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "control/health_report.h"
-#include "hosts/hosts.h"
-#include "ras/interval_tuner.h"
-#include "replica/poison.h"
+#include "backends/hosts/hosts.h"
+#include "base/health/interval_tuner.h"
+#include "engine/replica/poison.h"
+#include "tools/control/health_report.h"
 
 namespace twinvm::ras {
 namespace {

@@ -1,9 +1,9 @@
-#include "replay/recording.h"
+#include "storage/replay/recording.h"
 
 #include <gtest/gtest.h>
 
 #include "base/fd.h"
-#include "replay/echo.h"
+#include "storage/replay/echo.h"
 #include "support/product.h"
 
 namespace twinvm::replay {

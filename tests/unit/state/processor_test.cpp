@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "base/serial.h"
-#include "cpu/xsave_layout.h"
+#include "backends/cpu/xsave_layout.h"
+#include "base/format/serial.h"
 
 namespace twinvm::cpu {
 namespace {

@@ -1,9 +1,9 @@
-#include "state/stream.h"
+#include "storage/state/stream.h"
 
 #include <gmock/gmock.h>
 
-#include "cpu/cpuid.h"
-#include "state/pages.h"
+#include "backends/cpu/cpuid.h"
+#include "storage/state/pages.h"
 
 namespace twinvm::state {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "x86/emitter.h"
-#include "x86/unstable.h"
+#include "backends/x86/emitter.h"
+#include "backends/x86/unstable.h"
 
 namespace twinvm::x86 {
 namespace {

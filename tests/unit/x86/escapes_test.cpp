@@ -1,4 +1,4 @@
-#include "x86/escapes.h"
+#include "backends/x86/escapes.h"
 
 #include <gtest/gtest.h>
 

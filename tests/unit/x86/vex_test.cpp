@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "x86/emitter.h"
+#include "backends/x86/emitter.h"
 
 namespace twinvm::x86 {
 namespace {

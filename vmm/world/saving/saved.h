@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/checksum.h"
-#include "base/raw.h"
+#include "base/format/raw.h"
 #include "world/clocks.h"
 #include "world/listing.h"
 #include "world/pipes.h"

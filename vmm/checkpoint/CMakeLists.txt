@@ -1,1 +1,0 @@
-twinvm_module(checkpoint twinvm_replica twinvm_ras)

@@ -1,1 +1,0 @@
-twinvm_module(durable twinvm_state twinvm_telemetry)

@@ -1,0 +1,1 @@
+twinvm_module(checkpoint twinvm_replica)

@@ -1,0 +1,1 @@
+twinvm_module(lockstep twinvm_checkpoint twinvm_rendezvous)

@@ -1,0 +1,318 @@
+#include "engine/machine/machine.h"
+
+#include "base/cores.h"
+#include "base/finally.h"
+#include "engine/lockstep/pair.h"
+#include "engine/machine/solo.h"
+
+namespace twinvm {
+
+Machine::Machine(const cpu::System& system, Guest& guest, Host& host, ras::Health& health,
+                 Disturbance& disturbance, const Settings& settings)
+    : system_(system),
+      guest_(guest),
+      host_(host),
+      health_(health),
+      telemetry_(health.telemetry()),
+      disturbance_(disturbance),
+      settings_(settings),
+      cores_(usable_cores()),
+      self_test_(system, cores_, settings.patience),
+      leader_(system, guest),
+      caretaker_(leader_, health, settings.mirror, settings.scrub_rate),
+      workers_(std::max(guest.shape().cpus, settings.replicas)),
+      status_{settings.mode, settings.mode, false, settings.paused} {
+  host_.listen([this] { nudge(); });
+}
+
+Machine::~Machine() { host_.listen({}); }
+
+Outcome Machine::run() {
+  const Finally turn_away{[this] {
+    const Lock lock{mutex_};
+    ended_ = true;
+    visits_.clear();
+  }};
+  leader_.connect(host_);
+  workers_[0]
+      .start([this] { settings_.load ? settings_.load(leader_) : leader_.platform().load(); })
+      .get();
+  if (settings_.prelude) {
+    std::optional<Outcome> outcome;
+    workers_[0].start([&] { outcome = settings_.prelude(leader_, workers_[0]); }).get();
+    if (!outcome) outcome = leader_.platform().outcome();
+    if (outcome) return *outcome;
+  }
+  if (settings_.mode == Mode::reliable) form_pair();
+  self_test_.check();
+  disturbance_.begin(leader_);
+
+  for (;;) {
+    if (const auto& outcome = leader_.platform().outcome()) return *outcome;
+    rest();
+    if (const Lock lock{mutex_}; end_) return *end_;
+    if (pair_) {
+      run_pair();
+    } else {
+      run_solo();
+    }
+  }
+}
+
+void Machine::form_pair() {
+  auto pair = make_pair();
+  pair->form();
+  set_pair(std::move(pair));
+}
+
+void Machine::run_solo() {
+  leader_.connect(host_);
+  leader_.platform().set_repeatable(false);
+  Solo solo{leader_, host_, workers_, disturbance_,
+            [this] { change([this] { engine_stopped_ = true; }); }};
+  if (retired_) {
+    announce_switch(Mode::performance);
+    retired_.reset();
+    const Lock held = solo.hold();
+    leader_.memory().set_logging(false);
+    ++era_;
+  }
+
+  // The host may tell of a lost page on a thread that runs no processor.
+  constexpr Duration kLookForPoison = 1s;
+  const Duration period = !settings_.mirror                     ? kLookForPoison
+                          : settings_.interval == kAutoInterval ? Settings{}.interval
+                                                                : settings_.interval;
+  Lock lock{mutex_};
+  const auto wanted = [this] {
+    return engine_stopped_ || wants_rest() || status_.wanted_mode == Mode::reliable;
+  };
+  while (!changed_.wait_for(lock, period, wanted)) {
+    if (settings_.mirror || leader_.memory().poison().pending()) break;
+  }
+  const bool entering = status_.switching =
+      !engine_stopped_ && !wants_rest() && status_.wanted_mode == Mode::reliable;
+  lock.unlock();
+
+  if (entering) announce_request(Mode::reliable);
+  std::unique_ptr<Pair> pair = entering ? make_pair() : nullptr;
+  if (pair) pair->copy_ahead([&] { return solo.hold(); });
+  const Instant stopping = Clock::now();
+  solo.stop();
+  leader_.platform().set_repeatable(true);
+  change([this] { engine_stopped_ = false; });
+  if (leader_.platform().outcome()) return;
+  workers_[0].start([this] { caretaker_.take_errors(workers_); }).get();
+  if (!pair) return workers_[0].start([this] { caretaker_.refresh_mirror(); }).get();
+  pair->form();
+  set_pair(std::move(pair));
+  switch_began_ = stopping;
+  announce_switch(Mode::reliable);
+}
+
+void Machine::run_pair() {
+  // This thread stays free to scrub while the pair runs on.
+  std::future<Ending> running = std::async(std::launch::async, [this] {
+    const Finally tell{[this] { change([this] { engine_stopped_ = true; }); }};
+    return pair_->run();
+  });
+
+  Lock lock{mutex_};
+  changed_.wait(lock,
+                [this] { return engine_stopped_ || status_.wanted_mode == Mode::performance; });
+  const bool leaving = !engine_stopped_;
+  status_.switching = status_.switching || leaving;
+  lock.unlock();
+  if (leaving) {
+    announce_request(Mode::performance);
+    pair_->request_release();
+  }
+
+  const Ending ending = running.get();
+  lock.lock();
+  engine_stopped_ = false;
+  if (ending != Ending::release) return;
+  retired_ = std::move(pair_);
+  switch_began_ = retired_->stopped_at();
+}
+
+/// Serves whatever the guest was stopped for.
+void Machine::rest() {
+  Lock lock{mutex_};
+  for (;;) {
+    for (std::promise<void>& request : std::exchange(checkpoint_requests_, {})) request.set_value();
+    if (!visits_.empty()) {
+      Visit visit = std::move(visits_.front());
+      visits_.pop_front();
+      lock.unlock();
+      serve(std::move(visit));
+      lock.lock();
+      continue;
+    }
+    if (end_) return;
+    if (status_.paused != status_.wants_pause) {
+      const bool paused = status_.wants_pause;
+      lock.unlock();
+      telemetry_.emit({paused ? Event::Kind::pause : Event::Kind::resume});
+      lock.lock();
+      status_.paused = paused;
+    } else if (status_.paused) {
+      changed_.wait(lock);
+    } else {
+      if (pair_) pair_->request_pause(false);
+      return;
+    }
+  }
+}
+
+bool Machine::wants_rest() const {
+  // A pair serves a visitor without stopping, unless it is to be replaced.
+  const bool visited =
+      std::ranges::any_of(visits_, [this](const Visit& visit) { return !pair_ || visit.replaces; });
+  return status_.wants_pause || end_ || !checkpoint_requests_.empty() || visited;
+}
+
+Still Machine::still(Instant stopped) {
+  return {pair_ ? &pair_->image() : caretaker_.image(), leader_, stopped, era_, pair_ != nullptr};
+}
+
+std::optional<Still> Machine::remains() {
+  if (!status().told_to_end || leader_.platform().outcome()) return std::nullopt;
+  return still(Clock::now());
+}
+
+void Machine::serve(Visit visit) {
+  const bool unpairs = visit.replaces && pair_;
+  if (unpairs) {
+    std::unique_ptr<Pair> old;
+    change([&] { old = std::move(pair_); });
+  }
+  if (visit.replaces) {
+    ++era_;
+    caretaker_.drop_mirror();
+  }
+  const Instant stopped = Clock::now();
+  workers_[0].start([&] { visit.task(still(stopped)); }).get();
+  if (unpairs) form_pair();
+}
+
+/// On the follower's thread.
+void Machine::serve_at_commit(Instant stopped) {
+  Lock lock{mutex_};
+  while (!visits_.empty() && !visits_.front().replaces) {
+    if (visits_.front().asked > stopped) return pair_->request_visit();
+    Visit visit = std::move(visits_.front());
+    visits_.pop_front();
+    lock.unlock();
+    visit.task(still(stopped));
+    lock.lock();
+  }
+}
+
+std::unique_ptr<Pair> Machine::make_pair() {
+  ++era_;
+  caretaker_.drop_mirror();
+  if (telemetry_.statistics().cores_drained != 0) cores_ = usable_cores();
+  if (cores_.size() < settings_.replicas && !std::exchange(warned_of_sharing_, true)) {
+    warn_of_sharing();
+  }
+  return std::make_unique<Pair>(
+      Pair::Parts{system_, guest_, host_, health_, disturbance_, leader_, workers_[0], workers_[1],
+                  settings_.replicas > 2 ? &workers_[2] : nullptr},
+      Pair::Settings{settings_.interval, settings_.patience, cores_, settings_.chronicle,
+                     settings_.scrub_rate, true});
+}
+
+void Machine::warn_of_sharing() {
+  say(cores_.size() == 1
+          ? "only one core is available, so the replicas take turns on it: passing faults are "
+            "still caught, but a defect of that core could hit both alike and go unseen"
+          : "only two cores are available, so two of the three replicas share one: that is "
+            "slower, and a defect of that core could win the vote");
+}
+
+void Machine::set_pair(std::unique_ptr<Pair> pair) {
+  pair->set_visitor([this](Instant stopped) { serve_at_commit(stopped); });
+  change([&] { pair_ = std::move(pair); });
+}
+
+void Machine::announce_request(Mode mode) {
+  telemetry_.emit({Event::Kind::switch_requested, {{"mode", std::string{name_of(mode)}}}});
+}
+
+void Machine::announce_switch(Mode mode) {
+  const Duration pause = Clock::now() - switch_began_.value();
+  telemetry_.count([&](Statistics& all) {
+    ++all.mode_switches;
+    all.switch_pause.add(pause);
+  });
+  telemetry_.emit({Event::Kind::mode_switch,
+                   {{"mode", std::string{name_of(mode)}}, {"pause_ms", to_seconds(pause) * 1e3}}});
+  change([&] {
+    status_.mode = mode;
+    status_.switching = false;
+  });
+}
+
+void Machine::change(const std::function<void()>& orders) {
+  const Lock lock{mutex_};
+  orders();
+  if (pair_ && wants_rest()) pair_->request_pause(true);
+  changed_.notify_all();
+}
+
+Machine::Status Machine::status() const {
+  const Lock lock{mutex_};
+  return status_;
+}
+
+void Machine::request_mode(Mode mode) {
+  if (settings_.chronicle != nullptr && mode != Mode::reliable) {
+    fail("the guest is being recorded, and only reliable mode can be replayed");
+  }
+  change([&] { status_.wanted_mode = mode; });
+}
+
+void Machine::request_pause(bool paused) {
+  change([&] { status_.wants_pause = paused; });
+}
+
+void Machine::request_end(Outcome outcome) {
+  change([&] {
+    end_ = std::move(outcome);
+    status_.told_to_end = true;
+  });
+}
+
+std::future<void> Machine::request_checkpoint() {
+  std::future<void> done;
+  change([&] { done = checkpoint_requests_.emplace_back().get_future(); });
+  return done;
+}
+
+std::future<void> Machine::visit(Visitor visitor) {
+  return queue({std::packaged_task<void(const Still&)>{std::move(visitor)}});
+}
+
+std::future<void> Machine::replace(Visitor visitor) {
+  return queue({std::packaged_task<void(const Still&)>{std::move(visitor)}, true});
+}
+
+std::future<void> Machine::queue(Visit visit) {
+  std::future<void> done = visit.task.get_future();
+  change([&] {
+    if (ended_) return;
+    visits_.push_back(std::move(visit));
+    if (pair_) pair_->request_visit();
+  });
+  return done;
+}
+
+void Machine::nudge() {
+  const Lock lock{mutex_};
+  if (pair_) return pair_->nudge();
+  for (Worker& worker : workers_) worker.alarm().kick();
+  host_.interrupt_wait();
+}
+
+}  // namespace twinvm

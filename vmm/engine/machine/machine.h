@@ -1,0 +1,140 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <memory>
+#include <mutex>
+
+#include "engine/checkpoint/still.h"
+#include "engine/machine/caretaker.h"
+#include "engine/machine/mode.h"
+#include "engine/machine/self_test.h"
+#include "engine/replica/runner.h"
+#include "engine/replica/worker.h"
+#include "world/host.h"
+
+namespace twinvm {
+
+class Chronicle;
+class Pair;
+
+/// A guest from its start to its end, in whichever mode is asked for at the time.
+class Machine {
+ public:
+  struct Settings {
+    Mode mode = Mode::reliable;
+    Duration interval = 100ms;  ///< Or kAutoInterval.
+    unsigned replicas = 2;      ///< In reliable mode.
+    std::uint64_t scrub_rate = 16 * kMiB;
+    bool mirror = false;    ///< In performance mode.
+    unsigned patience = 1;  ///< More on a host whose speed is erratic.
+    bool paused = false;
+    Chronicle* chronicle = nullptr;      ///< With one, the guest stays in reliable mode.
+    std::function<void(Replica&)> load;  ///< Instead of Platform::load, for a saved guest.
+    /// Has the lone replica to itself, on the thread of `worker`, before the guest runs in its
+    /// mode. It may run the guest, and leaves it between two instructions or gives an outcome.
+    std::function<std::optional<Outcome>(Replica&, Worker& worker)> prelude;
+  };
+
+  struct Status {
+    Mode mode = Mode::reliable;
+    Mode wanted_mode = Mode::reliable;
+    bool paused = false;
+    bool wants_pause = false;
+    bool told_to_end = false;
+    bool switching = false;
+
+    bool in_wanted_mode() const { return !switching && mode == wanted_mode; }
+  };
+
+  Machine(const cpu::System& system, Guest& guest, Host& host, ras::Health& health,
+          Disturbance& disturbance, const Settings& settings);
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  ~Machine();
+
+  /// Loads the guest and runs it to its end.
+  Outcome run();
+
+  /// The guest as it stands, once `run` has returned because it was told to end. Otherwise nothing.
+  std::optional<Still> remains();
+
+  /// The leader as it was left, once `run` has thrown. It may be anywhere.
+  Replica& wreck() { return leader_; }
+
+  // Any thread may call the rest. None of it waits: Telemetry's events say when a change is made.
+
+  Status status() const;
+  /// Throws an Error if the guest cannot be in that mode.
+  void request_mode(Mode mode);
+  void request_pause(bool paused);
+  void request_end(Outcome outcome);
+
+  /// Stops the guest for a moment, in reliable mode at a new checkpoint.
+  std::future<void> request_checkpoint();
+
+  /// Shows the guest to a visitor soon, and before it first runs if asked for by then. The future
+  /// has what the visitor threw, and is broken if the guest ends first.
+  std::future<void> visit(Visitor visitor);
+
+  /// The same for a visitor who changes the replica. There is no image, whatever the mode.
+  std::future<void> replace(Visitor visitor);
+
+  /// Makes the guest's threads look again at the Disturbance and at OutsideEvents.
+  void nudge();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Visit {
+    std::packaged_task<void(const Still&)> task;
+    bool replaces = false;
+    Instant asked = Clock::now();
+  };
+
+  std::future<void> queue(Visit visit);
+  void serve(Visit visit);
+  void serve_at_commit(Instant stopped);
+  Still still(Instant stopped);
+  void form_pair();
+  void run_solo();
+  void run_pair();
+  void rest();
+  std::unique_ptr<Pair> make_pair();
+  void warn_of_sharing();
+  void announce_request(Mode mode);
+  void announce_switch(Mode mode);
+  void set_pair(std::unique_ptr<Pair> pair);
+  void change(const std::function<void()>& orders);
+  bool wants_rest() const;
+
+  const cpu::System& system_;
+  Guest& guest_;
+  Host& host_;
+  ras::Health& health_;
+  Telemetry& telemetry_;
+  Disturbance& disturbance_;
+  const Settings settings_;
+  std::vector<unsigned> cores_;
+  SelfTest self_test_;
+  Replica leader_;
+  Caretaker caretaker_;
+  std::deque<Worker> workers_;
+  std::unique_ptr<Pair> retired_;  ///< Freed once the guest is running again.
+  std::optional<Instant> switch_began_;
+  unsigned era_ = 0;  ///< See Still.
+  bool warned_of_sharing_ = false;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unique_ptr<Pair> pair_;
+  Status status_;
+  bool engine_stopped_ = false;
+  std::optional<Outcome> end_;
+  std::vector<std::promise<void>> checkpoint_requests_;
+  std::deque<Visit> visits_;
+  bool ended_ = false;
+};
+
+}  // namespace twinvm

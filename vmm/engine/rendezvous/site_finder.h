@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+#include <variant>
+
+#include "engine/rendezvous/patch.h"
+#include "engine/rendezvous/survey.h"
+#include "engine/replica/runner.h"
+
+namespace twinvm {
+
+/// The leader's half of a rendezvous: moves it from wherever a timer stopped it to a site.
+class SiteFinder {
+ public:
+  /// The processor is at the site, or it made this exit first. After Kicked, try again: each try
+  /// settles for less than the one before.
+  using Result = std::variant<Site, cpu::Exit>;
+
+  /// `patience` is more than 1 on a host whose timers are erratic.
+  SiteFinder(Runner& runner, x86::Decoder& decoder, unsigned patience)
+      : runner_(runner), decoder_(decoder), patience_(patience) {}
+
+  /// Call whenever the processor starts a stretch, saying whether it is thought to read code.
+  void begin_stretch(bool reads_code = false);
+
+  /// Runs the guest a little. The follower pays for the probe each time that it passes the site, so
+  /// after a long stretch it is worth some more exits to find one that is `cold`.
+  Result advance(bool cold);
+
+  /// Makes the processors forget the probe's pages. If `advance` ended in a real exit, that has to
+  /// be handled first, and then this called.
+  void tidy();
+
+  /// Whether the guest has seemed to read code as data in this stretch. Nothing is planted then.
+  bool reads_code() const { return reads_code_; }
+
+ private:
+  struct Known {
+    Site site;
+    Duration since;
+  };
+
+  /// A page directory that a window has borrowed from, in the address space of `root`.
+  struct Directory {
+    std::uint64_t root;
+    ProbeWindow window;
+    Duration since;
+  };
+
+  std::vector<Candidate> list_candidates(Survey& survey, bool cold);
+  std::optional<Site> site_in_string(Survey& survey);
+  std::optional<cpu::Exit> keep_coldest(const ProbeSpace& space,
+                                        std::vector<Candidate>& candidates);
+  Result run_to_any(const ProbeSpace& space, const std::vector<Candidate>& candidates);
+  Result sample(Survey& survey);
+  Result accept(Site site);
+  Duration code_known_since(const Site& site);
+  Duration directory_known_since(const ProbeWindow& window);
+  Duration least_age() const;
+  cpu::Exit run_for(Duration duration);
+  Duration slice() const;
+  VirtualAddress rip() const { return VirtualAddress{runner_.replica().vcpu().regs().rip}; }
+
+  Runner& runner_;
+  x86::Decoder& decoder_;
+  unsigned patience_;
+  Duration age_{};  ///< How long the guest has been let run here. Wall time would include stalls.
+  VirtualAddress stretch_start_;
+  unsigned tries_ = 0;
+  bool reads_code_ = false;
+  std::optional<cpu::Registers> last_seen_;
+  std::optional<PhysicalAddress> borrowed_;
+  std::deque<Known> known_;  ///< Recent sites, newest first.
+  std::deque<Directory> directories_;
+};
+
+}  // namespace twinvm

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/replica/platform.h"
+
+namespace twinvm {
+
+/// Five or more bytes of whole instructions, within one page, that a jump can replace.
+struct Site {
+  VirtualAddress address;
+  PhysicalAddress physical;
+  Bytes code;
+  ProbeWindow window;
+  bool inside_string = false;     ///< The point is part of the way through the REP at `address`.
+  bool recently_written = false;  ///< The code may not be there yet when the stretch begins.
+
+  void serialize(auto& archive) {
+    archive(address, physical, code, window, inside_string, recently_written);
+  }
+};
+
+/// One comparison that a probe makes.
+struct Term {
+  enum class Kind : std::uint8_t { general, vector, memory };
+
+  Kind kind = Kind::general;
+  std::uint64_t where = 0;  ///< An index in kRegisters, an offset in VectorState, or an address.
+  std::uint64_t value = 0;
+
+  bool operator==(const Term&) const = default;
+  void serialize(auto& archive) { archive(kind, where, value); }
+};
+
+/// A point between two exits, described so that any replica can find it.
+struct Target {
+  Site site;
+  cpu::CpuState cpu;
+  Checksum digest = 0;      ///< Of RAM.
+  std::vector<Term> terms;  ///< What the first replica to find it learned to compare.
+
+  void serialize(auto& archive) { archive(site, cpu, digest, terms); }
+};
+
+/// The replicas differ, or one differs from the log.
+struct Divergence {
+  enum class Kind {
+    mismatch,
+    overrun,  ///< A replica did not arrive in time.
+    hurried,  ///< The follower was not given its whole time, so it may well be sound.
+    stall,    ///< The leader gets nowhere.
+    latent,   ///< A page that nothing wrote has changed, or the host has lost one.
+  };
+
+  std::string reason;
+  Kind kind = Kind::mismatch;
+};
+
+}  // namespace twinvm

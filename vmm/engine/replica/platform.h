@@ -1,0 +1,152 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "backends/cpu/exit.h"
+#include "backends/x86/decoder.h"
+#include "engine/replica/hardware.h"
+#include "world/world.h"
+
+namespace twinvm {
+
+/// How a guest ended.
+struct Outcome {
+  int exit_status = 0;
+  std::string message;  ///< For the user, if there is something to explain.
+
+  void serialize(auto& archive) { archive(exit_status, message); }
+};
+
+/// Two MiB of virtual addresses at which the probe's page table can stand, near some code.
+struct ProbeWindow {
+  VirtualAddress base;
+  /// An empty page-directory entry that the engine fills for the moment. Without one, the platform
+  /// keeps the window mapped, and no instruction there can fault without an exit.
+  std::optional<PhysicalAddress> borrowed_entry;
+  x86::CodeWidth width =
+      x86::CodeWidth::bits64;  ///< Of the code. At 32 bits its segments are flat.
+
+  void serialize(auto& archive) { archive(base, borrowed_entry, width); }
+};
+
+/// The code that serves one replica's exits: system calls for a program, devices for a kernel.
+///
+/// A platform is a deterministic function of its state, its Hardware and the World's replies. It
+/// makes no host call, and it does not know the mode. Its replica may be the faulty one, so nothing
+/// that it reads from the guest can be trusted.
+///
+/// Calls never overlap, but other processors may be running. So a call touches the registers of the
+/// processor that it is given and of no other.
+class Platform {
+ public:
+  virtual ~Platform() = default;
+
+  /// Puts the guest into RAM and sets up the processors. Only the first replica loads: any other
+  /// starts from a copy.
+  virtual void load() = 0;
+
+  virtual void handle(unsigned cpu, const cpu::Exit& exit) = 0;
+
+  /// The registers of a processor that has just exited by an OUT, if the platform can give them in
+  /// a form that is the same on every back end.
+  virtual std::optional<cpu::Registers> registers_at_exit(unsigned /*cpu*/) const { return {}; }
+
+  /// Takes in time, OutsideEvents and ready handles. Called at some point after `wakeup` is due,
+  /// and sometimes when it is not. Touches no processor.
+  virtual void attend() = 0;
+  virtual Wakeup wakeup() const = 0;
+
+  /// Delivers whatever waits for a stopped processor and it can take now: an interrupt, a signal, a
+  /// thread. Returns whether it has anything to run. The processor may have stopped anywhere.
+  virtual bool prepare(unsigned cpu) = 0;
+
+  /// Whether `prepare` has something for this processor, now or once it can take it. The engine
+  /// then wakes or stops it.
+  virtual bool has_pending(unsigned cpu) const = 0;
+
+  /// Whether the processor has anything to run as things stand.
+  virtual bool busy(unsigned cpu) const = 0;
+
+  /// Says, with all processors stopped, whether what follows may have to be repeated. While it need
+  /// not, the guest may be given cheaper clocks, and `save` is not called.
+  virtual void set_repeatable(bool /*repeatable*/) {}
+
+  /// Tells the guest, with all processors stopped, of an error that has no remedy. It is not fatal,
+  /// and `cpu` met it. False if the guest cannot be told, or could not live with it.
+  virtual bool pass_on(unsigned /*cpu*/, PageNumber /*page*/, MemoryError /*error*/) {
+    return false;
+  }
+
+  /// Set once the guest has ended.
+  virtual const std::optional<Outcome>& outcome() const = 0;
+
+  /// All state outside Hardware. `restore` also adds the banks of RAM that the state uses.
+  virtual Bytes save() const = 0;
+  virtual void restore(ByteView state) = 0;
+
+  /// State that an earlier release stored behaves as it did then, so that its recording replays.
+  /// This ends that, for a guest that goes on live.
+  virtual void upgrade() {}
+
+  /// The engine is about to put a trap over an unstable instruction there.
+  virtual void note_trap(PhysicalAddress /*address*/, ByteView /*trap*/) {}
+
+  /// The guest's instruction that was no valid one, if that is why the processor has just exited.
+  virtual std::optional<VirtualAddress> invalid_instruction(unsigned /*cpu*/) const { return {}; }
+
+  /// The engine has replaced these pages with all processors stopped. Drops the translations that
+  /// could be stale because of it.
+  virtual void pages_replaced(std::span<const PageNumber> pages) = 0;
+
+  /// A window within 2 GiB of `site`, or nothing if a rendezvous cannot be there.
+  virtual std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const = 0;
+};
+
+/// A part of a guest's address space that holds one thing.
+struct Area {
+  VirtualAddress start;
+  std::uint64_t size = 0;
+  std::string name;          ///< A file's path, "[heap]", "[stack]", "[anonymous]" or "[kernel]".
+  std::uint64_t offset = 0;  ///< Of its start in the file.
+
+  void serialize(auto& archive) { archive(start, size, name, offset); }
+};
+
+struct Symbol {
+  std::string name;
+  VirtualAddress address;
+};
+
+/// What to run: makes the platform of each replica.
+class Guest {
+ public:
+  virtual ~Guest() = default;
+
+  virtual Shape shape() const = 0;
+
+  /// Whether it is a whole machine, with a power button and a reset line.
+  virtual bool booted() const { return false; }
+
+  /// The names of its devices, by their place on the bus.
+  virtual std::vector<std::string> devices() const { return {}; }
+
+  virtual std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) = 0;
+
+  /// Where a symbol is in the guest that runs on `platform`, one of this Guest's own.
+  virtual std::optional<VirtualAddress> locate(const Platform& platform,
+                                               std::string_view symbol) = 0;
+
+  /// What that guest has mapped, as far as is known.
+  virtual std::vector<Area> areas(const Platform& /*platform*/) const { return {}; }
+
+  /// Symbols that are in none of those files, such as a kernel's.
+  virtual std::vector<Symbol> symbols() const { return {}; }
+
+  /// What it takes to make this Guest again. Empty if it is never saved.
+  virtual Bytes description() const { return {}; }
+};
+
+}  // namespace twinvm

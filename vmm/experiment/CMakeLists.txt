@@ -1,1 +1,0 @@
-twinvm_module(experiment twinvm_replay twinvm_inject twinvm_atlas)

@@ -1,1 +1,0 @@
-twinvm_module(inject twinvm_replica twinvm_ras)

@@ -1,1 +1,0 @@
-twinvm_module(lockstep twinvm_checkpoint twinvm_rendezvous twinvm_telemetry)

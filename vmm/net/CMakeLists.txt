@@ -1,1 +1,0 @@
-twinvm_module(net twinvm_base PkgConfig::slirp)

@@ -1,1 +1,0 @@
-twinvm_module(pc twinvm_replica twinvm_devices twinvm_ras PkgConfig::elfutils PkgConfig::libarchive)

@@ -1,0 +1,233 @@
+#include "platforms/pc/platform.h"
+
+#include <asm/processor-flags.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/seal.h"
+#include "platforms/pc/memory_map.h"
+#include "platforms/pc/probe_window.h"
+#include "platforms/pc/processor.h"
+
+namespace twinvm::pc {
+namespace {
+
+bool ends_the_run(int signal) {
+  return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+}  // namespace
+
+PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, World& world)
+    : configuration_(configuration),
+      hardware_(hardware),
+      world_(world),
+      board_(configuration, hardware.memory, world),
+      tsc_(configuration.plan, hardware),
+      activities_(configuration.cpus, Activity::stopped),
+      machine_checks_(configuration.cpus),
+      tripwire_(configuration.plan.after_console_write) {
+  hardware.vcpu(0).kernel().divert_msrs();
+  for (const GuestMemory::Bank& bank : banks_for(configuration.memory)) {
+    hardware.memory.add(bank);
+    hardware.memory.prefer_huge_pages(bank.start, bank.size);
+  }
+  for (unsigned cpu = 0; cpu < configuration.cpus; ++cpu) {
+    Model model{identify(hardware.system().cpuid(), cpu, configuration.cpus),
+                hardware.vcpu(cpu).save()};
+    if (configuration.monitoring.present) MachineCheck::advertise(model.cpuid);
+    model.reset_state.special.apic_base = apic_base(cpu, true);
+    // The nested host's KVM never sees XSETBV, so start with what a kernel will ask for.
+    model.reset_state.xcr0 |= model.cpuid.xsave_components();
+    hardware.vcpu(cpu).set_cpuid(model.cpuid);
+    models_.push_back(std::move(model));
+  }
+}
+
+void PcPlatform::load() {
+  board_.power_on();
+  install_kernel();
+  hardware_.vcpu(0).restore(at_entry(models_[0].reset_state, configuration_.plan));
+  activities_[0] = Activity::running;
+}
+
+void PcPlatform::install_kernel() {
+  const BootPlan& plan = configuration_.plan;
+  for (const Segment& segment : plan.segments) {
+    const ByteSpan ram = hardware_.memory.edit(segment.address, segment.size);
+    copy_bytes(segment.bytes, ram);
+    std::ranges::fill(ram.subspan(segment.bytes.size()), 0);
+  }
+  const auto sum = configuration_.kernel_sum;
+  if (sum && *sum != configuration_.sum_of_kernel()) throw LostCopy{"kernel"};
+  if (plan.seed) WorldEntropy{world_}.fill(hardware_.memory.edit(*plan.seed, BootPlan::kSeedSize));
+}
+
+void PcPlatform::attend() {
+  take_outside_events();
+  if (!ending_) board_.attend(any_busy());
+  finish_ending();
+}
+
+void PcPlatform::take_outside_events() {
+  const Bytes events = world_.call({.op = Op::take_events}).data;
+  for (std::size_t at = 0; at < events.size(); at += sizeof(OutsideEvent)) {
+    const auto event = twinvm::load<OutsideEvent>(events, at);
+    switch (event.kind) {
+      case OutsideEvent::Kind::power_button: board_.press_power_button(); break;
+      case OutsideEvent::Kind::reset: resetting_ = true; break;
+      case OutsideEvent::Kind::feed_watchdog: board_.feed_watchdog(); break;
+      case OutsideEvent::Kind::stray_dma:
+        board_.inject_stray_dma(event.value % OutsideEvent::kDevices,
+                                event.value / OutsideEvent::kDevices);
+        break;
+      case OutsideEvent::Kind::signal:
+        if (!ends_the_run(event.value)) break;
+        // This does not wait for a reader that has stopped taking output.
+        board_.console().flush(world_);
+        outcome_ = Outcome{status::kSignalBase + event.value};
+        break;
+    }
+  }
+}
+
+Wakeup PcPlatform::wakeup() const {
+  if (ending_) return {.interests = {{Handle::standard_output, POLLOUT}}};
+  Wakeup wakeup = board_.wakeup(any_busy());
+  if (resetting_ || activities_[0] == Activity::booting) wakeup.deadline = Instant{};
+  return wakeup;
+}
+
+bool PcPlatform::prepare(unsigned cpu) {
+  if (ending_) return false;
+  if (resetting_) hold_for_reset(cpu);
+  if (resetting_) return false;
+
+  Activity& activity = activities_[cpu];
+  if (activity == Activity::booting) {
+    hardware_.vcpu(cpu).restore(at_entry(models_[cpu].reset_state, configuration_.plan));
+    activity = Activity::running;
+  }
+  if (activity == Activity::congested && !board_.console().congested())
+    activity = Activity::running;
+  if (board_.interrupts().has_signals(cpu)) take_signals(cpu);
+  if (activity == Activity::running || activity == Activity::halted) take_interrupt(cpu);
+  return busy(cpu);
+}
+
+void PcPlatform::hold_for_reset(unsigned cpu) {
+  hardware_.vcpu(cpu).abandon();
+  activities_[cpu] = Activity::held;
+  if (std::ranges::count(activities_, Activity::held) < std::ssize(activities_)) return;
+
+  resetting_ = false;
+  board_.reset();
+  std::ranges::fill(machine_checks_, MachineCheck{});
+  fault_hook_ = {};
+  tsc_.forget_traps();
+  tripwire_ = Tripwire{configuration_.plan.after_console_write};
+  install_kernel();
+  hardware_.memory.drop_all_translations();
+  std::ranges::fill(activities_, Activity::stopped);
+  activities_[0] = Activity::booting;
+}
+
+void PcPlatform::take_signals(unsigned cpu) {
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
+  const devices::CpuSignals signals = board_.interrupts().take_signals(cpu);
+  if (signals.init) activities_[cpu] = Activity::stopped;
+  if (signals.startup) {
+    vcpu.restore(at_startup_page(models_[cpu].reset_state, *signals.startup));
+    activities_[cpu] = Activity::running;
+  }
+  if (signals.nmi && !board_.interrupts().awaits_startup(cpu)) {
+    vcpu.kernel().raise_nmi();
+    activities_[cpu] = Activity::running;
+  }
+}
+
+void PcPlatform::take_interrupt(unsigned cpu) {
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
+  devices::InterruptController& interrupts = board_.interrupts();
+  if (interrupts.cr8(cpu) != vcpu.special().cr8) interrupts.set_cr8(cpu, vcpu.special().cr8);
+  if (!interrupts.has_interrupt(cpu) || (vcpu.regs().rflags & X86_EFLAGS_IF) == 0) return;
+  if (vcpu.interruptible()) vcpu.kernel().interrupt(interrupts.acknowledge(cpu));
+  activities_[cpu] = Activity::running;
+}
+
+bool PcPlatform::has_pending(unsigned cpu) const {
+  const Activity activity = activities_[cpu];
+  if (ending_) return false;
+  if (resetting_) return activity != Activity::held;
+  if (board_.interrupts().has_signals(cpu)) return true;
+  switch (activity) {
+    case Activity::running:
+    case Activity::halted: return board_.interrupts().has_interrupt(cpu);
+    case Activity::congested: return !board_.console().congested();
+    default: return activity == Activity::booting;
+  }
+}
+
+bool PcPlatform::busy(unsigned cpu) const {
+  return !ending_ && activities_[cpu] == Activity::running;
+}
+
+void PcPlatform::set_repeatable(bool repeatable) {
+  if (repeatable) {
+    tsc_.go_emulated(board_.now());
+  } else {
+    tsc_.go_native(board_.now());
+  }
+}
+
+bool PcPlatform::pass_on(unsigned cpu, PageNumber page, MemoryError error) {
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
+  if ((vcpu.special().cr4 & X86_CR4_MCE) == 0) return false;
+  // A page that is only logged stays poisoned, so the host speaks up again if the guest uses it.
+  if (error != MemoryError::action_required) {
+    return machine_checks_[cpu].log(address_of(page), error, models_[cpu].cpuid);
+  }
+  if (!machine_checks_[cpu].signal(address_of(page), models_[cpu].cpuid)) return false;
+  hardware_.memory.discard(address_of(page), kPageSize);
+  vcpu.kernel().raise_exception(MachineCheck::kVector);
+  activities_[cpu] = Activity::running;
+  return true;
+}
+
+bool PcPlatform::any_busy() const {
+  return std::ranges::count(activities_, Activity::running) != 0;
+}
+
+void PcPlatform::end(Outcome outcome) {
+  if (ending_) return;
+  if (configuration_.count_exits) {
+    outcome.message += (outcome.message.empty() ? "" : "; ") + exit_counts_.describe();
+  }
+  ending_ = std::move(outcome);
+}
+
+void PcPlatform::finish_ending() {
+  Console& console = board_.console();
+  if (console.hang_up()) end(*console.hang_up());
+  if (!ending_ || outcome_) return;
+  console.flush(world_);
+  const bool output_failed = console.hang_up() && console.hang_up()->exit_status != 0;
+  if (console.drained()) outcome_ = output_failed ? console.hang_up() : ending_;
+}
+
+void PcPlatform::pages_replaced(std::span<const PageNumber> /*pages*/) {
+  if (configuration_.shadow_paging) hardware_.memory.drop_all_translations();
+  for (cpu::Vcpu* vcpu : hardware_.cpus()) vcpu->kernel().flush_tlb();
+}
+
+std::optional<ProbeWindow> PcPlatform::probe_window(unsigned cpu, VirtualAddress site) const {
+  const cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
+  // Linux's walk ends by printing, which exits. So no stretch with a probe has any part of it.
+  if (is_within(configuration_.plan.table_walkers, hardware_.memory, vcpu)) return std::nullopt;
+  return find_probe_window(hardware_.memory, vcpu.special(), site);
+}
+
+}  // namespace twinvm::pc

@@ -1,0 +1,98 @@
+#include "platforms/process/call.h"
+
+#include <climits>
+
+#include "platforms/process/signals/delivery.h"
+#include "platforms/process/time/clocks.h"
+
+namespace twinvm::process {
+
+Bytes Call::read(VirtualAddress from, std::size_t size) {
+  if (readable(from, size) < size) throw Refusal{EFAULT};
+  Bytes bytes(size);
+  if (!process_.memory.read(from, bytes)) throw Refusal{EFAULT};
+  return bytes;
+}
+
+void Call::write(VirtualAddress to, ByteView bytes) {
+  if (!process_.memory.write(to, bytes)) throw Refusal{EFAULT};
+}
+
+std::string Call::text(VirtualAddress from, std::size_t limit, int too_long) {
+  std::string text;
+  while (text.size() < limit) {
+    const VirtualAddress next = from + text.size();
+    const Bytes page = read(next, std::min(kPageSize - next.page_offset(), limit - text.size()));
+    const std::size_t end = text_of(page).find('\0');
+    text += text_of(page).substr(0, end);
+    if (end != std::string::npos) return text;
+  }
+  throw Refusal{too_long};
+}
+
+std::string Call::path(VirtualAddress from) { return text(from, PATH_MAX, ENAMETOOLONG); }
+
+std::size_t Call::readable(VirtualAddress from, std::size_t size) const {
+  return process_.memory.accessible(from, size, PROT_READ);
+}
+
+std::size_t Call::writable(VirtualAddress to, std::size_t size) const {
+  return process_.memory.accessible(to, size, PROT_WRITE);
+}
+
+Progress& Call::progress() { return thread_.progress; }
+
+Instant Call::now() { return monotonic_now(world()); }
+
+Instant Call::deadline_after(Duration timeout) {
+  std::optional<Instant>& deadline = progress().deadline;
+  if (!deadline) deadline = later_by(now(), timeout);
+  return *deadline;
+}
+
+Duration Call::timeout_at(VirtualAddress from) { return checked_duration(get<timespec>(from)); }
+
+void Call::mask_signals_meanwhile(SignalSet mask) {
+  ThreadSignals& signals = thread_.signals;
+  if (!signals.blocked_after_call) signals.blocked_after_call = signals.blocked;
+  signals.blocked = mask & ~kUnblockable;
+}
+
+void Call::retry_waiting_calls() {
+  process_.retry_wanted = process_.retry_wanted || process_.threads.all().size() > 1;
+}
+
+World& Call::world() { return process_.world; }
+
+Files& Call::files() { return process_.files; }
+
+void Call::raise(int signal) {
+  Signal raised{signal, SI_USER};
+  raised.info.si_pid = process_id();
+  raised.info.si_uid = process_.facts.user;
+  send(process_, &thread_, raised);
+}
+
+std::int64_t Call::unsupported(std::string_view what, int error) {
+  process_.stop_at(what);
+  return -error;
+}
+
+std::int64_t Call::noted_as_unsupported(std::string_view what, int error) {
+  process_.note_unsupported(what);
+  return -error;
+}
+
+bool Call::in_version_1() const { return process_.version == 1; }
+
+int Call::process_id() const { return process_.facts.id; }
+
+int Call::thread_id() const { return thread_.id; }
+
+std::uint64_t Call::descriptor_limit() const {
+  return process_.facts.limits[RLIMIT_NOFILE].rlim_cur;
+}
+
+const std::string& Call::executable() const { return process_.image.path; }
+
+}  // namespace twinvm::process

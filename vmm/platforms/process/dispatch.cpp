@@ -1,0 +1,120 @@
+#include "platforms/process/dispatch.h"
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+
+#include <cassert>
+
+#include "base/overloaded.h"
+#include "platforms/process/families.h"
+
+namespace twinvm::process {
+namespace {
+
+constexpr std::size_t kTableSize = 512;
+constexpr std::size_t kSyscallInstructionSize = 2;
+
+using Table = std::array<decltype(SystemCall::serve), kTableSize>;
+
+Table make_table() {
+  Table table{};
+  for (const SystemCalls family :
+       {file_system_calls(), clock_calls(), exec_calls(), futex_calls(), identity_calls(),
+        memory_calls(), memory_advice_calls(), scheduling_calls(), setting_calls(), signal_calls(),
+        system_calls(), thread_calls(), timer_calls()}) {
+    for (const auto [number, serve] : family) {
+      assert(table.at(number) == nullptr);
+      table.at(number) = serve;
+    }
+  }
+  return table;
+}
+
+Result serve(Call& call) {
+  static const Table kTable = make_table();
+  const auto number = static_cast<std::size_t>(call.number());
+  try {
+    return number < kTableSize && kTable[number] != nullptr ? kTable[number](call)
+                                                            : serve_unlisted(call);
+  } catch (const Refusal& refusal) {
+    const auto done = static_cast<std::int64_t>(call.progress().done);
+    return done != 0 ? done : -refusal.error;
+  }
+}
+
+void begin_waiting(Process& process, Thread& thread, const Wait& wait, bool yielded) {
+  if (!thread.wait) process.threads.suspend(thread);
+  thread.wait = wait;
+  thread.yielded = yielded;
+  thread.progress.waited = true;
+}
+
+/// Any call that other processes can notice first writes back what the program has stored in files.
+/// The usual ones do so in parts, which keeps the log bounded.
+bool waits_for_stores(Call& call) {
+  constexpr auto kUsual = std::to_array<long>(
+      {SYS_write, SYS_writev, SYS_pwrite64, SYS_openat, SYS_close, SYS_newfstatat, SYS_fsync,
+       SYS_fdatasync, SYS_ftruncate, SYS_flock, SYS_fcntl, SYS_rename, SYS_unlink});
+  PageCache& cache = call.process().memory.cache();
+  return cache.backlog() != 0 && !call.progress().waited &&
+         std::ranges::count(kUsual, call.number()) != 0 && cache.drain(!call.thread().yielded);
+}
+
+}  // namespace
+
+std::string name_of_call(long number) {
+  constexpr std::pair<long, const char*> kNames[] = {
+#include "call_names.inc"
+  };
+  for (const auto& [known, name] : kNames) {
+    if (known == number) return name;
+  }
+  return fmt::format("system call {}", number);
+}
+
+void attempt_call(Process& process, Thread& thread) {
+  const cpu::Registers& regs = process.threads.regs(thread);
+  Call call{process,
+            thread,
+            static_cast<int>(regs.rax),
+            {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9}};
+  if (waits_for_stores(call)) {
+    begin_waiting(process, thread, {.until = {Instant{}}}, true);
+    thread.progress.waited = false;
+    return;
+  }
+  std::visit(Overloaded{
+                 [&](std::int64_t result) { finish_call(process, thread, result); },
+                 [&](const Wait& wait) { begin_waiting(process, thread, wait, false); },
+                 [&](Yield) { begin_waiting(process, thread, {.until = {Instant{}}}, true); },
+             },
+             serve(call));
+}
+
+void finish_call(Process& process, Thread& thread, std::int64_t result) {
+  process.threads.regs(thread).rax = result;
+  const Handle opening = std::exchange(thread.progress, {}).opening;
+  if (opening != Handle::none) process.files.release(process.world, opening);
+  thread.futex.reset();
+  thread.yielded = false;
+  ThreadSignals& signals = thread.signals;
+  signals.awaited = 0;
+  signals.blocked = std::exchange(signals.blocked_after_call, {}).value_or(signals.blocked);
+  if (std::exchange(thread.wait, {})) process.threads.make_runnable(thread);
+}
+
+void interrupt_call(Process& process, Thread& thread, bool restart_asked) {
+  cpu::Registers& regs = thread.context.regs;
+  using enum Wait::OnSignal;
+  const Wait::OnSignal on_signal = thread.wait.value().on_signal;
+  std::int64_t result = -EINTR;
+  if (thread.progress.done != 0) {
+    result = static_cast<std::int64_t>(thread.progress.done);
+  } else if (on_signal == restart || (on_signal == restart_if_asked && restart_asked)) {
+    result = static_cast<std::int64_t>(regs.rax);  // Still the call's number.
+    regs.rip -= kSyscallInstructionSize;
+  }
+  finish_call(process, thread, result);
+}
+
+}  // namespace twinvm::process

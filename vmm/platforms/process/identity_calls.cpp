@@ -1,0 +1,179 @@
+// Who the process is. The monitor's own credentials decide what the host allows, and they never
+// change. So a call that would change them stops the run, unless Linux would refuse it too.
+
+#include <linux/capability.h>
+#include <sys/syscall.h>
+
+#include "platforms/process/families.h"
+#include "platforms/process/process.h"
+
+namespace twinvm::process {
+namespace {
+
+using Id = std::uint32_t ProcessFacts::*;
+
+template <auto kField>
+Result get(Call& call) {
+  return call.process().facts.*kField;
+}
+
+/// The same for a call that takes a process id.
+template <auto kField>
+Result get_of_process(Call& call) {
+  thread_named(call, call.arg<int>(0));
+  return get<kField>(call);
+}
+
+template <Id kReal, Id kEffective>
+Result get_all_three(Call& call) {
+  const ProcessFacts& facts = call.process().facts;
+  call.put(call.pointer(0), facts.*kReal);
+  call.put(call.pointer(1), facts.*kEffective);
+  call.put(call.pointer(2), facts.*kEffective);
+  return 0;
+}
+
+template <Id kEffective>
+bool may_become(Call& call, std::uint32_t id) {
+  const bool of_user = kEffective == &ProcessFacts::effective_user;
+  const ProcessFacts& facts = call.process().facts;
+  return id == (of_user ? facts.user : facts.user_group) ||
+         has_capability(call, of_user ? CAP_SETUID : CAP_SETGID);
+}
+
+template <Id kEffective>
+bool is_change(Call& call, std::uint32_t id) {
+  constexpr std::uint32_t kUnchanged = UINT32_MAX;
+  return id != kUnchanged && id != call.process().facts.*kEffective;
+}
+
+template <Id kEffective, std::size_t kArguments>
+Result set_to_same(Call& call) {
+  for (std::size_t i = 0; i < kArguments; ++i) {
+    const auto id = call.arg<std::uint32_t>(i);
+    if (!is_change<kEffective>(call, id)) continue;
+    return call.in_version_1() || may_become<kEffective>(call, id) ? refused<EPERM>(call) : -EPERM;
+  }
+  return 0;
+}
+
+/// Linux answers with the old id whether or not it has changed it.
+template <Id kEffective>
+Result set_for_files(Call& call) {
+  const auto id = call.arg<std::uint32_t>(0);
+  if (!call.in_version_1() && is_change<kEffective>(call, id) && may_become<kEffective>(call, id)) {
+    return refused<EPERM>(call);
+  }
+  return get<kEffective>(call);
+}
+
+Result sys_getppid(Call& call) { return parent_of(call.process()); }
+
+Result sys_getgroups(Call& call) {
+  const ProcessFacts& facts = call.process().facts;
+  if (facts.group_count == facts.groups.size()) call.unsupported("a list of so many groups", 0);
+  if (call.arg<int>(0) == 0) return facts.group_count;
+  if (std::cmp_less(call.arg<int>(0), facts.group_count)) return -EINVAL;
+  call.write(call.pointer(1), bytes_of(facts.groups).first(facts.group_count * sizeof(gid_t)));
+  return facts.group_count;
+}
+
+Result sys_setpgid(Call& call) {
+  thread_named(call, call.arg<int>(0));
+  const int group = call.arg<int>(1) == 0 ? call.process_id() : call.arg<int>(1);
+  return group == call.process().facts.group ? 0 : refused<EPERM>(call);
+}
+
+Result sys_setsid(Call& call) {
+  const bool leads_group = call.process().facts.group == call.process_id();
+  return leads_group && !call.in_version_1() ? -EPERM : refused<EPERM>(call);
+}
+
+Bytes capabilities(Call& call) {
+  const Request request{.op = Op::inquire,
+                        .args = {static_cast<std::int64_t>(Inquiry::capabilities)}};
+  Reply reply = call.world().call(request);
+  if (reply.result < 0) throw Refusal{static_cast<int>(-reply.result)};
+  return std::move(reply.data);
+}
+
+/// How much of the sets a version of the header stands for, or 0 for an unknown one.
+std::size_t size_of_sets(std::uint32_t version) {
+  constexpr std::size_t kHalf = sizeof(__user_cap_data_struct);
+  if (version == _LINUX_CAPABILITY_VERSION_1) return kHalf;
+  const bool known =
+      version == _LINUX_CAPABILITY_VERSION_2 || version == _LINUX_CAPABILITY_VERSION_3;
+  return known ? 2 * kHalf : 0;
+}
+
+Result sys_capset(Call& call) {
+  if (call.in_version_1()) return refused<EPERM>(call);
+  const std::size_t size = size_of_sets(call.get<std::uint32_t>(call.pointer(0)));
+  if (size == 0) return -EINVAL;
+  Bytes held = capabilities(call);
+  held.resize(size);
+  if (call.read(call.pointer(1), size) == held) return 0;
+  return held == Bytes(size) ? -EPERM : refused<EPERM>(call);
+}
+
+Result sys_capget(Call& call) {
+  auto header = call.get<__user_cap_header_struct>(call.pointer(0));
+  if (const std::size_t size = size_of_sets(header.version); size != 0 && !call.in_version_1()) {
+    if (call.arg(1) == 0) return 0;
+    thread_named(call, header.pid);
+    const Bytes held = capabilities(call);
+    call.write(call.pointer(1), ByteView{held}.first(size));
+    return 0;
+  }
+  if (header.version != _LINUX_CAPABILITY_VERSION_3) {
+    call.put<std::uint32_t>(call.pointer(0), _LINUX_CAPABILITY_VERSION_3);
+    return call.arg(1) == 0 ? 0 : -EINVAL;
+  }
+  const std::uint32_t set = call.process().facts.effective_user == 0 ? UINT32_MAX : 0;
+  const __user_cap_data_struct half{.effective = set, .permitted = set};
+  put_if_wanted(call, 1, std::array{half, half});
+  return 0;
+}
+
+using Facts = ProcessFacts;
+
+constexpr auto kIdentityCalls = std::to_array<SystemCall>({
+    {SYS_getpid, get<&Facts::id>},
+    {SYS_getppid, sys_getppid},
+    {SYS_getpgrp, get<&Facts::group>},
+    {SYS_getpgid, get_of_process<&Facts::group>},
+    {SYS_getsid, get_of_process<&Facts::session>},
+    {SYS_getuid, get<&Facts::user>},
+    {SYS_geteuid, get<&Facts::effective_user>},
+    {SYS_getgid, get<&Facts::user_group>},
+    {SYS_getegid, get<&Facts::effective_group>},
+    {SYS_getresuid, get_all_three<&Facts::user, &Facts::effective_user>},
+    {SYS_getresgid, get_all_three<&Facts::user_group, &Facts::effective_group>},
+    {SYS_getgroups, sys_getgroups},
+    {SYS_capget, sys_capget},
+    {SYS_setuid, set_to_same<&Facts::effective_user, 1>},
+    {SYS_setreuid, set_to_same<&Facts::effective_user, 2>},
+    {SYS_setresuid, set_to_same<&Facts::effective_user, 3>},
+    {SYS_setgid, set_to_same<&Facts::effective_group, 1>},
+    {SYS_setregid, set_to_same<&Facts::effective_group, 2>},
+    {SYS_setresgid, set_to_same<&Facts::effective_group, 3>},
+    {SYS_setfsuid, set_for_files<&Facts::effective_user>},
+    {SYS_setfsgid, set_for_files<&Facts::effective_group>},
+    {SYS_setgroups, privileged<CAP_SETGID>},
+    {SYS_capset, sys_capset},
+    {SYS_setpgid, sys_setpgid},
+    {SYS_setsid, sys_setsid},
+});
+
+}  // namespace
+
+int parent_of(Process& process) {
+  if (process.version == 1) return process.facts.parent;
+  const Reply reply = process.world.call(
+      {.op = Op::inquire, .args = {static_cast<std::int64_t>(Inquiry::new_parent)}});
+  return reply.result > 0 ? static_cast<int>(reply.result) : process.facts.parent;
+}
+
+SystemCalls identity_calls() { return kIdentityCalls; }
+
+}  // namespace twinvm::process

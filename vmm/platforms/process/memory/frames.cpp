@@ -1,0 +1,76 @@
+#include "platforms/process/memory/frames.h"
+
+namespace twinvm::process {
+namespace {
+
+// KVM's bookkeeping for a bank grows with its size, so small programs get small banks.
+constexpr std::uint64_t kSmallestBank = 32 * kMiB;
+constexpr std::uint64_t kLargestBank = 16 * kGiB;
+
+PhysicalAddress pop(std::vector<PhysicalAddress>& list) {
+  const PhysicalAddress last = list.back();
+  list.pop_back();
+  return last;
+}
+
+PhysicalAddress frame_around(PhysicalAddress address) {
+  return PhysicalAddress{round_down(address.value, kChunkSize)};
+}
+
+}  // namespace
+
+PhysicalAddress Frames::take_frame() {
+  if (!free_frames_.empty()) return pop(free_frames_);
+  if (!fits(used_, kChunkSize, limit_)) throw OutOfMemory{};
+  const PhysicalAddress frame{used_};
+  used_ += kChunkSize;
+  add_banks();
+  return frame;
+}
+
+PhysicalAddress Frames::take_table() {
+  if (!free_tables_.empty()) return pop(free_tables_);
+  if (next_table_.value % kChunkSize == 0) {
+    next_table_ = take_frame();
+    table_frames_.insert(next_table_);
+  }
+  return std::exchange(next_table_, next_table_ + kPageSize);
+}
+
+PhysicalAddress Frames::take_block() {
+  if (free_blocks_.empty()) {
+    const PhysicalAddress frame = take_frame();
+    for (std::uint64_t at = 0; at < kChunkSize; at += kBlockSize) free_blocks_.insert(frame + at);
+  }
+  const PhysicalAddress block = free_blocks_.extract(free_blocks_.begin()).value();
+  ++blocks_taken_[frame_around(block)];
+  return block;
+}
+
+void Frames::give_block(PhysicalAddress block) {
+  const PhysicalAddress frame = frame_around(block);
+  free_blocks_.insert(block);
+  if (--blocks_taken_.at(frame) != 0) return;
+  blocks_taken_.erase(frame);
+  free_blocks_.erase(free_blocks_.find(frame), free_blocks_.lower_bound(frame + kChunkSize));
+  give_frame(frame);
+}
+
+bool Frames::holds_blocks(PhysicalAddress address) const {
+  return blocks_taken_.contains(frame_around(address));
+}
+
+bool Frames::holds_table(PageNumber page) const {
+  return table_frames_.contains(frame_around(address_of(page)));
+}
+
+void Frames::add_banks() {
+  for (std::uint64_t start = 0; start < used_;) {
+    const std::uint64_t size =
+        std::min(std::clamp(start, kSmallestBank, kLargestBank), limit_ - start);
+    ram_.add({PhysicalAddress{start}, size});
+    start += size;
+  }
+}
+
+}  // namespace twinvm::process

@@ -1,1 +1,0 @@
-twinvm_module(ras twinvm_telemetry twinvm_world)

@@ -1,0 +1,1 @@
+twinvm_module(durable twinvm_state)

@@ -1,1 +1,0 @@
-twinvm_module(telemetry twinvm_base)

@@ -1,0 +1,31 @@
+#include "tools/gdb/motion.h"
+
+namespace twinvm::gdb {
+
+bool Motion::arrived(bool caught) {
+  if (!about_to_run() || !replica_.settle()) return false;
+  const Place place{inferior_.running(), trapper_.rip()};
+  return std::exchange(place_, place) != place || caught;
+}
+
+Stop Motion::run_forward(const Order& order) {
+  using enum Stop::Kind;
+  if (outcome()) return {ended};
+  bool stepped = false;
+  for (bool caught = false;;) {
+    if (arrived(caught)) {
+      const bool chosen = order.step == place_.thread;
+      if (order.breakpoints.contains(place_.rip) && (chosen ? stepped : !order.alone))
+        return {breakpoint};
+      if (chosen && stepped) return {Stop::Kind::step};
+    }
+    if (order.interrupted() && replica_.settle()) return {interrupt};
+
+    const bool stepping = about_to_run() && order.step == inferior_.running();
+    stepped = stepped || stepping;
+    caught = advance(order.breakpoints, stepping);
+    if (outcome()) return {inferior_.fatal_signal() != 0 ? fatal_signal : ended};
+  }
+}
+
+}  // namespace twinvm::gdb

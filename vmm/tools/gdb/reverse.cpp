@@ -1,0 +1,155 @@
+// Going backward is going forward from an earlier snapshot: once to find where to stop, and once
+// more to stop there.
+
+#include <map>
+
+#include "tools/gdb/replayed.h"
+
+namespace twinvm::gdb {
+
+Stop Replayed::run_backward(const Order& order) {
+  const bool found = go_to_last(order.breakpoints, now_, order);
+  return {found ? Stop::Kind::breakpoint : Stop::Kind::history_begins};
+}
+
+Stop Replayed::step_backward(const Order& order) {
+  const Moment goal = now_;
+  const Addresses previous = find_previous(goal, order);
+  return {go_to_last(previous, goal, order) ? Stop::Kind::step : Stop::Kind::history_begins};
+}
+
+/// Goes to the last arrival at one of `stops` before `goal`, or else to the start.
+bool Replayed::go_to_last(const Addresses& stops, Moment goal, const Order& order) {
+  std::optional<Moment> last;
+  const auto look = [&](bool caught) {
+    if (arrived(caught) && stops.contains(place_.rip)) {
+      if (!last || last->position != now_.position) last = Moment{now_.position};
+      const auto known = static_cast<std::ptrdiff_t>(last->path.size());
+      last->path.insert(last->path.end(), now_.path.begin() + known, now_.path.end());
+    }
+    if (order.interrupted() && replica_.settle()) throw Interrupted{};
+  };
+  while (!stops.empty() && !last && (goal.position != 0 || !goal.path.empty())) {
+    rewind_towards(goal.path.empty() ? Moment{goal.position - 1} : goal);
+    const Moment start = now_;
+    travel(goal, stops, look);
+    goal = start;
+  }
+  go_to(last.value_or(Moment{}));
+  return last.has_value();
+}
+
+void Replayed::go_to(const Moment& goal) {
+  rewind_towards(goal);
+  travel(goal, {}, [](bool /*caught*/) {});
+  arrived(false);
+}
+
+void Replayed::rewind_towards(const Moment& goal) {
+  timeline_.rewind(goal.position);
+  now_ = {player_.position()};
+  place_ = {};
+  // The guest came to a checkpoint's target in the stretch before it.
+  if (now_.position != 0 && target_of(*recording_.at(now_.position - 1)) != nullptr) {
+    place_ = {inferior_.running(), trapper_.rip()};
+  }
+}
+
+/// Visits every moment before `goal` at which the guest pauses, for one of `stops` or otherwise.
+void Replayed::travel(const Moment& goal, Addresses stops, const std::function<void(bool)>& visit) {
+  bool caught = false;
+  while (now_.position < goal.position) {
+    visit(caught);
+    caught = advance(stops, false);
+  }
+  // A path ends within its stretch, so there is no need to look out for the end of that.
+  for (const VirtualAddress next : goal.path) {
+    const bool added = stops.insert(next).second;
+    do {
+      visit(caught);
+      caught = moving([&] { run_until_caught(stops, false); });
+    } while (trapper_.rip() != next);
+    if (added) stops.erase(next);
+  }
+}
+
+/// Addresses among which is that of the last instruction before `goal`. Leaves the guest anywhere.
+Addresses Replayed::find_previous(const Moment& goal, const Order& order) {
+  constexpr std::size_t kFewMoves = 200;
+
+  Moment start = goal;
+  std::optional<VirtualAddress> end;
+  if (goal.path.empty()) {
+    do {
+      if (start.position == 0) return {};
+    } while (!runs_guest(*recording_.at(--start.position)));
+  } else {
+    end = start.path.back();
+    start.path.pop_back();
+  }
+  go_to(start);
+  if (const auto previous = explore(end, kFewMoves, order)) return *previous;
+  if (end || player_.target() == nullptr) close_in(end);
+  const auto previous = explore(end, SIZE_MAX, order);
+  timeline_.forget_from(start.position);
+  if (previous) return *previous;
+  go_to(goal);
+  throw Interrupted{};
+}
+
+/// Goes on to `end`, or to the end of the stretch, and gives the instructions that may have been
+/// the last. It steps through new code and runs through what it has seen, so loops cost little.
+std::optional<Addresses> Replayed::explore(std::optional<VirtualAddress> end,
+                                           std::size_t most_moves, const Order& order) {
+  Addresses seen;
+  Addresses frontier;
+  std::map<VirtualAddress, Addresses> ways_to;
+  for (std::size_t moves = 0; moves < most_moves && !order.interrupted(); ++moves) {
+    const VirtualAddress from = trapper_.rip();
+    const bool step = !seen.contains(from);
+    Addresses stops = step ? Addresses{} : frontier;
+    if (end) stops.insert(*end);
+    if (!advance(stops, step) || trapper_.rip() == end) {
+      if (step) return Addresses{from};
+      const auto ways = replica_.turn() ? ways_to.find(trapper_.rip()) : ways_to.end();
+      return ways != ways_to.end() ? ways->second : seen;
+    }
+    if (!step || !trapper_.ends_of_step().fixed) continue;
+    seen.insert(from);
+    frontier.erase(from);
+    for (const VirtualAddress next : trapper_.ends_of_step().addresses) {
+      ways_to[next].insert(from);
+      if (!seen.contains(next)) frontier.insert(next);
+    }
+  }
+  return std::nullopt;
+}
+
+/// Runs to some microseconds before the guest comes to `end` or exits, in ever shorter slices of
+/// time. Each that goes too far is taken back. This leaves snapshots from within the stretch.
+void Replayed::close_in(std::optional<VirtualAddress> end) {
+  constexpr Duration kLongestSlice = 16ms, kShortestSlice = 2us;
+  constexpr unsigned kTries = 6;
+
+  const auto falls_short = [&](Duration slice) {
+    trapper_.aim(end ? Addresses{*end} : Addresses{}, false);
+    try {
+      return kicked(trapper_.run(Clock::now() + slice)) && trapper_.rip() != end;
+    } catch (const Trapper::Caught&) {
+      return false;
+    }
+  };
+  timeline_.add(player_.take_snapshot());
+  for (Duration slice = kLongestSlice; slice >= kShortestSlice; slice /= 2) {
+    // A short slice may be over before the guest has run at all.
+    for (unsigned tries = 0; slice == kLongestSlice || tries < kTries; ++tries) {
+      if (!falls_short(slice)) {
+        timeline_.rewind(now_.position);
+        break;
+      }
+      timeline_.add(player_.take_snapshot());
+    }
+  }
+}
+
+}  // namespace twinvm::gdb

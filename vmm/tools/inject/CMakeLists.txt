@@ -1,0 +1,1 @@
+twinvm_module(inject twinvm_replica)
