@@ -13,6 +13,8 @@ class Seal {
 
   explicit Seal(ByteView bytes);
 
+  Checksum sum() const { return sum_; }
+
   /// Bytes count as mended only if they have their checksum again.
   Verdict mend(ByteSpan bytes) const;
 

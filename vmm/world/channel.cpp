@@ -25,15 +25,16 @@ Reply Channel::perform(const Request& request) {
   return file->perform(request);
 }
 
-Reply Channel::read(const Request& request, Bytes* taken) {
+Reply Channel::read(const Request& request, Reply* taken) {
   if (!stream) return file->perform(request);
   const std::size_t size = transfer_size(request.args[0]);
   if (size == 0) return {};
   const std::int64_t before = stream->taken();
   Reply reply = stream->take(size);
   tell_of_traffic(*this, before - stream->taken());
-  if (taken != nullptr) *taken = reply.data;
-  return reply.data.size() > size ? reply_with(ByteView{reply.data}.first(size)) : reply;
+  if (taken != nullptr) *taken = reply;
+  if (reply.data.size() > size) return reply_with(ByteView{reply.data}.first(size));
+  return reply;
 }
 
 std::int64_t Channel::write(const Request& request) {

@@ -46,7 +46,7 @@ struct Channel {
   Reply perform(const Request& request);
 
   /// Takes input. `taken` is for `put_back`: a packet may be longer than the reply.
-  Reply read(const Request& request, Bytes* taken = nullptr);
+  Reply read(const Request& request, Reply* taken = nullptr);
 
   /// Serves write or write_at, as far as that is possible without blocking.
   std::int64_t write(const Request& request);

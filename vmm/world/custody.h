@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "base/seal.h"
 
@@ -22,7 +23,12 @@ class Custody {
   void verify(const Seal& seal, ByteSpan bytes, const char* buffer) {
     const Seal::Verdict verdict = seal.mend(bytes);
     if (verdict == Seal::Verdict::mended && on_repair) on_repair(buffer);
-    if (verdict == Seal::Verdict::lost) throw LostCopy{lost_ = buffer};
+    require(verdict != Seal::Verdict::lost, buffer);
+  }
+
+  /// For damage that came while the bytes were in use, when it is too late to mend them.
+  void require(bool intact, const char* buffer) {
+    if (!intact) throw LostCopy{lost_ = buffer};
   }
 
  private:
@@ -32,8 +38,11 @@ class Custody {
 /// Bytes in custody. Whatever gives them out first mends them, or throws a LostCopy.
 class Kept {
  public:
-  Kept(Custody& custody, const char* buffer, Bytes bytes)
-      : custody_(&custody), buffer_(buffer), bytes_(std::move(bytes)), seal_(bytes_) {}
+  /// `sum` is their checksum from before they were copied here.
+  Kept(Custody& custody, const char* buffer, Bytes bytes, std::optional<Checksum> sum = {})
+      : custody_(&custody), buffer_(buffer), bytes_(std::move(bytes)), seal_(bytes_) {
+    custody.require(seal_.sum() == sum.value_or(seal_.sum()), buffer);
+  }
 
   std::size_t size() const { return bytes_.size(); }
 
@@ -41,6 +50,9 @@ class Kept {
     custody_->verify(seal_, bytes_, buffer_);
     return bytes_;
   }
+
+  /// Call it when what `bytes` gave has been used, or copied to where it has another guard.
+  void require_unchanged() const { custody_->require(checksum(bytes_) == seal_.sum(), buffer_); }
 
   /// Calls `change` with the Bytes.
   void edit(auto&& change) {

@@ -113,12 +113,13 @@ Reply fill(std::size_t size, auto&& system_call) {
   Reply reply{.data = Bytes(size)};
   reply.result = result_of(system_call(reinterpret_cast<char*>(reply.data.data()), size));
   reply.data.resize(reply.result > 0 ? reply.result : 0);
+  reply.sum = checksum(reply.data);
   reply.data.shrink_to_fit();  // The log keeps it.
   return reply;
 }
 
 inline Reply reply_with(ByteView data) {
-  return {static_cast<std::int64_t>(data.size()), copy_of(data)};
+  return {static_cast<std::int64_t>(data.size()), copy_of(data), checksum(data)};
 }
 
 }  // namespace twinvm::world

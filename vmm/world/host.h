@@ -12,11 +12,16 @@ namespace twinvm {
 /// A request from a leader may be the work of a fault, so it takes one of two paths:
 ///
 ///     anticipate → a reply    the leader runs on; later confirm, or else retract
-///     anticipate → nothing    the leader waits until the follower has matched it; then call
+///     anticipate → nothing    the leader waits until the follower has matched it; then carry_out
 ///
 /// A lone replica uses `call` for everything.
 class Host : public World {
  public:
+  Reply call(Request request) final { return carry_out(request); }
+
+  /// The same, from the caller's own bytes, so that it can check afterwards what was used.
+  virtual Reply carry_out(Request& request) = 0;
+
   /// Answers on the leader's word alone, if that can be taken back: a query, a read that can be put
   /// back, or a write that is promised now and made on confirmation.
   virtual std::optional<Reply> anticipate(const Request& request) = 0;

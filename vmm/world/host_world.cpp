@@ -87,7 +87,7 @@ std::uint64_t HostWorld::written_to_disks() {
   return bytes;
 }
 
-Reply HostWorld::call(Request request) {
+Reply HostWorld::carry_out(Request& request) {
   if (request.op == Op::alert) {
     if (on_alert) on_alert(request);
     return {};

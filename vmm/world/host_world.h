@@ -78,7 +78,7 @@ class HostWorld final : public Host {
   /// Gives slow readers a moment to take what they are owed. After it no request waits for them.
   void hurry_output();
 
-  Reply call(Request request) override;
+  Reply carry_out(Request& request) override;
   std::optional<Reply> anticipate(const Request& request) override;
   void confirm(const Request& request) override;
   void retract() override;

@@ -7,7 +7,7 @@ namespace twinvm {
 /// For a pair that needs nothing from outside. No request is served, and nothing ever happens.
 class InertHost : public Host {
  public:
-  Reply call(Request /*request*/) override { return {-ENOSYS}; }
+  Reply carry_out(Request& /*request*/) override { return {-ENOSYS}; }
   std::optional<Reply> anticipate(const Request& /*request*/) override { return std::nullopt; }
   void confirm(const Request& /*request*/) override {}
   void retract() override {}

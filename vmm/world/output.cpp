@@ -93,7 +93,7 @@ void Output::enqueue(const ChannelPtr& channel, ByteView bytes) {
   promise(*channel, bytes.size());
   backlog_size_ += bytes.size();
   auto& backlog = backlogs_[channel->file->identity()];
-  backlog.push_back({channel, Kept{custody_, "output", copy_of(bytes)}});
+  backlog.push_back({channel, Kept{custody_, "output", copy_of(bytes), checksum(bytes)}});
   if (backlog.size() == 1) work_.ring();
   if (!feeder_.joinable()) {
     feeder_ = std::jthread{[this](const std::stop_token& stop) { feed(stop); }};
@@ -106,6 +106,7 @@ bool Output::send(Piece& piece) {
   while (piece.channel->failure == 0 && piece.sent < bytes.size()) {
     const auto count = piece.channel->send(bytes.subspan(piece.sent));
     if (count == -EAGAIN) return false;
+    piece.kept.require_unchanged();
     if (count <= 0) {
       lose(piece.channel, count);
     } else {

@@ -3,9 +3,11 @@
 #include <array>
 #include <cerrno>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/bytes.h"
+#include "base/checksum.h"
 
 namespace twinvm {
 
@@ -41,6 +43,12 @@ enum class Op : std::uint8_t {
   poll,
   /// → result: a new Handle, to an empty file that has no name.
   create_anonymous,
+  /// args: an Alert, and what that says.
+  alert,
+  /// Makes all that was written durable, on every file system.
+  sync_all,
+  /// args: an Inquiry, and what that says.
+  inquire,
 
   // ---- On a handle
 
@@ -78,6 +86,17 @@ enum class Op : std::uint8_t {
   inspect,
   /// handle, args: any other ioctl from ioctls.h and its integer argument, data.
   control,
+  /// handle. Drops the process's record locks on the file, as closing any descriptor of it does.
+  release_locks,
+  /// handle, args: F_GETPIPE_SZ, F_SETPIPE_SZ or F_SETFL, and its argument → result: fcntl's. Of
+  /// the flags, O_NOATIME is set, O_DIRECT is only tried, and the rest stay.
+  control_file,
+  /// handle → result: 1 if this FIFO has a writer or has had one, or else 0.
+  has_writer,
+  /// handle, args: a SocketFact, and a level and an option → data.
+  inspect_socket,
+  /// handle, args: shutdown's way.
+  shut_down,
 
   // ---- On a place
 
@@ -120,29 +139,6 @@ enum class Op : std::uint8_t {
   rename,
   /// As rename, but handle and path are a place.
   link,
-
-  // ---- Without a handle, too. Recordings go by the numbers, so new requests come last.
-
-  /// args: an Alert, and what that says.
-  alert,
-  /// Makes all that was written durable, on every file system.
-  sync_all,
-  /// args: an Inquiry, and what that says.
-  inquire,
-
-  // ---- On a handle, too
-
-  /// handle. Drops the process's record locks on the file, as closing any descriptor of it does.
-  release_locks,
-  /// handle, args: F_GETPIPE_SZ, F_SETPIPE_SZ or F_SETFL, and its argument → result: fcntl's. Of
-  /// the flags, O_NOATIME is set, O_DIRECT is only tried, and the rest stay.
-  control_file,
-  /// handle → result: 1 if this FIFO has a writer or has had one, or else 0.
-  has_writer,
-  /// handle, args: a SocketFact, and a level and an option → data.
-  inspect_socket,
-  /// handle, args: shutdown's way.
-  shut_down,
 
   // ---- For mapped files
 
@@ -200,15 +196,15 @@ struct Request {
   std::string name;
 
   bool operator==(const Request&) const = default;
-  void serialize(auto& archive) { archive(op, handle, args, path, data, new_handle, name); }
 };
 
 struct Reply {
   std::int64_t result = 0;
   Bytes data;
+  /// Of `data`, if that was taken where the bytes came in. It guards them from there on.
+  std::optional<Checksum> sum;
 
-  bool operator==(const Reply&) const = default;
-  void serialize(auto& archive) { archive(result, data); }
+  bool operator==(const Reply& other) const { return result == other.result && data == other.data; }
 };
 
 /// A descriptor that TwinVM was started with.

@@ -63,6 +63,18 @@ bool reads_without_waiting(int fd) {
          settings.c_cc[VMIN] == 0 && settings.c_cc[VTIME] == 0 && !is_pty_master(fd);
 }
 
+/// The checksums of the parts are given up only once the whole has one.
+void append(Reply& reply, const Reply& more) {
+  const std::size_t joint = reply.data.size();
+  reply.data.insert(reply.data.end(), more.data.begin(), more.data.end());
+  reply.result += more.result;
+  const auto first_sum = std::exchange(reply.sum, checksum(reply.data));
+  const ByteView whole = reply.data;
+  if (checksum(whole.first(joint)) != first_sum || checksum(whole.subspan(joint)) != more.sum) {
+    throw LostCopy{"input"};
+  }
+}
+
 }  // namespace
 
 bool is_harmless_device(const struct stat& status) {
@@ -77,25 +89,25 @@ Stream::Stream(const File& file)
 
 Reply Stream::take(std::size_t size) {
   if (put_back_.empty()) return take_from_host(kind_ == Kind::packets ? kLargestPacket : size);
-  Bytes taken = take_put_back(kind_ == Kind::packets ? SIZE_MAX : size);
+  Reply reply = take_put_back(kind_ == Kind::packets ? SIZE_MAX : size);
   // A faulty leader's short read must not make this one short.
-  while (kind_ == Kind::bytes && taken.size() < size) {
-    const std::size_t room = size - taken.size();
-    Bytes more = put_back_.empty() ? take_from_host(room).data : take_put_back(room);
-    if (more.empty()) break;
-    taken.insert(taken.end(), more.begin(), more.end());
+  while (kind_ == Kind::bytes && reply.data.size() < size) {
+    const std::size_t room = size - reply.data.size();
+    const Reply more = put_back_.empty() ? take_from_host(room) : take_put_back(room);
+    if (more.data.empty()) break;
+    append(reply, more);
   }
-  return {static_cast<std::int64_t>(taken.size()), std::move(taken)};
+  return reply;
 }
 
-Bytes Stream::take_put_back(std::size_t size) {
+Reply Stream::take_put_back(std::size_t size) {
   Kept& first = put_back_.front();
-  Bytes taken = copy_of(ByteView{first.bytes()}.first(std::min(size, first.size())));
-  if (taken.size() == first.size()) {
+  Reply taken = reply_with(ByteView{first.bytes()}.first(std::min(size, first.size())));
+  first.require_unchanged();
+  if (taken.data.size() == first.size()) {
     put_back_.pop_front();
   } else {
-    first.edit(
-        [&](Bytes& bytes) { bytes.erase(bytes.begin(), bytes.begin() + std::ssize(taken)); });
+    first.edit([&](Bytes& bytes) { bytes.erase(bytes.begin(), bytes.begin() + taken.result); });
   }
   return taken;
 }

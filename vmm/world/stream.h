@@ -60,7 +60,7 @@ class Stream {
   std::int64_t write(ByteView bytes);
 
  private:
-  Bytes take_put_back(std::size_t size);
+  Reply take_put_back(std::size_t size);
   Reply take_from_host(std::size_t size);
   void end_trial();
   bool ready(short events) const;

@@ -75,14 +75,12 @@ Bytes serialise(const T&... values) {
   return serialise_as(kFormatVersion, values...);
 }
 
-/// The `optional` values need not be there, and are then left as they are.
-template <class T, class... Optional>
-void deserialise_as(std::uint32_t version, ByteView bytes, T& value, Optional&... optional) {
+template <class... T>
+void deserialise_as(std::uint32_t version, ByteView bytes, T&... values) {
   std::istringstream stream{std::string{text_of(bytes)}};
   BoundedArchive archive{stream, version};
   try {
-    archive(value);
-    ((archive.left() != 0 ? void(archive(optional)) : void()), ...);
+    archive(values...);
   } catch (const cereal::Exception& error) {
     fail("stored state is malformed: {}", error.what());
   }

@@ -7,6 +7,12 @@ namespace twinvm {
 /// Of the stored format. It covers every `serialize`, so it changes whenever one of them does.
 constexpr std::uint32_t kFormatVersion = 2;
 
+/// Begins state that says by itself which version it is of.
+struct VersionMark {
+  std::uint64_t ones = ~std::uint64_t{0};
+  std::uint64_t version = kFormatVersion;
+};
+
 /// What an archive derives from to say which version it reads or writes.
 struct Versioned {
   explicit Versioned(std::uint32_t number) : version(number) {}

@@ -7,10 +7,8 @@
 namespace twinvm {
 namespace {
 
-Checksum checksum_of(const Request& request, const Reply& reply) {
-  Checksum sum = checksum(bytes_of(request.args), static_cast<Checksum>(request.op));
-  sum = checksum(request.data, checksum(bytes_of_text(request.path), sum));
-  return checksum(reply.data, checksum(bytes_of(reply.result), sum));
+Checksum checksum_of(std::int64_t result, Checksum data) {
+  return checksum(bytes_of(result), data);
 }
 
 Checksum cause_of(const cpu::Exit& exit) {
@@ -35,12 +33,13 @@ Checksum cause_of(const cpu::Exit& exit) {
 }  // namespace
 
 void Record::Call::set_reply(Reply answer) {
-  sum = checksum_of(request, answer);
+  sum = checksum_of(answer.result, answer.sum ? *answer.sum : checksum(answer.data));
   reply = std::move(answer);
 }
 
 const Reply& Record::Call::verified_reply() const {
-  if (!reply || checksum_of(request, *reply) != sum) throw Divergence{"a log record is damaged"};
+  if (!reply || checksum_of(reply->result, checksum(reply->data)) != sum)
+    throw Divergence{"a log record is damaged"};
   return *reply;
 }
 

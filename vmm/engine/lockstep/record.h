@@ -25,8 +25,6 @@ struct Record {
     cpu::Registers regs{};
     Checksum cause = 0;
     bool inserted = false;  ///< Into a confirmed past, so it must not change what runs next.
-
-    void serialize(auto& archive) { archive(raw(regs), cause, inserted); }
   };
 
   /// The platform asked the World. An effect has no reply until the follower has matched it.
@@ -39,27 +37,19 @@ struct Record {
     void set_reply(Reply answer);
     /// Throws a Divergence if the record has been damaged.
     const Reply& verified_reply() const;
-
-    void serialize(auto& archive) { archive(request, reply, sum); }
   };
 
   /// Nothing was left to run. Logged first, so that a corrupted sleep is seen before it is slept.
   struct Idle {
     Wakeup wakeup;
-
-    void serialize(auto& archive) { archive(wakeup); }
   };
 
-  struct Attend {
-    void serialize(auto& /*archive*/) {}
-  };
+  struct Attend {};
 
   /// An instruction that was proven to make the replicas diverge became a trap.
   struct Rewrite {
     PhysicalAddress address;
     Bytes trap;
-
-    void serialize(auto& archive) { archive(address, trap); }
   };
 
   /// A checkpoint: at the target, or without one right where the last record left the replica.
@@ -71,11 +61,9 @@ struct Record {
     Duration work{};               ///< The leader's processor time in the epoch that this ends.
     Checksum digest = 0;           ///< Of RAM, as the PageSums takes it.
     Checksum state_sum = 0;        ///< Of the ReplicaState. Both are set when it is committed.
-
-    void serialize(auto& archive) { archive(target, digest, state_sum); }
   };
 
-  std::variant<Exit, Call, Idle, Attend, Rewrite, Checkpoint> body;
+  std::variant<Exit, Call, Idle, Attend, Rewrite, Checkpoint> body{Attend{}};
   Duration leader_time{};  ///< Processor time, if the step ran the guest.
   bool confirmed = false;  ///< Both replicas made this step once, and its effects have happened.
   bool given = false;      ///< From a recording, so a rollback keeps it even if it is unconfirmed.
@@ -85,8 +73,6 @@ struct Record {
 
   /// A copy, without a staged snapshot.
   Record clone() const;
-
-  void serialize(auto& archive) { archive(body, leader_time); }
 };
 
 /// Confirmed records that are to be made again after a rollback.

@@ -14,10 +14,6 @@ struct Site {
   ProbeWindow window;
   bool inside_string = false;     ///< The point is part of the way through the REP at `address`.
   bool recently_written = false;  ///< The code may not be there yet when the stretch begins.
-
-  void serialize(auto& archive) {
-    archive(address, physical, code, window, inside_string, recently_written);
-  }
 };
 
 /// One comparison that a probe makes.
@@ -29,7 +25,6 @@ struct Term {
   std::uint64_t value = 0;
 
   bool operator==(const Term&) const = default;
-  void serialize(auto& archive) { archive(kind, where, value); }
 };
 
 /// A point between two exits, described so that any replica can find it.
@@ -38,8 +33,6 @@ struct Target {
   cpu::CpuState cpu;
   Checksum digest = 0;      ///< Of RAM.
   std::vector<Term> terms;  ///< What the first replica to find it learned to compare.
-
-  void serialize(auto& archive) { archive(site, cpu, digest, terms); }
 };
 
 /// The replicas differ, or one differs from the log.

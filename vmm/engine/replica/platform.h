@@ -26,10 +26,8 @@ struct ProbeWindow {
   /// An empty page-directory entry that the engine fills for the moment. Without one, the platform
   /// keeps the window mapped, and no instruction there can fault without an exit.
   std::optional<PhysicalAddress> borrowed_entry;
-  x86::CodeWidth width =
-      x86::CodeWidth::bits64;  ///< Of the code. At 32 bits its segments are flat.
-
-  void serialize(auto& archive) { archive(base, borrowed_entry, width); }
+  /// Of the code. At 32 bits its segments are flat.
+  x86::CodeWidth width = x86::CodeWidth::bits64;
 };
 
 /// The code that serves one replica's exits: system calls for a program, devices for a kernel.
@@ -79,6 +77,9 @@ class Platform {
   virtual bool pass_on(unsigned /*cpu*/, PageNumber /*page*/, MemoryError /*error*/) {
     return false;
   }
+
+  /// Whether this signal from outside would end the guest here and now, with nothing left to do.
+  virtual bool dies_at_once_of(int /*signal*/) const { return false; }
 
   /// Set once the guest has ended.
   virtual const std::optional<Outcome>& outcome() const = 0;

@@ -8,7 +8,7 @@
 #include "backends/cpu/registers.h"
 #include "base/error.h"
 #include "base/overloaded.h"
-#include "engine/replica/guest_request.h"
+#include "platforms/guest_request.h"
 #include "platforms/pc/memory_map.h"
 #include "platforms/pc/platform.h"
 #include "platforms/pc/processor.h"

@@ -94,6 +94,8 @@ void PcPlatform::take_outside_events() {
   }
 }
 
+bool PcPlatform::dies_at_once_of(int signal) const { return ends_the_run(signal); }
+
 Wakeup PcPlatform::wakeup() const {
   if (ending_) return {.interests = {{Handle::standard_output, POLLOUT}}};
   Wakeup wakeup = board_.wakeup(any_busy());

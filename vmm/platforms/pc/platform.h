@@ -27,6 +27,7 @@ class PcPlatform : public Platform {
   bool busy(unsigned cpu) const override;
   void set_repeatable(bool repeatable) override;
   bool pass_on(unsigned cpu, PageNumber page, MemoryError error) override;
+  bool dies_at_once_of(int signal) const override;
   const std::optional<Outcome>& outcome() const override { return outcome_; }
   Bytes save() const override;
   void restore(ByteView state) override;

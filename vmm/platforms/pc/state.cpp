@@ -16,7 +16,6 @@ Bytes PcGuest::description() const {
 
 std::unique_ptr<Guest> revive_pc(ByteView description) {
   std::pair<Configuration, SymbolTable> parts;
-  parts.first.monitoring.present = false;
   deserialise(description, parts, parts.first.monitoring);
   parts.first.shadow_paging = host_may_shadow_page_tables();
   return std::make_unique<PcGuest>(std::move(parts.first), std::move(parts.second));

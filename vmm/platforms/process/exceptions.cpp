@@ -8,7 +8,7 @@
 #include "backends/cpu/registers.h"
 #include "backends/x86/decoder.h"
 #include "backends/x86/xsave.h"
-#include "engine/replica/guest_request.h"
+#include "platforms/guest_request.h"
 #include "platforms/process/signals/delivery.h"
 #include "platforms/process/stored_state.h"
 #include "platforms/process/time/clocks.h"

@@ -120,6 +120,17 @@ void ProcessPlatform::attend() {
   });
 }
 
+bool ProcessPlatform::dies_at_once_of(int signal) const {
+  const auto takes_it = [&](const auto& entry) {
+    const ThreadSignals& own = entry.second.signals;
+    return !entry.second.ended && ((own.blocked | own.awaited) & set_of(signal)) == 0;
+  };
+  // Stores to a shared mapping are written back as the program dies.
+  return !process_.outcome && process_.memory.cache().backlog() == 0 &&
+         process_.signals.actions.at(signal - 1).handler == SignalAction::kDefault &&
+         std::ranges::any_of(process_.threads.all(), takes_it);
+}
+
 void ProcessPlatform::take_events() {
   const Reply reply = process_.world.call({.op = Op::take_events});
   for (const OutsideEvent event : load_all<OutsideEvent>(reply.data)) {

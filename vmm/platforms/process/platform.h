@@ -25,6 +25,7 @@ class ProcessPlatform final : public Platform {
   bool has_pending(unsigned cpu) const override;
   bool busy(unsigned cpu) const override { return process_.threads.on(cpu) != nullptr; }
   bool pass_on(unsigned cpu, PageNumber page, MemoryError error) override;
+  bool dies_at_once_of(int signal) const override;
   const std::optional<Outcome>& outcome() const override { return process_.outcome; }
   Bytes save() const override;
   void restore(ByteView state) override;

@@ -1,6 +1,7 @@
 #include "storage/replay/recording.h"
 
 #include "base/format/serial.h"
+#include "storage/replay/schema.h"
 #include "storage/state/pages.h"
 
 namespace twinvm::replay {
@@ -10,24 +11,6 @@ constexpr state::Tag kHost = state::tag("host");
 constexpr state::Tag kRecords = state::tag("recs");
 constexpr state::Tag kOutcome = state::tag("outc");
 constexpr std::size_t kBatchBytes = 1 * kMiB;
-
-/// Stands in for cereal's way to load a variant, which GCC refuses for one of nested types.
-template <class... Steps>
-void load_body(cereal::BinaryInputArchive& archive, std::variant<Steps...>& body) {
-  std::int32_t index = 0;
-  archive(index);
-  if (index < 0 || index >= std::int32_t{sizeof...(Steps)}) fail("a record is of an unknown kind");
-  ((index-- == 0 ? archive(std::get<Steps>(body = Steps{})) : archive), ...);
-}
-
-struct LoadedRecord {
-  Record record{Record::Attend{}};
-
-  void load(cereal::BinaryInputArchive& archive) {
-    load_body(archive, record.body);
-    archive(record.leader_time);
-  }
-};
 
 }  // namespace
 
@@ -97,9 +80,14 @@ void Recording::read_chunk() {
     if (chunk && chunk->tag == kOutcome)
       return deserialise_as(reader_.version(), chunk->data, outcome_.emplace());
     if (!chunk || chunk->tag != kRecords) reader_.damaged("it does not say how the guest ended");
-    std::vector<LoadedRecord> batch;
+    std::vector<Record> batch;
     deserialise_as(reader_.version(), chunk->data, batch);
-    for (LoadedRecord& loaded : batch) records_.push_back(std::move(loaded.record));
+    for (Record& record : batch) {
+      // Version 1 took another checksum, which that of the chunk has made up for.
+      auto* call = std::get_if<Record::Call>(&record.body);
+      if (reader_.version() == 1 && call != nullptr && call->reply) call->set_reply(*call->reply);
+      records_.push_back(std::move(record));
+    }
   } catch (const state::Damaged& damage) {
     damage_ = damage;
     throw;

@@ -1,5 +1,6 @@
 #include "storage/state/origin.h"
 
+#include "base/format/migrations/version1.h"
 #include "base/format/serial.h"
 #include "platforms/pc/guest.h"
 #include "platforms/process/program.h"
@@ -22,6 +23,7 @@ void write_origin(Writer& writer, const Origin& origin) {
 Origin read_origin(Reader& reader) {
   Origin origin;
   deserialise_as(reader.version(), reader.expect(kOrigin), origin);
+  if (reader.version() == 1 && origin.booted) version1::complete_pc_description(origin.description);
   return origin;
 }
 

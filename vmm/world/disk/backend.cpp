@@ -91,7 +91,10 @@ std::optional<Reply> DiskBackend::attempt(const Request& request, Checksum sum) 
   lane_->start(request, fault == DiskFault::hang);
   std::optional<Reply> reply = lane_->await(deadline);
   if (reply) {
-    if (fault == DiskFault::corrupt && !reply->data.empty()) reply->data[0] ^= 1;
+    if (fault == DiskFault::corrupt && !reply->data.empty()) {
+      reply->data[0] ^= 1;
+      reply->sum.reset();  // It stands for what the device gave.
+    }
     return reply;
   }
   lane_->close();

@@ -38,8 +38,8 @@ class Contents {
   void resize(std::uint64_t size);
 
  private:
-  /// `into` starts as zeros. Returns 0 or a negated errno.
-  std::int64_t read_original(File* original, std::uint64_t offset, ByteSpan into) const;
+  /// `into` starts as zeros, and gets a copy of the reply's data.
+  Reply read_original(File* original, std::uint64_t offset, ByteSpan into) const;
 
   Budget& budget_;
   std::uint64_t size_;
