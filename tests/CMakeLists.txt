@@ -21,12 +21,29 @@ add_executable(fuzzer EXCLUDE_FROM_ALL
 target_link_libraries(fuzzer PRIVATE test_support)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 
+# The engine on a simulated host. It replaces parts of the C library, so it is a program of its own.
+file(GLOB sources CONFIGURE_DEPENDS simulation/*.cpp)
+add_library(simulation OBJECT ${sources})
+target_include_directories(simulation PUBLIC .)
+target_link_libraries(simulation PUBLIC twinvm_machine twinvm_replay twinvm_durable)
+target_precompile_headers(simulation REUSE_FROM standard_headers)
+twinvm_compile_by_folder(simulation)
+twinvm_optimise_lightly(simulation)
+add_executable(simulator)
+target_link_libraries(simulator PRIVATE simulation)
+
+# The same with one folder of the engine replaced. scripts/plant-bugs writes that.
+file(TOUCH ${CMAKE_CURRENT_BINARY_DIR}/planted.cpp)
+add_executable(planted_simulator EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/planted.cpp)
+target_link_libraries(planted_simulator PRIVATE simulation)
+target_compile_options(planted_simulator PRIVATE -O1 -w)
+
 # System tests need the twinvm binary. scripts/test says which suites run where and when.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS system/*.cpp)
 if(sources)
   add_executable(system_tests ${sources})
   target_link_libraries(system_tests PRIVATE test_support GTest::gtest_main)
-  add_dependencies(system_tests guest_tests)
+  add_dependencies(system_tests guest_tests simulator)
   if(TARGET twinvm)
     add_dependencies(system_tests twinvm)
   endif()

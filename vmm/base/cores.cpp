@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <memory>
 #include <set>
 
 #include "base/error.h"
@@ -60,8 +61,8 @@ bool bind_to_core(pid_t thread, unsigned core) {
 Seat::Seat() : thread_(::gettid()) {}
 
 Seat& Seat::of_this_thread() {
-  thread_local Seat seat;
-  return seat;
+  thread_local const std::unique_ptr<Seat> seat{new Seat};
+  return *seat;
 }
 
 void Seat::assign(std::optional<unsigned> core) {

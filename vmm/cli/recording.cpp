@@ -48,7 +48,7 @@ class RecordingFile {
   bool failed_ = false;
 };
 
-struct RecordingOption::Parts final : Chronicle {
+struct RecordingOption::Parts final : Historian {
   Parts(const std::string& path, state::Origin its_origin, std::string_view its_host)
       : file(path), origin(std::move(its_origin)), host(its_host) {}
 
@@ -91,7 +91,7 @@ RecordingOption::RecordingOption(const RunOptions& options, const Guest& guest,
   if (std::exchange(settings.mode, Mode::reliable) != Mode::reliable) {
     say("a recording is the log of two replicas, so this run is in reliable mode");
   }
-  settings.chronicle = parts_.get();
+  settings.historian = parts_.get();
 }
 
 RecordingOption::~RecordingOption() = default;

@@ -56,6 +56,7 @@ void deliver_signal(Machine& machine, Host& host, int number) {
     return;
   }
   host.post({OutsideEvent::Kind::signal, number});
+  if (asks_to_end(number)) machine.expect_death_by(number);
   // A paused guest cannot take it, and whoever paused it may be gone.
   if (asks_to_end(number) && machine.status().paused)
     machine.request_end({status::kSignalBase + number});

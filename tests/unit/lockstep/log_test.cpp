@@ -17,20 +17,27 @@ std::int64_t result_of(const Record& record) {
   return std::get<Record::Call>(record.body).verified_reply().result;
 }
 
-TEST(Log, ARollbackKeepsOnlyWhatWasConfirmed) {
-  Log log{false};
-  for (int i = 0; i < 5; ++i) log.publish(answered_call(i));
-  for (int i = 0; i < 3; ++i) log.match();
+class RunningLog : public testing::Test {
+ protected:
+  RunningLog() { phases_.move(Phase::running); }
+
+  Phases phases_;
+  Log log_{phases_, true};
+};
+
+TEST_F(RunningLog, ARollbackKeepsOnlyWhatWasConfirmed) {
+  for (int i = 0; i < 5; ++i) log_.publish(answered_call(i));
+  for (int i = 0; i < 3; ++i) log_.match();
   Script script;
-  log.rewind(1, script);
+  log_.rewind(1, script);
   ASSERT_EQ(script.size(), 2);
   EXPECT_EQ(result_of(script[0]), 1);
-  EXPECT_EQ(log.peek(Instant{}), nullptr);
+  EXPECT_EQ(log_.peek(Role::follower, 1, Instant{}), nullptr);
 
   // A second rollback, before the follower has matched anything again, loses none of it.
-  log.publish(std::move(script.front()));
+  log_.publish(std::move(script.front()));
   script.pop_front();
-  log.rewind(1, script);
+  log_.rewind(1, script);
   ASSERT_EQ(script.size(), 2);
   EXPECT_EQ(result_of(script[0]), 1);
   EXPECT_EQ(result_of(script[1]), 2);
@@ -42,23 +49,22 @@ TEST(Log, ADamagedReplyIsNeverGivenOut) {
   EXPECT_THROW(result_of(record), Divergence);
 }
 
-TEST(Log, HoldsBackALeaderThatIsTooFarAheadUntilItIsHalted) {
-  Log log{true};
-  log.publish(answered_call(0, Log::kMostUnmatchedBytes));
+TEST_F(RunningLog, HoldsBackALeaderThatIsTooFarAheadUntilItIsHalted) {
+  log_.publish(answered_call(0, Log::kMostUnmatchedBytes));
   const std::jthread follower{[&] {
     std::this_thread::sleep_for(2ms);
-    log.halt();
+    phases_.move(Phase::halted);
+    log_.interrupt();
   }};
-  EXPECT_THROW(log.await_room(), Log::Halted);
+  EXPECT_THROW(log_.await_room(), Phases::Stop);
 }
 
-TEST(Log, BoundsItsHistory) {
-  Log log{false};
+TEST_F(RunningLog, BoundsItsHistory) {
   for (int i = 0; i < 3; ++i) {
-    log.publish(answered_call(i, Log::kMostHistoryBytes / 2));
-    log.match();
+    log_.publish(answered_call(i, Log::kMostHistoryBytes / 2));
+    log_.match();
   }
-  EXPECT_EQ(log.history_horizon(), 2);
+  EXPECT_EQ(log_.history_horizon(), 2);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace {
 
 Duration epoch_of(Duration interval, std::int64_t changed_pages) {
   Pace pace{interval, 1};
-  pace.set_changed_pages(changed_pages);
+  pace.changed_pages = changed_pages;
   return pace.epoch();
 }
 
@@ -21,29 +21,29 @@ TEST(Pace, StretchesOnlyALongIntervalForDearCheckpoints) {
 
 TEST(Pace, StretchesNothingAfterAFaultUntilTheEpochHasRegrown) {
   Pace pace{100ms, 1};
-  pace.set_changed_pages(20'000);
-  pace.on_rollback(false, 100ms);
+  pace.changed_pages = 20'000;
+  pace.on_rollback(100ms, true);
   EXPECT_EQ(pace.epoch(), 50ms);
-  for (int i = 0; i < 8; ++i) pace.on_progress(50ms);
+  for (int i = 0; i < 8; ++i) pace.on_commit(50ms, true);
   EXPECT_EQ(pace.epoch(), 160ms);
 }
 
 TEST(Pace, TakesOnlyARowOfEqualCheckpointsForProgress) {
   Pace pace{100ms, 1};
   for (int i = 0; i < 50; ++i) {
-    pace.on_rollback(false, 1ms);
-    pace.on_standstill(1ms);
+    pace.on_rollback(1ms, true);
+    pace.on_commit(1ms, false);
   }
   EXPECT_EQ(pace.failures(), 50U);
-  for (int i = 0; i < 16; ++i) pace.on_standstill(1ms);
+  for (int i = 0; i < 16; ++i) pace.on_commit(1ms, false);
   EXPECT_EQ(pace.failures(), 0U);
 }
 
 TEST(Pace, HurriesTheFollowerOnlyWhenFaultsAreFrequentAndItMay) {
   Pace pace{100ms, 1};
   const auto fault = [&] {
-    pace.on_rollback(false, 10ms);
-    pace.on_progress(10ms);
+    pace.on_rollback(10ms, true);
+    pace.on_commit(10ms, true);
   };
   pace.set_may_hurry(true);
   fault();

@@ -61,6 +61,8 @@ struct Statistics {
   std::uint64_t faults_injected = 0;
   std::uint64_t divergences = 0;
   std::uint64_t rollbacks = 0;
+  std::uint64_t late_arrivals = 0;  ///< The follower was out of time, and proved to be sound.
+  std::uint64_t checkpoints_given_up = 0;
   std::uint64_t scrubs = 0;
   std::uint64_t pages_repaired = 0;
   std::uint64_t instructions_rewritten = 0;

@@ -3,8 +3,15 @@
 #include <deque>
 
 #include "engine/checkpoint/page_sums.h"
+#include "engine/replica/replica.h"
 
 namespace twinvm {
+
+/// What a replica was at one point, as a difference from the checkpoint before.
+struct Snapshot {
+  ReplicaState state;
+  std::vector<StoredPage> pages;  ///< In ascending order.
+};
 
 /// The last checkpoint, whole and checksummed, and the undo log that leads to a few before it.
 class Image {
@@ -41,6 +48,7 @@ class Image {
   /// The stored bytes of a page: none for a page of zeros.
   ByteSpan storage(PageNumber number) const;
 
+  bool state_is_intact() const { return newest().state.checksum() == newest().state_sum; }
   bool intact(PageNumber number) const {
     return !page(number).buffer || page_checksum(page(number).bytes()) == page(number).sum;
   }

@@ -15,6 +15,10 @@ PagePool::Buffer PagePool::copy(ByteView page) {
   return buffer;
 }
 
+StoredPage PagePool::store(PageNumber number, Checksum sum, ByteView page) {
+  return {number, sum, sum == 0 ? nullptr : copy(page)};
+}
+
 PagePool::Page* PagePool::take() {
   const std::scoped_lock lock{mutex_};
   if (free_.empty()) {

@@ -11,6 +11,8 @@
 
 namespace twinvm {
 
+struct StoredPage;
+
 /// Page-sized buffers that are reused while warm. Any thread may take or drop one. The memory goes
 /// back to the host with the pool, which must outlive them.
 class PagePool {
@@ -24,6 +26,7 @@ class PagePool {
   using Buffer = std::unique_ptr<Page, Return>;
 
   Buffer copy(ByteView page);
+  StoredPage store(PageNumber number, Checksum sum, ByteView page);
 
  private:
   Page* take();

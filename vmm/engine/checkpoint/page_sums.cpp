@@ -1,14 +1,12 @@
 #include "engine/checkpoint/page_sums.h"
 
-#include <algorithm>
-
 namespace twinvm {
 namespace {
 
 // Most pages are filled once and then only read. One that came back has shown that it is not such
 // a page, and is worth watching for about as long as a fault would cost.
-constexpr unsigned kFirstPatience = 6;
-constexpr unsigned kLaterPatience = 40;
+constexpr unsigned kEpochsToCool = 6;
+constexpr unsigned kEpochsToCoolAgain = 40;
 
 /// A page's part in the digest, which is their sum.
 Checksum share(PageNumber page, Checksum sum) {
@@ -22,19 +20,40 @@ PageSums::Entry& PageSums::entry(PageNumber page) {
   return entries_[page];
 }
 
-void PageSums::set(PageNumber page, Checksum sum) {
-  Checksum& recorded = entry(page).sum;
-  digest_ += share(page, sum) - share(page, recorded);
-  recorded = sum;
+bool PageSums::set(PageNumber page, Checksum sum) {
+  if (this->sum(page) == sum) return false;
+  Entry& known = entry(page);
+  digest_ += share(page, sum) - share(page, std::exchange(known.sum, sum));
+  known.still_for = 0;
+  return true;
+}
+
+bool PageSums::put(PageNumber page, Checksum sum, ByteView bytes) {
+  copy_bytes(bytes, memory_.page(page));
+  set(page, page_checksum(memory_.page(page)));
+  return this->sum(page) == sum;
 }
 
 PageSet PageSums::touched() {
-  logged_ = memory_.read_log_bits();
-  discarded_ |= memory_.take_discarded();
+  logged_ = watching_ ? memory_.read_log_bits() : memory_.used_pages();
+  if (watching_) discarded_ |= memory_.take_discarded();
+  for (PageNumber page = 0; !watching_ && page < entries_.size(); ++page) discarded_.insert(page);
   PageSet pages = logged_;
   discarded_.for_each([&](PageNumber page) {
     if (sum(page) != 0) pages.insert(page);
   });
+  return pages;
+}
+
+PageSet PageSums::watch() {
+  // The guest may be running, so no write must fall between the look and the clearing.
+  memory_.set_logging(true);
+  if (!watching_) memory_.clear_log_bits(memory_.read_log_bits());
+  PageSet pages = touched();
+  if (std::exchange(watching_, true)) memory_.clear_log_bits(logged_);
+  memory_.take_discarded();
+  for (Entry& known : entries_) known = {.sum = known.sum};
+  logged_ = discarded_ = {};
   return pages;
 }
 
@@ -44,20 +63,15 @@ Checksum PageSums::current_sum(PageNumber page) const {
   return page_checksum(memory_.page(page));
 }
 
-std::vector<StoredPage> PageSums::stage(PagePool& pool) {
-  std::vector<StoredPage> changed;
-  touched().for_each([&](PageNumber page) {
-    const Checksum now = current_sum(page);
-    if (now == sum(page)) return;
-    changed.push_back({page, now, now == 0 ? nullptr : pool.copy(memory_.page(page))});
+void PageSums::update(const PageSet& pages, const Visit& visit) {
+  pages.for_each([&](PageNumber page) {
+    if (set(page, current_sum(page))) visit(page, sum(page));
   });
-  return changed;
 }
 
 std::vector<PageNumber> PageSums::compare(std::span<const StoredPage> staged, std::size_t enough) {
   PageSet pages = touched();
   for (const StoredPage& page : staged) pages.insert(page.number);
-
   std::vector<PageNumber> differing;
   auto next = staged.begin();
   pages.for_each([&](PageNumber page) {
@@ -81,26 +95,17 @@ Checksum PageSums::digest() {
   return digest;
 }
 
-void PageSums::close_epoch(std::span<const StoredPage> changed) {
-  for (const StoredPage& page : changed) {
-    set(page.number, page.sum);
-    entry(page.number).still_for = 0;
-  }
+void PageSums::close_epoch() {
+  reopen();
+  if (!watching_) return;
   PageSet cold;
   logged_.for_each([&](PageNumber page) {
-    Entry& watched = entry(page);
-    if (watched.still_for++ < (watched.cooled_before ? kLaterPatience : kFirstPatience)) return;
-    watched = {.sum = watched.sum, .cooled_before = true};
+    Entry& known = entry(page);
+    if (known.still_for++ < (known.cooled_before ? kEpochsToCoolAgain : kEpochsToCool)) return;
+    known = {.sum = known.sum, .cooled_before = true};
     cold.insert(page);
   });
   memory_.clear_log_bits(std::move(cold));
-  reopen();
-}
-
-void PageSums::cool() {
-  memory_.clear_log_bits(memory_.read_log_bits());
-  for (Entry& watched : entries_) watched = {.sum = watched.sum};
-  logged_ = discarded_ = {};
 }
 
 }  // namespace twinvm

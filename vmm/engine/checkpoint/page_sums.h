@@ -1,58 +1,51 @@
 #pragma once
 
-#include <span>
-#include <vector>
+#include <functional>
 
 #include "engine/checkpoint/page_pool.h"
-#include "engine/replica/replica.h"
+#include "engine/replica/memory.h"
 
 namespace twinvm {
 
-/// What a replica was at one point, as a difference from the checkpoint before.
-struct Snapshot {
-  ReplicaState state;
-  std::vector<StoredPage> pages;  ///< In ascending order.
-};
-
-/// One replica's account of its RAM: the checksum that each page had at its last checkpoint.
+/// The checksum that each page of a replica's RAM had at its last checkpoint.
 ///
 /// A log bit only says that a page may have changed. Protecting a page again costs a fault, the
 /// price of hashing it some forty times, so it keeps its bit until it has been still for a while.
 class PageSums {
  public:
+  using Visit = std::function<void(PageNumber, Checksum)>;
+
   explicit PageSums(GuestMemory& memory) : memory_(memory) {}
 
   Checksum sum(PageNumber page) const { return page < entries_.size() ? entries_[page].sum : 0; }
-  void set(PageNumber page, Checksum sum);
+  /// Returns whether that is a change.
+  bool set(PageNumber page, Checksum sum);
+  /// Writes a page of RAM too, and returns whether that then has this checksum.
+  [[nodiscard]] bool put(PageNumber page, Checksum sum, ByteView bytes);
 
   /// The pages that may differ from their sums, faults aside.
   PageSet touched();
-
+  /// Returns the same, and clears every log bit. Until it is first called, no log bit is used, and
+  /// every page counts as touched.
+  PageSet watch();
+  void stop_watching() { watching_ = false; }
   /// Whether the page had its log bit when `touched` last looked.
   bool was_logged(PageNumber page) const { return logged_.contains(page); }
 
-  /// Copies the pages that do differ.
-  std::vector<StoredPage> stage(PagePool& pool);
-
+  /// Hashes these pages, and visits those that have changed.
+  void update(const PageSet& pages, const Visit& visit);
   /// Up to `enough` pages in which RAM is not the last checkpoint with `staged` on top.
   std::vector<PageNumber> compare(std::span<const StoredPage> staged, std::size_t enough);
 
   /// A checksum of all of RAM as it is now. It does not depend on which pages have log bits.
   Checksum digest();
-
-  /// The same for RAM at the last checkpoint.
+  /// The same for RAM as the sums have it.
   Checksum closed_digest() const { return digest_; }
 
-  /// Ends the epoch in which these pages changed. It must follow `stage` or `compare` directly.
-  void close_epoch(std::span<const StoredPage> changed);
-
+  /// The sums have been made to match RAM, directly after `touched`.
+  void close_epoch();
   /// RAM has been made to match the sums.
   void reopen() { discarded_ = {}; }
-
-  /// Clears every log bit and forgets which pages were hot. RAM must match the sums.
-  void cool();
-
-  GuestMemory& memory() const { return memory_; }
 
  private:
   struct Entry {
@@ -66,6 +59,7 @@ class PageSums {
 
   GuestMemory& memory_;
   std::vector<Entry> entries_;
+  bool watching_ = false;
   PageSet logged_;
   PageSet discarded_;
   Checksum digest_ = 0;

@@ -64,6 +64,40 @@ bool Scrubber::absorb(const Poison& poison, bool pristine) {
   return true;
 }
 
+const std::vector<PageNumber>& Scrubber::take_errors(bool pristine) {
+  for (const Poison& poison : replica_.memory().poison().take()) {
+    if (!absorb(poison, pristine)) lose(poison.page);
+  }
+  return lost_;
+}
+
+void Scrubber::give_up_lost_pages() {
+  for (const Poison& poison : replica_.memory().poison().take()) {
+    if (poison.error != MemoryError::corrected || !absorb(poison, false)) lose(poison.page);
+  }
+}
+
+/// With a log bit, so that any rollback looks at it.
+void Scrubber::lose(PageNumber page) {
+  replica_.memory().wipe(page);
+  replica_.memory().edit(address_of(page), kPageSize);
+  lost_.push_back(page);
+}
+
+bool Scrubber::report_restored(std::span<const PageNumber> latent, Action action) {
+  const Severity severity =
+      action == Action::outvoted ? Severity::corrected : Severity::recoverable;
+  const std::vector<PageNumber> lost = std::exchange(lost_, {});
+  for (const PageNumber page : lost) report(page, severity, "machine_check", action);
+  for (const PageNumber page : latent) report(page, severity, "scrub", action);
+  return !lost.empty() || !latent.empty();
+}
+
+void Scrubber::count_passes(std::uint64_t passes) {
+  const std::uint64_t more = passes - std::exchange(counted_passes_, passes);
+  store_.health.telemetry().count([&](Statistics& all) { all.patrol_passes += more; });
+}
+
 bool Scrubber::mend(PageNumber page) {
   GuestMemory& memory = replica_.memory();
   const Checksum sum = sums_.sum(page);

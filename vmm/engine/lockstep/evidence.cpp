@@ -3,24 +3,10 @@
 #include <fmt/format.h>
 
 #include "backends/cpu/registers.h"
-#include "engine/lockstep/player.h"
 #include "engine/replica/virtual_memory.h"
 
 namespace twinvm {
 namespace {
-
-const cpu::Vcpu& last_running(Side& side) {
-  return side.replica.hardware().vcpu(side.replica.turn().value_or(0));
-}
-
-/// The leader has run on since, so its part is best taken from the log.
-cpu::Registers leader_registers(Side& leader, const Record* disputed) {
-  if (disputed != nullptr) {
-    if (const auto* exit = std::get_if<Record::Exit>(&disputed->body)) return exit->regs;
-    if (const Target* target = target_of(*disputed)) return target->cpu.regs;
-  }
-  return last_running(leader).regs();
-}
 
 std::string list_registers(const cpu::Registers& leader, const cpu::Registers& follower) {
   std::string text = fmt::format("{:<8}{:<20}{}\n", "", "leader", "follower");
@@ -31,10 +17,10 @@ std::string list_registers(const cpu::Registers& leader, const cpu::Registers& f
   return text;
 }
 
-std::string list_code(Side& side, VirtualAddress address) {
+std::string list_code(Runner& side, VirtualAddress address) {
   constexpr int kInstructions = 8;
-  const cpu::SpecialRegisters& special = last_running(side).special();
-  const VirtualMemory memory{side.replica.memory(), special};
+  const cpu::SpecialRegisters& special = side.replica().last_vcpu().special();
+  const VirtualMemory memory{side.replica().memory(), special};
   side.decoder.set_width(special.cs.l != 0 ? x86::CodeWidth::bits64 : x86::CodeWidth::bits32);
   std::string text;
   for (int i = 0; i < kInstructions; ++i) {
@@ -67,16 +53,17 @@ std::string list_pages(const GuestMemory& leader, const GuestMemory& follower) {
 
 }  // namespace
 
-std::string describe_differences(Side& leader, Side& follower, const Record* disputed) {
-  const cpu::Registers first = leader_registers(leader, disputed);
-  const cpu::Registers second = last_running(follower).regs();
+std::string describe_differences(Runner& leader, Runner& follower,
+                                 const std::optional<cpu::Registers>& logged) {
+  const cpu::Registers first = logged.value_or(leader.replica().last_vcpu().regs());
+  const cpu::Registers second = follower.replica().last_vcpu().regs();
   return fmt::format(
       "Registers that differ:\n{}\nThe leader's code:\n{}\nThe follower's code:\n{}\n"
       "Pages that differ, by physical address, the leader's bytes first. It may have run further:\n"
       "{}",
       list_registers(first, second), list_code(leader, VirtualAddress{first.rip}),
       list_code(follower, VirtualAddress{second.rip}),
-      list_pages(leader.replica.memory(), follower.replica.memory()));
+      list_pages(leader.replica().memory(), follower.replica().memory()));
 }
 
 }  // namespace twinvm

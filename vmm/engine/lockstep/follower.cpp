@@ -1,137 +1,165 @@
 #include "engine/lockstep/follower.h"
 
+#include "base/seal.h"
 #include "base/usage.h"
-#include "engine/lockstep/arrival.h"
-#include "engine/rendezvous/budget.h"
 
 namespace twinvm {
 
-Follower::Follower(Side& side, Shared& shared, std::function<void()> on_release)
+Follower::Follower(Side& side, Shared& shared, std::uint64_t position)
     : side_(side),
-      replica_(side.replica),
       shared_(shared),
       log_(shared.log),
-      on_release_(std::move(on_release)) {
-  replica_.connect(*this);
-}
+      player_(side, side.sums, shared.pool, *this, &shared.image),
+      position_(position),
+      epoch_start_(position) {}
 
 void Follower::run() {
-  while (!ending_ && !leads_) {
-    shared_.trail.extend(log_.position());
-    const bool pristine = log_.position() == shared_.image.newest().position;
-    const bool patrols = side_.scrubber.due() <= Clock::now();
-    const Instant until = shared_.regrouping ? kNever : side_.tend(pristine);
-    if (patrols) shared_.on_patrol();
-    stride_ = {};
-    Record* record = log_.peek(until);
-    if (record == nullptr) continue;
-    if (std::holds_alternative<Record::Exit>(record->body)) {
-      follow_exit(*record);
-    } else if (std::holds_alternative<Record::Checkpoint>(record->body)) {
-      follow_checkpoint(*record);
-    } else {
-      follow(*record, replica_, [this] { log_.match(); });
-    }
+  while (!done_) {
+    if (side_.role() == Role::witness) log_.move_witness(position_);
+    record_ = log_.peek(side_.role(), position_, tend());
+    if (record_ == nullptr) continue;
+    if (record_->is_checkpoint() || side_.role() == Role::witness) step_began_ = thread_cpu_time();
+    step();
+    if (std::exchange(broke_ground_, false)) note_mortality(shared_, side_.replica().platform());
   }
-  shared_.trail.close();
-  if (ending_ == Ending::release) confirm_unchecked();
 }
 
-Reply Follower::call(Request request) {
-  const Record* record = nullptr;
-  while (record == nullptr) record = log_.peek();
+void Follower::step() {
   try {
-    expect_call(*record, request);
+    player_.step();
   } catch (const Divergence& divergence) {
-    if (!on_wrong_request) throw;
-    leads_ = true;
-    return on_wrong_request(divergence).call(std::move(request));
+    // Recovery lets a late replica go on, to see whether it is only slow. A vote would not.
+    if (shared_.sides.size() < 3 || divergence.kind != Divergence::Kind::overrun ||
+        player_.stray_exit()) {
+      throw;
+    }
+    player_.step();
+    shared_.telemetry.count([](Statistics& all) { ++all.late_arrivals; });
   }
-  const auto& logged = std::get<Record::Call>(record->body);
-  if (!logged.anticipated) {
+}
+
+Instant Follower::tend() {
+  if (shared_.phases.now() == Phase::regrouping) return kNever;
+  const bool patrols = side_.role() == Role::follower && side_.scrubber.due() <= Clock::now();
+  const Instant until = side_.tend(position_ == epoch_start_);
+  if (!patrols) return until;
+  std::uint64_t passes = UINT64_MAX;
+  for (const Side& side : shared_.sides) passes = std::min(passes, side.scrubber.passes());
+  side_.scrubber.count_passes(passes);
+  return until;
+}
+
+void Follower::note_mortality(Shared& shared, const Platform& platform) {
+  for (std::size_t i = 0; i < kEndingSignals.size(); ++i) {
+    std::atomic<Instant>& since = shared.mortal_since.at(i);
+    const bool mortal = platform.dies_at_once_of(kEndingSignals.at(i));
+    if (mortal != (since.load() != kNever)) since = mortal ? Clock::now() : kNever;
+  }
+}
+
+Record* Follower::next() {
+  while (record_ == nullptr) record_ = log_.peek(side_.role(), position_);
+  return record_;
+}
+
+Budget Follower::budget(const Record& step) {
+  Budget budget = shared_.budget(step);
+  if (step.is_checkpoint() && confirms()) budget.limit(shared_.pace.hurried(step.leader_time));
+  return budget;
+}
+
+void Follower::advance() {
+  if (confirms()) {
+    has_confirmed_ = true;
+    broke_ground_ = broke_ground_ || !record_->confirmed;
     log_.match();
-    return log_.await_reply(*record);
   }
-  Reply reply = logged.verified_reply();
-  if (!record->confirmed) shared_.host.confirm(request);
-  log_.match();
-  return reply;
+  record_ = nullptr;
+  ++position_;
 }
 
-void Follower::follow_exit(const Record& record) {
-  if (!replica_.turn()) throw Divergence{"only one replica has something to run"};
-  Budget budget{record.leader_time, shared_.pace.patience()};
-  stride_.ran = budget.allowance();
-  const cpu::Exit exit = stride_.exit.emplace(budget.run_to_exit(side_.runner));
-  expect_exit(record, fingerprint(replica_, exit));
-  log_.match();
-  stride_ = {};
-  handle(replica_, std::get<Record::Exit>(record.body), exit);
+Reply Follower::answer(Request& request, const Record::Call& logged) {
+  // Until it has been confirmed, a damaged reply can be asked for again.
+  std::optional<Reply> reply;
+  if (logged.reply) reply = logged.verified_reply();
+  if (confirms() && !record_->confirmed) let_out(request, *record_);
+  advance();
+  return reply ? std::move(*reply) : logged.verified_reply();
 }
 
-void Follower::follow_checkpoint(Record& record) {
-  const auto& checkpoint = std::get<Record::Checkpoint>(record.body);
-  Budget budget{record.leader_time, shared_.pace.patience()};
-  budget.limit(shared_.pace.hurried(record.leader_time));
-  const Duration began = thread_cpu_time();
-  const Checksum state_sum = arrive(side_, shared_, *checkpoint.staged, checkpoint.target.get(),
-                                    budget, on_wrong_request ? &stride_ : nullptr);
-  if (checkpoint.target) shared_.pace.on_arrival(thread_cpu_time() - began, record.leader_time);
-  commit(record, state_sum);
+void Follower::let_out(Request& request, Record& record) {
+  auto& logged = std::get<Record::Call>(record.body);
+  if (logged.reply) {
+    shared_.host.confirm(request);
+  } else {
+    logged.set_reply(shared_.host.carry_out(request));
+  }
+  // They were equal before. A flip since then may have left the machine.
+  if (request != logged.request) throw LostCopy{"request"};
+}
+
+void Follower::reach(Snapshot&& own, const std::vector<Term>& terms) {
+  Record& record = *record_;
+  epoch_start_ = position_ + 1;
+  const std::optional<Ending> ending = std::get<Record::Checkpoint>(record.body).ending;
+  done_ = ending.has_value();
+  if (!confirms()) return advance();
+
+  if (auto& target = std::get<Record::Checkpoint>(record.body).target) {
+    target->terms = terms;
+    shared_.pace.on_arrival(thread_cpu_time() - step_began_, record.leader_time);
+  }
+  const std::uint64_t previous = shared_.image.newest().position;
+  commit(record, own.state.checksum());
+  shared_.image.forget_before(log_.history_horizon());
+  if (ending) {
+    shared_.ending = *ending;
+    // Another replica may have found a fault meanwhile, and then that is dealt with first.
+    if (ending == Ending::release && shared_.enter(Phase::parting)) confirm_unchecked();
+    shared_.enter(Phase::resting);
+    return;
+  }
+  // A witness may be one epoch behind, and no more.
+  const std::uint64_t needed = log_.await_witness(previous);
+  log_.forget_before(std::min(needed, shared_.image.oldest().position), shared_.historian);
 }
 
 void Follower::commit(Record& record, Checksum state_sum) {
   auto& checkpoint = std::get<Record::Checkpoint>(record.body);
   const std::unique_ptr<Snapshot> staged = std::move(checkpoint.staged);
-  side_.sums.close_epoch(staged->pages);
   checkpoint.digest = side_.sums.closed_digest();
   checkpoint.state_sum = state_sum;
-  if (!record.confirmed) {
-    const bool moved = !staged->pages.empty() || state_sum != shared_.image.newest().state_sum;
-    moved ? shared_.pace.on_progress(checkpoint.work) : shared_.pace.on_standstill(checkpoint.work);
-  }
+  const bool moved = !staged->pages.empty() || state_sum != shared_.image.newest().state_sum;
+  if (!record.confirmed) shared_.pace.on_commit(checkpoint.work, moved);
   shared_.unverified_work -= checkpoint.work.count();
   shared_.telemetry.count([&](Statistics& all) {
     ++all.checkpoints;
     all.rendezvous += checkpoint.target ? 1 : 0;
     all.rendezvous_in_strings += checkpoint.target && checkpoint.target->site.inside_string ? 1 : 0;
+    all.probe_traps += player_.probe_traps();
     all.pages_committed += staged->pages.size();
     (record.confirmed ? all.work_lost : all.work_done) += checkpoint.work;
     all.interval = shared_.pace.interval();
   });
-  const std::uint64_t previous = shared_.image.newest().position;
   {
     const std::scoped_lock lock{shared_.image_mutex};
-    shared_.image.commit(std::move(*staged), state_sum, log_.position() + 1);
+    shared_.image.commit(std::move(*staged), state_sum, position_ + 1);
   }
-  ending_ = checkpoint.ending;
   if (const auto stopped = std::exchange(checkpoint.visit, std::nullopt)) {
-    shared_.visit_wanted = false;
-    shared_.visit_staged = false;
+    shared_.visit_served = *stopped;
     shared_.visitor(*stopped);
   }
-  log_.match();
-
-  shared_.image.forget_before(log_.history_horizon());
-  // A witness may be one epoch behind, and no more.
-  shared_.trail.extend(log_.position());
-  const std::uint64_t needed = shared_.trail.await(previous);
-  log_.forget_before(std::min(needed, shared_.image.oldest().position), shared_.chronicle);
+  advance();
 }
 
-/// What the leader did after the checkpoint of its release is already performance mode.
+/// What the leader did after the checkpoint of its release is already performance mode. It ends
+/// with another checkpoint, which holds nothing.
 void Follower::confirm_unchecked() {
-  shared_.released = true;
-  on_release_();
-  for (;;) {
-    const bool last = shared_.leader_done;
-    const Record* record = log_.peek(last ? Instant{} : kNever);
-    if (record == nullptr && last) return;
-    if (record == nullptr) continue;
-    const auto* call = std::get_if<Record::Call>(&record->body);
-    if (call != nullptr && call->anticipated) shared_.host.confirm(call->request);
-    log_.match();
+  for (std::atomic<Instant>& since : shared_.mortal_since) since = kNever;
+  for (; !next()->is_checkpoint(); advance()) {
+    if (auto* call = std::get_if<Record::Call>(&record_->body)) let_out(call->request, *record_);
   }
+  broke_ground_ = false;
 }
 
 }  // namespace twinvm

@@ -1,42 +1,57 @@
 #pragma once
 
+#include <csignal>
+
+#include "engine/lockstep/player.h"
 #include "engine/lockstep/shared.h"
 
 namespace twinvm {
 
-/// Runs the replica that is behind. It makes each step after the leader has, compares, and thereby
-/// confirms it. It also commits the checkpoints.
-class Follower : private World {
+/// Runs a replica that is behind, from the last checkpoint on. While it is the log's checker, it
+/// confirms each step that it has made, carries out the effects, and commits the checkpoints.
+class Follower : protected Steps {
  public:
-  /// `on_release` is called when the leader may go on alone.
-  Follower(Side& side, Shared& shared, std::function<void()> on_release);
+  /// The order of Shared::mortal_since.
+  static constexpr std::array kEndingSignals{SIGINT, SIGTERM};
 
-  /// Throws a Divergence, or Log::Halted when the leader has found one.
+  Follower(Side& side, Shared& shared, std::uint64_t position);
+
+  /// Goes on to the checkpoint at which the pair stops. Throws a Divergence, or Phases::Stop.
   void run();
+  /// Of the step that it is at.
+  std::uint64_t position() const { return position_; }
 
-  /// For a replica that is to lead if it differs from the leader. A platform cannot stop in the
-  /// middle of an exit, so if a request differs, this is asked who is to answer it. `run` then
-  /// returns after that exit.
-  std::function<World&(const Divergence&)> on_wrong_request;
+  /// Brings Shared::mortal_since up to date.
+  static void note_mortality(Shared& shared, const Platform& platform);
 
-  /// If that is set: where the replica stands once `run` has thrown.
-  const Stride& stride() const { return stride_; }
+ protected:
+  bool confirms() const { return log_.checker() == side_.role() && position_ == log_.matched(); }
+
+  Side& side_;
+  Shared& shared_;
+  Log& log_;
+  Player player_;
+  bool done_ = false;
+  bool has_confirmed_ = false;
+  Duration step_began_{};  ///< On this thread's processor time.
 
  private:
-  Reply call(Request request) override;
-  void follow_exit(const Record& record);
-  void follow_checkpoint(Record& record);
+  Record* next() override;
+  Budget budget(const Record& step) override;
+  void advance() override;
+  Reply answer(Request& request, const Record::Call& logged) override;
+  void reach(Snapshot&& own, const std::vector<Term>& terms) override;
+
+  void step();
+  Instant tend();
+  void let_out(Request& request, Record& record);
   void commit(Record& record, Checksum state_sum);
   void confirm_unchecked();
 
-  Side& side_;
-  Replica& replica_;
-  Shared& shared_;
-  Log& log_;
-  std::function<void()> on_release_;
-  std::optional<Ending> ending_;
-  Stride stride_;
-  bool leads_ = false;
+  std::uint64_t position_;
+  std::uint64_t epoch_start_;
+  Record* record_ = nullptr;   ///< At `position_`, once it has been seen.
+  bool broke_ground_ = false;  ///< This step has confirmed a record for the first time.
 };
 
 }  // namespace twinvm

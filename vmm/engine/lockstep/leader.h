@@ -1,44 +1,51 @@
 #pragma once
 
 #include "base/usage.h"
-#include "engine/lockstep/leader_world.h"
+#include "engine/lockstep/player.h"
+#include "engine/lockstep/shared.h"
 #include "engine/rendezvous/site_finder.h"
 #include "engine/replica/attention.h"
 
 namespace twinvm {
 
-/// Runs the replica that is ahead, from a checkpoint on. Every choice that depends on the host's
-/// timing is made here, and logged: when to attend to the World, and where to take a checkpoint.
-class Leader {
+/// Runs the replica that is ahead, from a checkpoint on. It replays the script while there is one,
+/// and makes new steps after that. Every choice that depends on the host's timing is made here, and
+/// logged: when to attend to the World, and where to take a checkpoint.
+class Leader final : private Steps {
  public:
   Leader(Side& side, Shared& shared);
 
-  /// Throws a Divergence, or Log::Halted when the follower has found one.
-  Ending run();
+  /// Goes on to the checkpoint at which the pair stops. Throws a Divergence, or Phases::Stop.
+  void run();
 
-  /// For a replica that has outvoted the leader: finishes the step that it is in. `run` follows.
-  void take_over(const Stride& stride);
-  World& world() { return world_; }
+  // For a replica that has outvoted the leader, to finish the step that it is in.
+  void take_over(const std::optional<cpu::Exit>& exit, Duration ran);
+  Reply ask(Request request);
 
  private:
+  Record* next() override;
+  Budget budget(const Record& step) override { return shared_.budget(step); }
+  void advance() override;
+  void reach(Snapshot&& own, const std::vector<Term>& terms) override;
+  bool stray(const cpu::Exit& exit, const Record::Exit& made) override;
+  std::optional<Reply> stray(Request& request) override;
+
   void step();
-  bool replay_step();
-  void replay_checkpoint(Record& record);
-  bool wants_traps();
-  void plant_traps();
   void attend();
   void idle();
   void stretch(Duration head_start = {});
-  Instant tend(bool mid_stretch = false);
-  Duration take_work();
-  void on_stall(Duration searched);
-  std::unique_ptr<Snapshot> stage();
   void checkpoint(std::optional<Site> site, Duration leader_time);
   void check_survey();
+  void on_stall(Duration searched);
+  Instant tend(bool mid_stretch = false);
+  Record& publish(Record record);
+  Duration take_work();
 
   std::optional<Ending> wanted_ending() const;
   bool wants_visit() const;
+  bool is_parting() const { return shared_.phases.now() == Phase::parting; }
   Instant checkpoint_time();
+  Instant fair_share_ends();
   Instant rendezvous_time();
   Instant next_look(Instant now);
   void look_for_attention(bool mid_stretch);
@@ -47,18 +54,20 @@ class Leader {
   Side& side_;
   Replica& replica_;
   Shared& shared_;
-  LeaderWorld world_;
+  Player player_;
   Attention attention_;
   SiteFinder finder_;
-
   std::optional<Ending> ending_;
   std::size_t old_checkpoints_;  ///< In the script, after going back a generation.
+  bool inserting_ = false;       ///< A step into the script.
+  std::size_t epoch_bytes_ = 0;
   Instant epoch_began_ = Clock::now();
   Duration stretch_began_{};
   Duration work_began_ = thread_cpu_time();
+  Duration staging_time_{};  ///< Of the last checkpoint, until the guest has run as long.
+  Instant visit_staged_;
   Instant attended_ = Clock::now();
   bool just_attended_ = false;
-  bool traps_planted_ = false;
   std::optional<Instant> attention_since_;
 };
 

@@ -2,17 +2,15 @@
 
 #include <immintrin.h>
 
-#include <utility>
-
 namespace twinvm {
 
-bool Log::await(Lock& lock, Instant until, auto&& ready) {
+void Log::await(Lock& lock, Instant until, auto&& ready) {
   constexpr Duration kSpin = 300us;
-  if (ready()) return true;
+  if (ready()) return;
   const Instant spin_until = spin_ ? std::min(until, Clock::now() + kSpin) : Instant{};
   do {
-    check();
-    if (Clock::now() >= until) return false;
+    phases_.check();
+    if (Clock::now() >= until) return;
     if (Clock::now() < spin_until) {
       const std::uint64_t seen = changes_;
       lock.unlock();
@@ -24,7 +22,6 @@ bool Log::await(Lock& lock, Instant until, auto&& ready) {
       changed_.wait_until(lock, until);
     }
   } while (!ready());
-  return true;
 }
 
 void Log::changed(Lock& lock) {
@@ -44,14 +41,8 @@ Record& Log::publish(Record record) {
   return published;
 }
 
-void Log::answer(Record& effect, Reply reply) {
-  Lock lock{mutex_};
-  std::get<Record::Call>(effect.body).set_reply(std::move(reply));
-  changed(lock);
-}
-
 void Log::await_room() {
-  check();
+  phases_.check();
   Lock lock{mutex_};
   await(lock, kNever, [this] { return unmatched_bytes_ <= kMostUnmatchedBytes; });
 }
@@ -69,11 +60,13 @@ void Log::await_all_matched() {
   await(lock, kNever, [this] { return matched_ == end(); });
 }
 
-Record* Log::peek(Instant until) {
-  check();
+Record* Log::peek(Role reader, std::uint64_t position, Instant until) {
+  phases_.check();
   Lock lock{mutex_};
-  await(lock, until, [this] { return matched_ < end() || std::exchange(interrupted_, false); });
-  return matched_ < end() ? &records_[matched_ - first_] : nullptr;
+  const auto readable = [&] { return position < (reader == checker_ ? end() : matched()); };
+  bool& interrupted = interrupted_.at(static_cast<std::size_t>(reader));
+  await(lock, until, [&] { return readable() || std::exchange(interrupted, false); });
+  return readable() ? &records_[position - first_] : nullptr;
 }
 
 void Log::match() {
@@ -82,29 +75,27 @@ void Log::match() {
   record.confirmed = true;
   unmatched_bytes_ -= unmatched_sizes_.front();
   unmatched_sizes_.pop_front();
-  if (std::holds_alternative<Record::Checkpoint>(record.body)) staged_sizes_.pop_front();
+  if (record.is_checkpoint()) staged_sizes_.pop_front();
   changed(lock);
 }
 
-void Log::unmatch(std::uint64_t position) {
-  const Lock lock{mutex_};
-  while (matched_ > position) {
-    unmatched_bytes_ += unmatched_sizes_.emplace_front(records_[--matched_ - first_].size());
-  }
+void Log::set_readers(Role checker, std::uint64_t witness) {
+  Lock lock{mutex_};
+  checker_ = checker;
+  witness_ = witness;
+  changed(lock);
 }
 
-const Record* Log::at(std::uint64_t position) {
-  const Lock lock{mutex_};
-  return position < end() ? &records_[position - first_] : nullptr;
+void Log::move_witness(std::uint64_t position) {
+  Lock lock{mutex_};
+  if (witness_ != kNowhere) witness_ = position;
+  changed(lock);
 }
 
-const Reply& Log::await_reply(const Record& effect) {
-  const auto& call = std::get<Record::Call>(effect.body);
-  {
-    Lock lock{mutex_};
-    await(lock, kNever, [&] { return call.reply.has_value(); });
-  }
-  return call.verified_reply();
+std::uint64_t Log::await_witness(std::uint64_t position) {
+  Lock lock{mutex_};
+  await(lock, kNever, [&] { return witness_ >= position; });
+  return witness_;
 }
 
 std::uint64_t Log::history_horizon() {
@@ -117,13 +108,13 @@ std::uint64_t Log::history_horizon() {
   return position;
 }
 
-void Log::forget_before(std::uint64_t position, Chronicle* chronicle) {
+void Log::forget_before(std::uint64_t position, Historian* historian) {
   Lock lock{mutex_};
   for (; first_ < position; ++first_) {
-    if (chronicle != nullptr) {
+    if (historian != nullptr) {
       const Record& record = records_.front();
       lock.unlock();
-      chronicle->append(record);
+      historian->append(record);
       lock.lock();
     }
     records_.pop_front();
@@ -132,29 +123,26 @@ void Log::forget_before(std::uint64_t position, Chronicle* chronicle) {
 
 void Log::interrupt() {
   Lock lock{mutex_};
-  interrupted_ = true;
+  interrupted_.fill(true);
   changed(lock);
 }
 
-void Log::halt() {
-  Lock lock{mutex_};
-  halted_ = true;
-  changed(lock);
+Record* Log::at(std::uint64_t position) {
+  const Lock lock{mutex_};
+  return position < end() ? &records_[position - first_] : nullptr;
 }
 
 void Log::rewind(std::uint64_t position, Script& script) {
   const Lock lock{mutex_};
   for (; end() > position; records_.pop_back()) {
     Record& record = records_.back();
-    if (auto* checkpoint = std::get_if<Record::Checkpoint>(&record.body))
-      checkpoint->staged.reset();
+    if (record.is_checkpoint()) std::get<Record::Checkpoint>(record.body).staged.reset();
     if (record.confirmed || record.given) script.push_front(std::move(record));
   }
   matched_ = position;
   unmatched_sizes_.clear();
   unmatched_bytes_ = 0;
   staged_sizes_.clear();
-  halted_ = false;
 }
 
 }  // namespace twinvm

@@ -1,17 +1,20 @@
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <mutex>
 
-#include "engine/lockstep/chronicle.h"
+#include "engine/lockstep/phase.h"
+#include "engine/lockstep/record.h"
+#include "engine/replica/runner.h"
 
 namespace twinvm {
 
-/// The leader's steps, on their way to the follower and then kept for replay.
+/// The leader's steps, on their way to the follower and then kept for replay. Any thread may call,
+/// and every wait ends with Phases::Stop when the phase says so.
 ///
-/// A published record belongs to the follower, except that the leader answers an effect.
-class Log final : public Steps {
+/// A published record belongs to the replica that checks the leader, until that has matched it.
+/// From then on it is only read. A witness reads just those, unless it has become the checker.
+class Log {
  public:
   /// The leader waits while it is further ahead than this.
   static constexpr std::size_t kMostUnmatchedBytes = 8 * kMiB;
@@ -21,75 +24,67 @@ class Log final : public Steps {
   static constexpr std::size_t kMostHistoryBytes = 16 * kMiB;
   /// A second snapshot is staged only while the one before it is no larger than this.
   static constexpr std::size_t kMostStagedBytes = 48 * kMiB;
-
-  /// Thrown out of every wait after `halt`.
-  struct Halted {};
+  static constexpr std::uint64_t kNowhere = UINT64_MAX;
 
   /// Waits start by spinning if the replicas have a core each, as a sleep costs more than an exit.
-  explicit Log(bool spin) : spin_(spin) {}
+  Log(const Phases& phases, bool spin) : phases_(phases), spin_(spin) {}
   void stop_spinning() { spin_ = false; }
 
   // ---- The leader's side
 
   Record& publish(Record record);
-  void answer(Record& effect, Reply reply);
   void await_room();
   void await_room_to_stage();
   void await_all_matched();
 
-  // ---- The follower's side
+  // ---- The other replicas' side
 
-  /// The next record, or nullptr if none is published by `until` or `interrupt` is called.
-  Record* peek(Instant until = kNever);
+  /// The record at `position`, or null if `reader` may not have it by `until`, or is interrupted.
+  Record* peek(Role reader, std::uint64_t position, Instant until = kNever);
   void match();
-  const Reply& await_reply(const Record& effect);
+  /// The position of the first record that has not been matched.
+  std::uint64_t matched() const { return matched_; }
 
-  /// The position of the record that `peek` gives.
-  std::uint64_t position() const { return matched_; }
+  Role checker() const { return checker_; }
+  /// Also says where the witness is, which is nowhere once it is out or is the checker.
+  void set_readers(Role checker, std::uint64_t witness);
+  void move_witness(std::uint64_t position);
+  /// Waits until the witness has come this far. Returns the first position that it may still read.
+  std::uint64_t await_witness(std::uint64_t position);
 
   /// The lowest position from which no more than kMostHistoryBytes have been matched.
   std::uint64_t history_horizon();
+  /// Tells the historian, if there is one, of what it forgets.
+  void forget_before(std::uint64_t position, Historian* historian = nullptr);
 
-  /// Tells the chronicle, if there is one, of what it forgets.
-  void forget_before(std::uint64_t position, Chronicle* chronicle = nullptr);
-
-  /// For a new follower, which has to match the records from `position` on again. None of those
-  /// that were matched may be a checkpoint.
-  void unmatch(std::uint64_t position);
-
-  // ---- Either side, and others
-
-  const Record* at(std::uint64_t position) override;
+  /// Ends each reader's present or next `peek`, and has every wait look at the phase.
   void interrupt();
-  void halt();
-  void check() const {
-    if (halted_) throw Halted{};
-  }
 
-  /// With both replicas stopped: drops what was never confirmed, moves the rest from `position` on
-  /// to the front of `script`, and ends the halt.
+  // ---- With the others stopped
+
+  Record* at(std::uint64_t position);
+  /// Drops what was never confirmed, and moves the rest from `position` on to the front of
+  /// `script`.
   void rewind(std::uint64_t position, Script& script);
-
-  /// With both replicas stopped: the first record that was not matched, if there is one.
-  Record* disputed() { return matched_ < end() ? &records_[matched_ - first_] : nullptr; }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  bool await(Lock& lock, Instant until, auto&& ready);
+  void await(Lock& lock, Instant until, auto&& ready);
   void changed(Lock& lock);
   std::uint64_t end() const { return first_ + records_.size(); }
 
+  const Phases& phases_;
   bool spin_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::atomic<std::uint64_t> changes_ = 0;
-  std::atomic<bool> halted_ = false;
-  bool interrupted_ = false;
-
+  std::array<bool, 3> interrupted_{};  ///< By Role.
   std::deque<Record> records_;
   std::uint64_t first_ = 0;
-  std::uint64_t matched_ = 0;
+  std::atomic<std::uint64_t> matched_ = 0;
+  std::atomic<Role> checker_ = Role::follower;
+  std::uint64_t witness_ = kNowhere;
   std::deque<std::size_t> unmatched_sizes_;
   std::size_t unmatched_bytes_ = 0;
   std::deque<std::size_t> staged_sizes_;

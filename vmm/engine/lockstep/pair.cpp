@@ -1,20 +1,29 @@
 #include "engine/lockstep/pair.h"
 
-#include <algorithm>
-
+#include "base/error.h"
 #include "engine/lockstep/follower.h"
+#include "engine/lockstep/leader.h"
 
 namespace twinvm {
 
 Pair::Pair(const Parts& parts, Settings settings)
     : disturbance_(parts.disturbance),
       shared_(parts.host, parts.health, settings.interval, settings.patience,
-              settings.cores.size() > (parts.witness_worker != nullptr ? 2 : 1)),
-      sides_(make_sides(parts, settings.scrub_rate)),
-      placement_(sides_, std::move(settings.cores), shared_),
-      recovery_(sides_, shared_, placement_, settings.referees, parts.guest.booted()) {
-  shared_.chronicle = settings.chronicle;
-  shared_.on_patrol = [this] { count_patrols(); };
+              settings.cores.size() >= parts.workers.size()),
+      placement_(std::move(settings.cores), shared_),
+      recovery_(shared_, placement_, settings.referees, parts.guest.booted()) {
+  shared_.historian = settings.historian;
+  shared_.visitor = std::move(settings.visitor);
+  const Scrubber::Store store{shared_.image, shared_.image_mutex, parts.health,
+                              settings.scrub_rate};
+  for (Worker* worker : parts.workers) {
+    const auto role = static_cast<Role>(shared_.sides.size());
+    const bool leads = role == Role::leader;
+    Replica& replica = leads ? parts.leader : own_replicas_.emplace_back(parts.system, parts.guest);
+    Side& side =
+        shared_.sides.emplace_back(replica, role, *worker, disturbance_, shared_.phases, store);
+    if (!leads) side.sums.watch();
+  }
 }
 
 Pair::~Pair() {
@@ -22,75 +31,43 @@ Pair::~Pair() {
   set_mirrored(false);
 }
 
-std::vector<Side*> Pair::make_sides(const Parts& parts, std::uint64_t scrub_rate) {
-  std::vector<Side*> sides;
-  const Scrubber::Store store{shared_.image, shared_.image_mutex, parts.health, scrub_rate};
-  const auto add = [&](Replica& replica, Worker& worker) {
-    const auto role = static_cast<Role>(sides.size());
-    sides.push_back(&own_sides_.emplace_back(replica, role, worker, disturbance_, store));
-  };
-  add(parts.leader, parts.leader_worker);
-  for (Worker* worker : {&parts.follower_worker, parts.witness_worker}) {
-    if (worker == nullptr) continue;
-    Replica& replica = own_replicas_.emplace_back(parts.system, parts.guest);
-    replica.memory().set_logging(true);
-    add(replica, *worker);
-  }
-  return sides;
-}
-
 void Pair::set_mirrored(bool mirrored) {
-  for (Side* side : sides_) side->replica.memory().poison().set_mirrored(mirrored);
+  for (Side& side : shared_.sides) side.replica().memory().poison().set_mirrored(mirrored);
 }
 
-void Pair::count_patrols() {
-  std::uint64_t passes = follower().scrubber.passes();
-  for (const Side* side : sides_) passes = std::min(passes, side->scrubber.passes());
-  shared_.telemetry.count([&](Statistics& all) {
-    all.patrol_passes += passes - std::exchange(patrol_passes_, passes);
-  });
-}
-
-/// The leader's pages that were written since the last call.
+/// The leader's pages that are still to be copied.
 PageSet Pair::take_changes() {
-  GuestMemory& memory = leader().replica.memory();
-  memory.set_logging(true);
-  for (const GuestMemory::Bank& bank : memory.banks()) {
-    for (Side* copy : copies()) copy->replica.memory().add(bank);
+  Side& leader = shared_.side(Role::leader);
+  for (const GuestMemory::Bank& bank : leader.replica().memory().banks()) {
+    for (Replica& copy : own_replicas_) copy.memory().add(bank);
   }
-  PageSet pages = memory.read_log_bits();
-  memory.clear_log_bits(pages);
-  memory.take_discarded().for_each([&](PageNumber page) {
-    if (leader().sums.sum(page) != 0) pages.insert(page);
-  });
-  return pages;
+  return leader.sums.watch() |= std::exchange(torn_, {});
 }
 
-std::size_t Pair::copy_pages(PageSet pages) {
-  if (!std::exchange(copied_, true)) pages |= leader().replica.memory().used_pages();
+std::size_t Pair::copy_pages(const PageSet& pages) {
+  Side& leader = shared_.side(Role::leader);
   std::size_t count = 0;
-  pages.for_each([&](PageNumber number) {
-    // The leader may be writing, so everything is taken from one reading of the page.
-    StoredPage page{number, 0, shared_.pool.copy(leader().replica.memory().page(number))};
-    page.sum = page_checksum(page.bytes());
-    ++count;
-    if (page.sum == leader().sums.sum(number)) return;
-    for (Side* copy : copies()) {
-      copy_bytes(page.bytes(), copy->replica.memory().page(number));
+  leader.sums.update(pages, [&](PageNumber number, Checksum sum) {
+    StoredPage page = shared_.pool.store(number, sum, leader.replica().memory().page(number));
+    for (Side& side : shared_.sides) {
+      if (&side == &leader || side.sums.put(number, sum, page.bytes())) continue;
+      leader.sums.set(number, side.sums.sum(number));
+      torn_.insert(number);
     }
-    for (Side* side : sides_) side->sums.set(number, page.sum);
-    if (page.sum == 0) page.buffer.reset();
+    page.sum = leader.sums.sum(number);
     shared_.image.put(std::move(page));
+    ++count;
   });
   return count;
 }
 
-void Pair::copy_ahead(const Hold& hold) {
+void Pair::copy_ahead(const std::function<std::unique_lock<std::mutex>()>& hold) {
   constexpr unsigned kMostRounds = 6;
   constexpr std::size_t kFewPages = 512;
-  std::size_t before = ~0ULL;
+  std::size_t before = SIZE_MAX;
   for (unsigned round = 0; round < kMostRounds; ++round) {
     auto lock = hold();
+    if (shared_.side(Role::leader).replica().platform().outcome()) return;
     const PageSet pages = take_changes();
     lock.unlock();
     const std::size_t copied = copy_pages(pages);
@@ -100,30 +77,28 @@ void Pair::copy_ahead(const Hold& hold) {
 
 void Pair::form() {
   placement_.pin();
-  Snapshot first;
-  leader()
-      .worker
-      .start([&] {
-        leader().replica.schedule();
+  shared_.on_each(
+      [this](Side& side) {
+        Replica& leader = side.replica();
+        leader.schedule();
         copy_pages(take_changes());
+        copy_pages(std::exchange(torn_, {}));
+        if (torn_.next_present(0) < leader.memory().page_count()) {
+          throw Error{"the guest's memory was damaged as it was copied", status::kUnrecovered};
+        }
         // KVM does not take back all that it gives out: on AMD it cuts the unused SYSENTER
         // registers to 32 bits. The leader must lose the same as the follower is about to.
-        for (cpu::Vcpu* cpu : leader().replica.hardware().cpus()) cpu->restore(cpu->save());
-        first.state = leader().replica.save();
-      })
-      .get();
-  Checksum state_sum = 0;
-  for (Side* copy : copies()) {
-    copy->worker
-        .start([&] {
-          copy->replica.restore(first.state);
-          state_sum = copy->replica.save().checksum();
-        })
-        .get();
-  }
+        for (cpu::Vcpu* cpu : leader.hardware().cpus()) cpu->restore(cpu->save());
+        const ReplicaState state = leader.save();
+        shared_.image.commit({state}, state.checksum(), 0);
+        Follower::note_mortality(shared_, leader.platform());
+      },
+      1);
+  shared_.on_each([this](Side& side) {
+    if (side.role() != Role::leader) restore(side.replica(), side.sums, shared_.image, {});
+  });
   set_mirrored(true);
-  shared_.image.commit(std::move(first), state_sum, 0);
-  if (shared_.chronicle != nullptr) shared_.chronicle->begin(shared_.image);
+  if (shared_.historian != nullptr) shared_.historian->begin(shared_.image);
   disturbance_.expose([this](PageNumber page) { return shared_.image.storage(page); });
 }
 
@@ -132,169 +107,150 @@ void Pair::rebase(const Image& image) {
   Image& own = shared_.image;
   for (PageNumber number = 0; number < std::max(own.page_count(), image.page_count()); ++number) {
     const StoredPage& page = image.page(number);
-    if (own.page(number).sum == page.sum) continue;
-    own.put({number, page.sum, page.sum == 0 ? nullptr : shared_.pool.copy(page.bytes())});
+    if (own.page(number).sum != page.sum)
+      own.put(shared_.pool.store(number, page.sum, page.bytes()));
   }
-  own.commit({image.newest().state}, image.newest().state_sum, shared_.log.position());
+  const std::uint64_t position = shared_.log.matched();
+  own.commit({image.newest().state}, image.newest().state_sum, position);
   // Older generations lead to another past.
-  own.forget_before(shared_.log.position() + 1);
-  shared_.log.forget_before(shared_.log.position());
-
-  leader().replica.memory().set_logging(true);
-  for (const auto& bank : leader().replica.memory().banks()) follower().replica.memory().add(bank);
-  const auto reset = [&own](Side& side) {
-    return side.worker.start([&] {
-      return_to(own, side.replica, side.sums);
-      side.sums.cool();
-    });
-  };
-  std::array jobs{reset(leader()), reset(follower())};
-  join(jobs);
+  own.forget_before(position + 1);
+  shared_.log.forget_before(position);
+  for (const GuestMemory::Bank& bank : shared_.sides[0].replica().memory().banks()) {
+    for (Replica& copy : own_replicas_) copy.memory().add(bank);
+  }
+  shared_.on_each([&own](Side& side) {
+    restore(side.replica(), side.sums, own);
+    side.sums.watch();
+  });
 }
 
 Ending Pair::replay(Script script) {
   shared_.script = std::move(script);
-  shared_.pause_wanted = true;
+  shared_.goal = Shared::Goal::pause;
   return run();
 }
 
 Ending Pair::run() {
-  for (;;) {
-    const std::optional<Ending> ending = run_to_divergence();
-    if (!ending) {
-      recovery_.recover(std::exchange(finding_, std::nullopt).value());
-      continue;
-    }
-    if (vote_.outvoted && ending != Ending::release) {
-      recovery_.regroup(vote_.outvoted->first, vote_.outvoted->second);
-      if (ending == Ending::pause && !shared_.pause_wanted) continue;
-    } else if (sides_.size() > 2 && ending == Ending::pause) {
-      // The witness is not waited for.
-      Side& witness = *sides_.back();
-      witness.worker.start([&] { return_to(shared_.image, witness.replica, witness.sums); }).get();
-    }
-    close_history();
-    return *ending;
-  }
-}
-
-/// Gives up the older generations, so that the chronicle can be told everything.
-void Pair::close_history() {
-  if (shared_.chronicle == nullptr) return;
-  const std::uint64_t position = shared_.image.newest().position;
-  shared_.image.forget_before(position);
-  shared_.log.forget_before(position, shared_.chronicle);
-}
-
-std::optional<Ending> Pair::run_to_divergence() {
-  std::optional<Ending> ending;
-  shared_.leader_done = false;
-  shared_.unverified_work = 0;
-  vote_ = {};
-
-  std::shared_future<void> leading;
-  std::future<void> following_again;
-  const auto stop_leader = [&] {
-    halt();
-    leading.get();
-    if (finding_) throw Log::Halted{};
-  };
-  const auto start_follower = [&](std::function<void()> prepare) {
-    following_again = start(follower(), [this, prepare = std::move(prepare)] {
-      prepare();
-      follow();
-    });
-  };
-  std::optional<Witness> witness;
-  if (sides_.size() > 2) {
-    witness.emplace(*sides_.back(), shared_,
-                    Witness::Crew{follower(), stop_leader, start_follower, [this] { nudge(); }},
-                    vote_);
-  }
-
-  leading = start(leader(), [&] { lead(ending); });
-  std::vector<std::future<void>> jobs;
-  jobs.push_back(start(follower(), [this] { follow(); }));
-  if (witness) {
-    jobs.push_back(start(*sides_.back(), [&] { witness->run(); }));
-    jobs.back().wait();
-    if (following_again.valid()) jobs.push_back(std::move(following_again));
-  }
-  leading.wait();
-  join(jobs);
-  leading.get();
-  if (finding_) return std::nullopt;
-  return vote_.ending ? vote_.ending : ending;
-}
-
-void Pair::lead(std::optional<Ending>& ending) {
-  ending = Leader{leader(), shared_}.run();
-  stopped_at_ = Clock::now();
-  shared_.leader_done = true;
-  shared_.log.interrupt();
-}
-
-void Pair::follow() {
   try {
-    Follower{follower(), shared_, [this] { nudge(); }}.run();
-  } catch (const Divergence& divergence) {
-    if (sides_.size() == 2 || shared_.release_wanted || shared_.regrouping.exchange(true)) throw;
-    if (!shared_.trail.appeal(divergence)) throw;
-    nudge();
+    while (shared_.phases.move(Phase::running)) {
+      run_replicas();
+      const bool rests = shared_.phases.now() == Phase::resting;
+      const bool goes_on = rests && shared_.ending == Ending::pause;
+      if (rests && (!outvoted_ || shared_.ending == Ending::release)) break;
+      if (!shared_.phases.move(Phase::recovering)) break;
+      rests ? recovery_.regroup(*outvoted_) : recovery_.recover(*finding_, outvoted_.has_value());
+      if (!rests || (goes_on && shared_.goal != Shared::Goal::pause)) continue;
+      shared_.phases.move(Phase::resting);
+      break;
+    }
+  } catch (const Phases::Stop&) {
+    // It was abandoned during a recovery.
   }
+  if (shared_.phases.now() == Phase::abandoned) {
+    shared_.host.retract();
+    return Ending::abandoned;
+  }
+  if (shared_.sides.size() > 2 && shared_.ending == Ending::pause) recovery_.bring_up_witness();
+  // The older generations are given up, so that the historian can be told everything.
+  if (shared_.historian != nullptr) shared_.image.forget_before(shared_.log.matched());
+  shared_.log.forget_before(shared_.image.oldest().position, shared_.historian);
+  return shared_.ending;
+}
+
+void Pair::run_replicas() {
+  const std::uint64_t position = shared_.log.matched();
+  const bool three = shared_.sides.size() > 2;
+  shared_.unverified_work = 0;
+  shared_.log.set_readers(Role::follower, three ? position : Log::kNowhere);
+  finding_ = outvoted_ = std::nullopt;
+  leading_ = start(shared_.side(Role::leader), [this] {
+    Leader{shared_.side(Role::leader), shared_}.run();
+    stopped_at_ = Clock::now();
+  });
+  std::vector<std::future<void>> jobs;
+  jobs.push_back(start(shared_.side(Role::follower), [=, this] { follow(position); }));
+  if (three) {
+    jobs.push_back(start(shared_.side(Role::witness), [=, this] { witness(position); }));
+    jobs.back().wait();
+    if (following_again_.valid()) jobs.push_back(std::move(following_again_));
+  }
+  leading_.wait();
+  join(jobs);
+  leading_.get();
 }
 
 std::future<void> Pair::start(Side& side, std::function<void()> job) {
-  return side.worker.start([this, &side, job = std::move(job)] {
+  return side.worker.start([this, job = std::move(job)] {
     try {
       job();
-    } catch (const Log::Halted&) {
-      // Another side has the reason.
+    } catch (const Phases::Stop&) {
+      // Another thread has the reason.
     } catch (const Divergence& divergence) {
-      const std::scoped_lock lock{finding_mutex_};
-      if (!finding_) finding_ = {divergence, side.runner.role()};
-      halt();
+      dispute({divergence, Role::leader});
     } catch (...) {
-      halt();
+      shared_.enter(Phase::abandoned);
       throw;
     }
   });
 }
 
-void Pair::halt() {
-  shared_.log.halt();
-  shared_.trail.close();
-  nudge();
+void Pair::follow(std::uint64_t position) {
+  Follower follower{shared_.side(Role::follower), shared_, position};
+  try {
+    follower.run();
+  } catch (const Divergence& divergence) {
+    dispute({divergence, Role::follower, follower.position()});
+  }
+}
+
+/// If one of two that follow differs, the other goes on. Anything else halts the pair.
+void Pair::dispute(const Finding& finding) {
+  const bool may_vote = shared_.sides.size() > 2 && finding.finder != Role::leader &&
+                        shared_.phases.now() == Phase::running &&
+                        shared_.goal != Shared::Goal::release &&
+                        finding.divergence.kind != Divergence::Kind::damaged_log;
+  if (may_vote && shared_.phases.move(Phase::regrouping)) {
+    outvoted_ = finding;
+    const Role other = finding.finder == Role::follower ? Role::witness : Role::follower;
+    shared_.log.set_readers(other, Log::kNowhere);
+  } else if (shared_.phases.move(Phase::halted)) {
+    finding_ = finding;
+  }
+  shared_.nudge();
 }
 
 void Pair::request_pause(bool wanted) {
-  shared_.pause_wanted = wanted;
+  using enum Shared::Goal;
+  Shared::Goal before = wanted ? run : pause;
+  shared_.goal.compare_exchange_strong(before, wanted ? pause : run);
   nudge();
 }
 
 void Pair::request_visit() {
-  shared_.visit_wanted = true;
+  shared_.visit_asked = Clock::now();
   nudge();
 }
 
 void Pair::request_release() {
-  if (shared_.release_wanted) return;
-  leader().replica.memory().poison().set_mirrored(false);
+  if (shared_.goal == Shared::Goal::release) return;
+  GuestMemory& memory = shared_.side(Role::leader).replica().memory();
+  memory.poison().set_mirrored(false);
   // These readings race with the guest. The leader looks again at any that it does not expect.
-  const GuestMemory& memory = leader().replica.memory();
   memory.used_pages().for_each([&](PageNumber page) {
     shared_.surveyed.resize(page + 1);
     shared_.surveyed[page] = page_checksum(memory.page(page));
   });
-  shared_.release_wanted = true;
+  shared_.goal = Shared::Goal::release;
   nudge();
 }
 
-void Pair::nudge() {
-  for (Side* side : sides_) side->worker.alarm().kick();
-  shared_.trail.interrupt();
-  shared_.host.interrupt_wait();
-  shared_.log.interrupt();
+void Pair::abandon_for(int signal, Instant sent) {
+  for (std::size_t i = 0; i < Follower::kEndingSignals.size(); ++i) {
+    const bool dies =
+        Follower::kEndingSignals.at(i) == signal && shared_.mortal_since.at(i).load() <= sent;
+    // A recording must reach as far as the output has.
+    if (dies && shared_.historian == nullptr) shared_.enter(Phase::abandoned);
+  }
 }
 
 }  // namespace twinvm

@@ -4,23 +4,21 @@
 
 namespace twinvm {
 
-/// Which host core each replica runs on. Cores beyond one for each are spare.
+/// Which host core each replica runs on. Cores beyond one for each are spare. No replica may be
+/// running during these calls.
 class Placement {
  public:
-  Placement(std::vector<Side*> sides, std::vector<unsigned> cores, Shared& shared)
-      : sides_(std::move(sides)), cores_(std::move(cores)), shared_(shared) {}
+  Placement(std::vector<unsigned> cores, Shared& shared)
+      : cores_(std::move(cores)), shared_(shared) {}
 
   void pin();
-
   /// Moves every replica to another core.
   void rotate();
-
-  /// Tells of an error of the core that a replica is on, and drains a core that has had too many.
-  /// No replica may be running.
-  void blame(const Side& side, ras::Incident incident);
+  /// Tells of an error of the core that a replica is on. True if that has had too many, and is
+  /// gone.
+  bool blame(Role role, ras::Incident incident);
 
  private:
-  std::vector<Side*> sides_;
   std::vector<unsigned> cores_;
   Shared& shared_;
 };

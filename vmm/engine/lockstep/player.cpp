@@ -1,146 +1,150 @@
 #include "engine/lockstep/player.h"
 
-#include "base/error.h"
-#include "base/overloaded.h"
-#include "engine/rendezvous/target_finder.h"
+#include <fmt/format.h>
 
 namespace twinvm {
 namespace {
 
-std::string describe(const Record& record) {
-  using std::string;
-  return std::visit(
-      Overloaded{
-          [](const Record::Exit& exit) { return fmt::format("an exit at {:#x}", exit.regs.rip); },
-          [](const Record::Call&) { return string{"a request to the host"}; },
-          [](const Record::Idle&) { return string{"a wait"}; },
-          [](const Record::Attend&) { return string{"a look at the clock and at input"}; },
-          [](const Record::Rewrite&) { return string{"the rewriting of an instruction"}; },
-          [](const Record::Checkpoint&) { return string{"a checkpoint"}; }},
-      record.body);
+void require_both(bool both, std::string_view did) {
+  if (!both) throw Divergence{fmt::format("only one replica {}", did)};
 }
 
 }  // namespace
 
-void install(const Snapshot& first, Replica& replica, PageSums& sums) {
-  GuestMemory& memory = replica.memory();
-  if (first.state.cpus.size() != replica.hardware().cpu_count()) {
-    fail("the recording disagrees with itself about the number of processors");
-  }
-  memory.set_logging(true);
-  replica.restore(first.state);
-  for (const StoredPage& page : first.pages) {
-    if (page.number >= memory.page_count()) fail("the recording has a page outside its RAM");
-    copy_bytes(page.bytes(), memory.page(page.number));
-    sums.set(page.number, page.sum);
-  }
+Reply Steps::answer(Request& /*request*/, const Record::Call& logged) {
+  Reply reply = logged.verified_reply();
+  advance();
+  return reply;
 }
 
-const Target* target_of(const Record& record) {
-  const auto* checkpoint = std::get_if<Record::Checkpoint>(&record.body);
-  return checkpoint != nullptr ? checkpoint->target.get() : nullptr;
-}
-
-bool runs_guest(const Record& record) {
-  return std::holds_alternative<Record::Exit>(record.body) || target_of(record) != nullptr;
-}
-
-Player::Player(Runner& runner, PageSums& sums, Steps& steps, unsigned patience)
-    : runner_(runner), replica_(runner.replica()), sums_(sums), steps_(steps), patience_(patience) {
+Player::Player(Runner& runner, PageSums& sums, PagePool& pool, Steps& steps, const Image* image)
+    : runner_(runner),
+      replica_(runner.replica()),
+      sums_(sums),
+      pool_(pool),
+      steps_(steps),
+      image_(image) {
   replica_.connect(*this);
 }
 
 bool Player::step() {
-  const Record* record = next();
+  const Record* record = steps_.next();
   if (record == nullptr) return false;
-  if (in_stretch() && !replica_.turn()) throw Divergence{"the guest has nothing to run"};
-  if (std::holds_alternative<Record::Checkpoint>(record->body)) {
-    if (const Target* point = target()) seek(*point);
-    close_checkpoint();
-    return true;
-  }
-  read_ahead();
-  if (std::holds_alternative<Record::Exit>(record->body)) {
-    play_exit(*record);
+  stray_exit_.reset();
+  require_both(!record->runs_guest() || replica_.turn(), "has something to run");
+  if (record->is_checkpoint()) {
+    play_checkpoint(*record);
+  } else if (record->runs_guest()) {
+    end_stretch(steps_.budget(*record).run_to_exit(runner_));
+  } else if (const auto* idle = std::get_if<Record::Idle>(&record->body)) {
+    require_both(!replica_.turn(), "went idle");
+    require_both(replica_.platform().wakeup() == idle->wakeup, "waits for that time or handle");
+    steps_.advance();
+  } else if (const auto* rewrite = std::get_if<Record::Rewrite>(&record->body)) {
+    const ByteSpan code = replica_.memory().edit(rewrite->address, rewrite->trap.size());
+    require_both(!code.empty(), "has that code");
+    replica_.platform().note_trap(rewrite->address, rewrite->trap);
+    copy_bytes(rewrite->trap, code);
+    steps_.advance();
   } else {
-    follow(*record, replica_, [this] { ++position_; });
+    require_both(std::holds_alternative<Record::Attend>(record->body), "made a request");
+    require_both(!replica_.platform().outcome(), "ended");
+    steps_.advance();
+    replica_.attend();
   }
   return true;
 }
 
-/// Meets the end of a truncated recording now, and not with an exit half handled.
-void Player::read_ahead() {
-  for (std::uint64_t position = position_ + 1;; ++position) {
-    const Record* record = steps_.at(position);
-    if (record == nullptr || !std::holds_alternative<Record::Call>(record->body)) return;
+void Player::end_stretch(const cpu::Exit& exit) {
+  const Record::Exit made = Record::Exit::of(replica_, exit);
+  const Record* record = steps_.next();
+  const auto* logged = record != nullptr ? std::get_if<Record::Exit>(&record->body) : nullptr;
+  const std::string what = logged != nullptr ? cpu::difference(logged->regs, made.regs) : "";
+  if (logged != nullptr && what.empty() && logged->cause == made.cause) {
+    const bool inserted = logged->inserted;
+    steps_.advance();
+    return replica_.handle(exit, inserted);
   }
+  if (steps_.stray(exit, made)) return;
+  stray_exit_ = exit;
+  require_both(logged != nullptr, fmt::format("exited at {:#x}", made.regs.rip));
+  throw Divergence{fmt::format("{} differs at the exit at {:#x}", what.empty() ? "the cause" : what,
+                               logged->regs.rip)};
 }
 
 Reply Player::call(Request request) {
-  const Record* record = next();
-  if (record == nullptr) throw Divergence{"the guest made one more request"};
-  expect_call(*record, request);
-  const Reply& reply = std::get<Record::Call>(record->body).verified_reply();
-  if (on_call) on_call(request, reply);
-  ++position_;
-  return reply;
+  const Record* record = steps_.next();
+  const auto* logged = record != nullptr ? std::get_if<Record::Call>(&record->body) : nullptr;
+  if (logged != nullptr && logged->request == request) return steps_.answer(request, *logged);
+  const bool data_differs = logged != nullptr && logged->request.data != request.data;
+  if (std::optional<Reply> reply = steps_.stray(request)) return std::move(*reply);
+  require_both(logged != nullptr, "made a request");
+  throw Divergence{fmt::format("the {} of a request differs", data_differs ? "data" : "form")};
 }
 
-void Player::play_exit(const Record& record) {
-  const cpu::Exit exit = budget().run_to_exit(runner_);
-  expect_exit(record, fingerprint(replica_, exit));
-  ++position_;
-  handle(replica_, std::get<Record::Exit>(record.body), exit);
-}
-
-void Player::seek(Target target) {
-  const auto check_ram = [&] {
-    return std::vector<WrongPage>(sums_.digest() == target.digest ? 0 : 1);
-  };
-  try {
-    TargetFinder{runner_, decoder_, target, budget()}.seek(check_ram, [] {});
-  } catch (...) {
-    // The replica may go on, and must not remember the probe's pages.
-    if (const auto entry = target.site.window.borrowed_entry) {
-      replica_.platform().pages_replaced(std::array{page_of(*entry)});
+void Player::play_checkpoint(const Record& record) {
+  const auto& checkpoint = std::get<Record::Checkpoint>(record.body);
+  if (!checkpoint.target) {
+    require_both(replica_.settle(), "is within an instruction");
+    if (const auto pages = checkpoint.staged ? wrong_pages(checkpoint) : std::vector<WrongPage>{};
+        !pages.empty()) {
+      throw Divergence{fmt::format("the page at {:#x} differs at a checkpoint",
+                                   address_of(pages[0].number).value)};
     }
-    throw;
+    return close_epoch(checkpoint, {});
   }
-}
-
-void Player::close_checkpoint() {
-  const auto& recorded = std::get<Record::Checkpoint>(next()->body);
-  if (!replica_.settle()) throw Divergence{"the guest is within an instruction"};
-  Snapshot snapshot = take_snapshot();
-  if (sums_.closed_digest() != recorded.digest) throw Divergence{"the guest's memory differs"};
-  if (snapshot.state.checksum() != recorded.state_sum) {
-    throw Divergence{"the state of the processors or the platform differs"};
-  }
-  ++position_;
-  if (on_checkpoint) on_checkpoint(std::move(snapshot));
-}
-
-Snapshot Player::take_snapshot() {
-  Snapshot snapshot{replica_.save(), sums_.stage(pool_)};
-  sums_.close_epoch(snapshot.pages);
-  return snapshot;
+  require_both(!checkpoint.staged || replica_.turn() == checkpoint.staged->state.turn.cpu,
+               "runs that processor");
+  TargetFinder finder{runner_, *checkpoint.target, steps_.budget(record), stray_exit_};
+  finder.seek([&] { return wrong_pages(checkpoint); });
+  probe_traps_ += finder.traps();
+  require_both(replica_.settle(), "is within an instruction");
+  close_epoch(checkpoint, finder.terms());
 }
 
 bool Player::arrive() {
-  const Target& point = *target();
+  const auto& checkpoint = std::get<Record::Checkpoint>(steps_.next()->body);
+  const Target& target = *checkpoint.target;
   cpu::Vcpu& vcpu = replica_.vcpu();
-  if (!replica_.settle() || !cpu::difference(vcpu.regs(), point.cpu.regs).empty() ||
-      !cpu::difference(vcpu.save(), point.cpu).empty() || sums_.digest() != point.digest) {
-    return false;
-  }
-  close_checkpoint();
-  return true;
+  const bool there = replica_.settle() && cpu::difference(vcpu.regs(), target.cpu.regs).empty() &&
+                     cpu::difference(vcpu.save(), target.cpu).empty() &&
+                     wrong_pages(checkpoint).empty();
+  if (there) close_epoch(checkpoint, target.terms);
+  return there;
 }
 
-std::string Player::explain(const Divergence& divergence) {
-  const Record* record = next();
-  return fmt::format("the replay differs from the recording at event {}, {}: {}", position_,
-                     record != nullptr ? describe(*record) : "the end", divergence.reason);
+/// Byte for byte while the leader's pages are staged, and by their digest after that.
+std::vector<WrongPage> Player::wrong_pages(const Record::Checkpoint& checkpoint) {
+  constexpr std::size_t kEnoughToLearnFrom = 8;
+  std::vector<WrongPage> pages;
+  if (!checkpoint.staged) {
+    if (sums_.digest() != checkpoint.target->digest) pages.emplace_back();
+    return pages;
+  }
+  const std::vector<StoredPage>& staged = checkpoint.staged->pages;
+  for (const PageNumber number : sums_.compare(staged, kEnoughToLearnFrom)) {
+    const auto copy = std::ranges::lower_bound(staged, number, {}, &StoredPage::number);
+    const bool changed = copy != staged.end() && copy->number == number;
+    pages.push_back({number, (changed ? *copy : image_->page(number)).bytes()});
+  }
+  return pages;
+}
+
+/// RAM has just been compared, if the checkpoint is staged.
+void Player::close_epoch(const Record::Checkpoint& checkpoint, const std::vector<Term>& terms) {
+  const Snapshot* staged = checkpoint.staged.get();
+  Snapshot own = staged != nullptr ? Snapshot{replica_.save()} : capture({replica_}, sums_, pool_);
+  if (staged != nullptr) {
+    const std::string what = difference(staged->state, own.state);
+    if (!what.empty()) throw Divergence{what + " differs at a checkpoint"};
+    for (const StoredPage& page : staged->pages) sums_.set(page.number, page.sum);
+    sums_.close_epoch();
+  } else if (sums_.closed_digest() != checkpoint.digest) {
+    throw Divergence{"the guest's memory differs"};
+  } else if (own.state.checksum() != checkpoint.state_sum) {
+    throw Divergence{"the state of the processors or the platform differs"};
+  }
+  steps_.reach(std::move(own), terms);
 }
 
 }  // namespace twinvm

@@ -1,74 +1,71 @@
 #pragma once
 
-#include <functional>
-
+#include "engine/checkpoint/capture.h"
 #include "engine/lockstep/record.h"
-#include "engine/rendezvous/budget.h"
+#include "engine/rendezvous/target_finder.h"
 
 namespace twinvm {
 
-/// Makes a replica that has never run a copy of a first checkpoint, and opens its sums.
-void install(const Snapshot& first, Replica& replica, PageSums& sums);
+/// Where a Player's steps come from, and what becomes of a replica that makes or misses them.
+class Steps {
+ public:
+  virtual ~Steps() = default;
 
-/// The point that a step runs to, unless that is an exit.
-const Target* target_of(const Record& record);
-bool runs_guest(const Record& record);
+  /// The step to be made now, or null if there is none.
+  virtual const Record* next() = 0;
+  virtual Budget budget(const Record& step) = 0;
 
-/// Takes one replica through steps that were made before. It answers every request from them, so
-/// nothing reaches the host. Use it on the thread whose alarm the runner has.
+  // ---- The replica has made that step.
+
+  virtual void advance() = 0;
+  virtual Reply answer(Request& request, const Record::Call& logged);
+  /// `own` has no pages if the checkpoint has a staged snapshot. `terms` led to its target.
+  virtual void reach(Snapshot&& /*own*/, const std::vector<Term>& /*terms*/) { advance(); }
+
+  // ---- The replica has done something else. Unless these deal with it, that is a Divergence.
+
+  virtual bool stray(const cpu::Exit& /*exit*/, const Record::Exit& /*made*/) { return false; }
+  /// A platform cannot stop in the middle of an exit, so it needs a reply to go on.
+  virtual std::optional<Reply> stray(Request& /*request*/) { return std::nullopt; }
+};
+
+/// The one interpreter of the log: takes a replica through steps that were made before, and
+/// compares it with each. Use it on the thread whose alarm the runner has.
 class Player : private World {
  public:
-  /// The replica must be as it was at `position()`. `patience` is as for a Budget.
-  Player(Runner& runner, PageSums& sums, Steps& steps, unsigned patience);
+  /// A staged snapshot is a difference from `image`, which must be given if there are any.
+  Player(Runner& runner, PageSums& sums, PagePool& pool, Steps& steps,
+         const Image* image = nullptr);
 
-  /// Is shown each request that was answered, whose record is at `position()`.
-  std::function<void(const Request&, const Reply&)> on_call;
-  /// Is given each checkpoint that was reached and verified. Its pages are this player's.
-  std::function<void(Snapshot)> on_checkpoint;
-
-  /// Of the next record.
-  std::uint64_t position() const { return position_; }
-  void set_position(std::uint64_t position) { position_ = position; }
-
-  /// Makes the next step, with its requests. False at the end of the recording.
+  /// Makes the next step, with its requests. False if there is none.
   ///
-  /// Throws a Divergence if the replica does something else, and state::Damaged, between two steps,
-  /// if the recording is cut short. If the runner throws, the next call goes on with the same step.
+  /// After a Divergence the replica can run on, once any `stray_exit` has been handled. If it was
+  /// out of time, or the runner threw, the next call goes on with the same step.
   bool step();
+  const std::optional<cpu::Exit>& stray_exit() const { return stray_exit_; }
 
-  /// Says where a replay went wrong.
-  std::string explain(const Divergence& divergence);
+  // ---- For a caller that runs the stretch itself
 
-  // ---- For a caller that runs parts of a stretch itself
-
-  // These are about the next step.
-
-  bool in_stretch() { return next() != nullptr && runs_guest(*next()); }
-  const Target* target() { return next() != nullptr ? target_of(*next()) : nullptr; }
-  Budget budget() { return {next()->leader_time, patience_}; }
-
+  void end_stretch(const cpu::Exit& exit);
   /// Ends the step and returns true if the replica stands at its target.
   bool arrive();
 
-  /// Takes a checkpoint that is not in the recording. The replica must be settled.
-  Snapshot take_snapshot();
+  unsigned probe_traps() { return std::exchange(probe_traps_, 0); }
 
  private:
   Reply call(Request request) override;
-  const Record* next() { return steps_.at(position_); }
-  void read_ahead();
-  void play_exit(const Record& record);
-  void seek(Target target);
-  void close_checkpoint();
+  void play_checkpoint(const Record& record);
+  std::vector<WrongPage> wrong_pages(const Record::Checkpoint& checkpoint);
+  void close_epoch(const Record::Checkpoint& checkpoint, const std::vector<Term>& terms);
 
   Runner& runner_;
   Replica& replica_;
   PageSums& sums_;
+  PagePool& pool_;
   Steps& steps_;
-  unsigned patience_;
-  x86::Decoder decoder_;
-  PagePool pool_;
-  std::uint64_t position_ = 0;
+  const Image* image_;
+  std::optional<cpu::Exit> stray_exit_;
+  unsigned probe_traps_ = 0;
 };
 
 }  // namespace twinvm

@@ -1,250 +1,300 @@
+// The diagnosis, and what follows from it.
 #include "engine/lockstep/recovery.h"
 
-#include <algorithm>
+#include <bit>
 
-#include "engine/lockstep/evidence.h"
-#include "engine/lockstep/player.h"
+#include "base/error.h"
 
 namespace twinvm {
 namespace {
 
-// What is tried after how many rollbacks without progress. Bad luck alone gets some way up this
-// ladder when faults are frequent, so the dear steps come late.
-constexpr unsigned kScrubAt = 2;
-constexpr unsigned kCureAt = 3;
-constexpr unsigned kFlushEvery = 5;
-constexpr unsigned kCureSinglyAt = 20;
-constexpr unsigned kOtherCoresAt = 24;
-constexpr unsigned kOlderGenerationAt = 56;
-constexpr unsigned kGiveUpAt = 80;
+using Kind = Divergence::Kind;
+using enum Rehearsal::Result;
+
+/// So many rollbacks in a row are seldom bad luck, and are worth every test. While they go on, the
+/// tests are made again each time that their number has doubled.
+constexpr unsigned kStuckAt = 3;
+constexpr unsigned kMostFailures = 80;
+/// Looking at all of so little memory costs no more than thinking about it.
+constexpr std::size_t kCheapScrub = 16 * kMiB;
 
 }  // namespace
 
-void Recovery::recover(const Finding& finding) {
+void Recovery::recover(const Finding& finding, bool after_a_vote) {
+  constexpr std::array kCauses{"transient", "memory", "core", "instruction", "checkpoint"};
   const Divergence& divergence = finding.divergence;
   Telemetry& telemetry = shared_.telemetry;
-  const Duration lost{shared_.unverified_work.exchange(0)};
-  telemetry.count([&](Statistics& all) {
-    ++all.divergences;
-    all.work_lost += lost;
-  });
-  telemetry.emit({Event::Kind::divergence, {{"reason", divergence.reason}}});
+  Pace& pace = shared_.pace;
   shared_.host.retract();
-  const bool hurried = divergence.kind == Divergence::Kind::hurried;
-  shared_.pace.on_rollback(hurried || divergence.kind == Divergence::Kind::overrun, lost);
-  on_each([](Side& side, std::size_t) { side.give_up_poisoned_pages(); });
+  const Duration lost{shared_.unverified_work.exchange(0)};
+  telemetry.count([&](Statistics& all) { all.work_lost += lost; });
+  shared_.on_each([](Side& side) { side.scrubber.give_up_lost_pages(); });
 
-  const unsigned failures = shared_.pace.failures();
-  if (failures >= kGiveUpAt) give_up(divergence);
-  const bool curing = failures == kCureAt || failures == kCureSinglyAt;
-  // Now, as generated code may be gone after the rollback.
-  if (curing) suspects_ = find_suspects(sides_);
-  std::vector<StateStore> stores;
-  if (!booted_ && (suspects_state_stores() || failures == kCureSinglyAt)) {
-    stores = find_state_stores(sides_[0]->replica, sides_[0]->decoder);
+  Case affair{finding};
+  disputed_registers_.reset();
+  // A witness may be behind the checkpoint.
+  const bool ahead = finding.position >= shared_.image.newest().position;
+  if (Record* step = ahead ? shared_.log.at(finding.position) : nullptr) {
+    affair.step = step->clone();
+    if (const auto* exit = std::get_if<Record::Exit>(&step->body)) disputed_registers_ = exit->regs;
+    if (step->target() != nullptr) disputed_registers_ = step->target()->cpu.regs;
+    if (auto* checkpoint = std::get_if<Record::Checkpoint>(&step->body)) {
+      std::get<Record::Checkpoint>(affair.step->body).staged = std::move(checkpoint->staged);
+    }
   }
-  if (failures == kOlderGenerationAt) shared_.image.rewind();
+  // Whoever fails on its own, or at a step that two have made before, needs no referee.
+  if (!affair.step || affair.step->confirmed) affair.culprit = finding.finder;
+  affair.blames = !after_a_vote && divergence.kind != Kind::hurried &&
+                  divergence.kind != Kind::damaged_log &&
+                  !(pace.reads_code && affair.step && affair.step->target() != nullptr);
+  if (is_only_slow(affair)) return;
 
-  // Whoever fails on its own, or at a step that both have made before, needs no referee.
-  Record* disputed = shared_.log.disputed();
-  const bool no_evidence =
-      shared_.regrouping.exchange(false) || hurried ||
-      (shared_.pace.reads_code() && disputed != nullptr && target_of(*disputed) != nullptr);
-  std::optional<Role> culprit;
-  std::optional<Dispute> dispute;
-  if (finding.finder == Role::leader || (disputed != nullptr && disputed->confirmed)) {
-    if (!no_evidence) culprit = finding.finder;
-  } else if (disputed != nullptr && !no_evidence && wants_referee()) {
-    dispute.emplace(*disputed, shared_.log.position());
+  telemetry.count([](Statistics& all) { ++all.divergences; });
+  telemetry.emit({Event::Kind::divergence, {{"reason", divergence.reason}}});
+  // A flip in a page that nothing writes survives a rollback of the others, and shows again.
+  if (pace.failures() != 0 || pace.is_redoing() || divergence.kind == Kind::latent ||
+      shared_.image.stored_bytes() <= kCheapScrub) {
+    affair.depth = Depth::all;
   }
-
-  const bool scrub = wants_scrub(divergence);
-  rollbacks_since_scrub_ = scrub ? 0 : rollbacks_since_scrub_ + 1;
-  const bool memory_was_damaged = roll_back(scrub);
-  const Instant restored = Clock::now();
-  if (!memory_was_damaged) {
-    if (dispute) culprit = referee(*dispute);
-    blame(culprit, divergence);
-    // A verdict moves the replicas, and neither may bring along what its last core did to it.
-    if (dispute || culprit) roll_back(false);
+  pace.on_rollback(lost, divergence.kind != Kind::hurried);
+  if (divergence.kind == Kind::stall) pace.on_stall();
+  const unsigned failures = pace.failures();
+  if (divergence.kind == Kind::damaged_log && affair.culprit) {
+    stop(ras::Part::buffer("log"), "an answer that the guest has had from the host is damaged");
   }
-  const Duration refereeing = Clock::now() - restored;
-  if (failures == kOtherCoresAt) placement_.rotate();
-  if (curing) try_cures(failures == kCureSinglyAt);
-  trap_state_stores(std::move(stores));
+  if (failures >= kMostFailures) give_up(divergence);
+  const Cause cause = diagnose(affair);
 
-  const Duration took = Clock::now() - finding.time - refereeing;
+  const Duration took = Clock::now() - finding.time - affair.rehearsing;
   telemetry.count([&](Statistics& all) {
     ++all.rollbacks;
-    all.scrubs += scrub ? 1 : 0;
-    all.overhead += took + refereeing;
-    all.blame_time += refereeing;
+    all.scrubs += affair.depth != Depth::written ? 1 : 0;
+    all.overhead += took + affair.rehearsing;
+    all.blame_time += affair.rehearsing;
     all.recovery.add(took);
   });
-  // A verdict or a vote against a core must not rest on impatience.
-  shared_.pace.set_may_hurry(sides_.size() == 2 && !wants_referee());
+  // A verdict or a vote must not rest on impatience, and neither must two rollbacks in a row.
+  pace.set_may_hurry(shared_.sides.size() == 2 && !wants_referee() &&
+                     (divergence.kind != Kind::hurried || failures == 1));
   telemetry.emit({Event::Kind::rollback,
                   {{"attempt", std::int64_t{failures}},
-                   {"scope", scrub ? "all memory" : "logged pages"},
-                   {"replayed_records", static_cast<std::int64_t>(shared_.script.size())},
+                   {"cause", kCauses.at(static_cast<std::size_t>(cause))},
+                   {"scope", affair.depth == Depth::written ? "logged pages" : "all memory"},
+                   {"replayed_records", std::ssize(shared_.script)},
                    {"milliseconds", to_seconds(took) * 1e3}}});
 }
 
-void Recovery::regroup(Role outvoted, const Divergence& divergence) {
-  shared_.regrouping = false;
-  shared_.unverified_work = 0;
+/// A follower that is out of time has not been shown to differ. So it goes on, while the leader
+/// makes the step again. If it arrives, nothing was wrong. If only the leader does, the follower
+/// is lost, and if neither does, the leader was.
+bool Recovery::is_only_slow(Case& affair) {
+  const Finding& finding = affair.finding;
+  const bool lost_pages = std::ranges::any_of(
+      shared_.sides, [](const Side& side) { return side.scrubber.has_lost_pages(); });
+  if (!referees_ || finding.divergence.kind != Kind::overrun || finding.finder != Role::follower ||
+      !affair.step || lost_pages || (shared_.pace.is_redoing() && !wants_referee())) {
+    return false;
+  }
+  roll_back(Depth::written, ras::Action::rolled_back, 1);
+  const Results results = rehearse(affair, true);
+  if (results[1] != made_all) {
+    if (results[0] == made_all) affair.culprit = Role::follower;
+    if (results[0] == missed_the_last && !affair.culprit) affair.culprit = Role::leader;
+    return false;
+  }
+  roll_back(Depth::written);
+  shared_.pace.on_slow();
+  shared_.telemetry.count([&](Statistics& all) {
+    ++all.late_arrivals;
+    all.overhead += Clock::now() - finding.time;
+  });
+  return true;
+}
+
+Recovery::Cause Recovery::diagnose(Case& affair) {
+  const unsigned failures = shared_.pace.failures();
+  const bool stuck = failures % kStuckAt == 0 && std::has_single_bit(failures / kStuckAt);
+  // One divergence of a program that uses the x87 unit is more likely a fault, and where faults are
+  // frequent the search must not be.
+  const bool x87 = !booted_ && has_used_x87(shared_.sides[0].replica()) &&
+                   ++rollbacks_with_x87_ > 1 && std::has_single_bit(rollbacks_with_x87_);
+  // Now, as generated code may be gone after the rollback.
+  if (stuck) suspects_ = find_suspects(shared_, Suspicion::unstable);
+  std::vector<Suspect> stores;
+  if (x87 || (!booted_ && stuck && failures > kStuckAt)) {
+    stores = find_suspects(shared_, Suspicion::stores_x87_state);
+  }
+
+  if (stuck) affair.depth = Depth::all_afresh;
+  if (roll_back(affair.depth)) return Cause::memory;
+
+  std::optional<Results> results;
+  if (stuck || (!affair.culprit && affair.blames && wants_referee())) {
+    results = rehearse(affair, false);
+    roll_back(Depth::written);
+  }
+  const auto both = [&](Rehearsal::Result result) { return results == Results{result, result}; };
+  // A step that comes out the same twice more has no unstable instruction in it.
+  if ((stuck && !both(made_all) && rewrite_unstable(affair)) ||
+      rewrite_x87_stores(affair, stores)) {
+    return Cause::instruction;
+  }
+  const bool past_is_lost = both(fell_short) || (both(missed_the_last) && affair.step->confirmed);
+  if (stuck && past_is_lost && go_back_a_generation()) {
+    roll_back(Depth::all);
+    return Cause::checkpoint;
+  }
+  if (stuck && (*results)[0] != (*results)[1]) {
+    // Each core keeps to its own result, and two cannot tell which is right.
+    affair.blames = false;
+    blame(affair);
+    placement_.rotate();
+    return Cause::core;
+  }
+  if (!affair.culprit && both(made_all)) affair.culprit = Role::follower;
+  if (!affair.culprit && both(missed_the_last)) affair.culprit = Role::leader;
+  return blame(affair);
+}
+
+Recovery::Cause Recovery::blame(const Case& affair) {
+  const Kind kind = affair.finding.divergence.kind;
+  const bool stalled =
+      kind == Kind::stall || (kind == Kind::overrun && affair.culprit == Role::follower);
+  const ras::Incident incident{.severity = ras::Severity::recoverable,
+                               .detector = stalled ? "watchdog" : "comparison",
+                               .action = ras::Action::rolled_back};
+  if (!affair.blames || !affair.culprit) {
+    shared_.health.report(incident);
+    return Cause::transient;
+  }
+  const bool drained = placement_.blame(*affair.culprit, incident);
+  // The replicas have moved, and neither may bring along what its last core did to it.
+  roll_back(Depth::written);
+  return drained ? Cause::core : Cause::transient;
+}
+
+/// Making a step again costs as much as the fault did. When faults are frequent and fall on all
+/// cores alike, a sample has to do.
+bool Recovery::wants_referee() const {
+  constexpr int kShareOfTime = 100;
+  const Duration allowed = shared_.telemetry.elapsed() / kShareOfTime + 1ms;
+  return referees_ &&
+         (shared_.health.suspects_a_core() || shared_.telemetry.statistics().blame_time <= allowed);
+}
+
+/// The leader and the follower try the disputed step, or without one the script.
+Recovery::Results Recovery::rehearse(Case& affair, bool follower_goes_on) {
+  const Instant began = Clock::now();
+  // The script goes on beyond a step that was being replayed.
+  const std::size_t count = affair.step ? affair.finding.position - shared_.image.newest().position
+                                        : shared_.script.size();
+  Results results{};
+  shared_.on_each(
+      [&](Side& side) {
+        Rehearsal rehearsal{side, side, shared_, count, affair.step ? &*affair.step : nullptr};
+        if (follower_goes_on && side.role() == Role::follower) rehearsal.position = count;
+        results.at(static_cast<std::size_t>(side.role())) = rehearsal.run();
+      },
+      results.size());
+  affair.rehearsing += Clock::now() - began;
+  return results;
+}
+
+/// A trap on bytes that are not an instruction can spoil a run before it meets the real one. So
+/// after the likely ones together, some are tried alone: the more, the longer it has been stuck.
+bool Recovery::rewrite_unstable(const Case& affair) {
+  const std::span all{suspects_};
+  if (rewrite(affair, all.first(std::ranges::count_if(all, &Suspect::likely)), 0, false))
+    return true;
+  const std::size_t alone = std::min<std::size_t>(all.size(), shared_.pace.failures() / 2 - 1);
+  for (std::size_t i = 0; i < alone; ++i) {
+    if (rewrite(affair, all.subspan(i, 1), 0, false)) return true;
+  }
+  return false;
+}
+
+/// What the script confirms may hold an x87 pointer, which a trap cannot give. Then the trap can
+/// only come after it.
+bool Recovery::rewrite_x87_stores(const Case& affair, std::span<const Suspect> stores) {
+  bool any = false;
+  while (rewrite(affair, stores, 0, true) || rewrite(affair, stores, shared_.script.size(), true)) {
+    any = true;
+    rollbacks_with_x87_ = 1;
+  }
+  return any;
+}
+
+/// Puts a trap on the first suspect that is run. If it `checks`, the script must still play.
+bool Recovery::rewrite(const Case& affair, std::span<const Suspect> suspects, std::size_t from,
+                       bool checks) {
+  Script& script = shared_.script;
+  // A checkpoint in the script holds the code as it was.
+  if (suspects.empty() || std::ranges::any_of(script, &Record::is_checkpoint)) return false;
+  const auto on_leader = [this](const std::function<void(Side&)>& job) {
+    shared_.on_each(job, 1);
+    roll_back(Depth::written);
+  };
+  std::optional<Proof> proof;
+  const Duration more = affair.step ? affair.step->leader_time : shared_.pace.epoch();
+  on_leader([&](Side&) { proof = prove(shared_, suspects, from, more); });
+  if (!proof) return false;
+  if (suspects.size() > 1) {
+    // Again alone, since a trap on other bytes may have led there.
+    const auto it = std::ranges::find_if(suspects, [&](const Suspect& suspect) {
+      return suspect.physical - proof->rewrite.address < proof->rewrite.trap.size();
+    });
+    return it != suspects.end() && rewrite(affair, {&*it, 1}, from, checks);
+  }
+
+  const auto step = static_cast<std::ptrdiff_t>(proof->step);
+  script.insert(script.begin() + step, {.body = proof->rewrite, .confirmed = true});
+  shared_.rewritten.insert(proof->address);
+  bool plays = true;
+  if (checks) {
+    on_leader([&](Side& side) {
+      plays = Rehearsal{side, side, shared_, script.size(), nullptr}.run() == made_all;
+    });
+  }
+  if (!plays) {
+    script.erase(script.begin() + step);
+    return false;
+  }
+  shared_.pace.on_rewrite();
+  shared_.telemetry.count([](Statistics& all) { ++all.instructions_rewritten; });
+  shared_.telemetry.emit({Event::Kind::rewrite,
+                          {{"instruction", std::string{proof->name}},
+                           {"address", fmt::format("{:#x}", proof->address.value)}}});
+  return true;
+}
+
+void Recovery::regroup(const Finding& outvoted) {
   shared_.telemetry.count([](Statistics& all) {
     ++all.divergences;
     ++all.outvoted;
   });
-  shared_.telemetry.emit(
-      {Event::Kind::divergence,
-       {{"reason", divergence.reason}, {"outvoted", std::string{name_of(outvoted)}}}});
-  on_each([](Side& side, std::size_t) { side.give_up_poisoned_pages(); });
-  if (roll_back(true, ras::Action::outvoted)) return;
-  placement_.blame(*sides_.at(static_cast<std::size_t>(outvoted)),
-                   {.severity = ras::Severity::corrected,
-                    .detector = "vote",
-                    .action = ras::Action::outvoted,
-                    .detail = fmt::format("the {} was wrong", name_of(outvoted))});
-}
-
-/// Running a step again costs as much as the fault did. When faults are frequent and fall on all
-/// cores alike, a sample has to do.
-bool Recovery::wants_referee() const {
-  constexpr int kShareOfTime = 100;
-  if (!referees_) return false;
-  return shared_.health.suspects_a_core() || shared_.telemetry.statistics().blame_time <=
-                                                 shared_.telemetry.elapsed() / kShareOfTime + 1ms;
-}
-
-/// Both replicas try the step. Only if they agree is there a verdict, as either may still be bad.
-std::optional<Role> Recovery::referee(const Dispute& dispute) {
-  std::array<std::optional<bool>, 2> upheld;
-  on_each([&](Side& side, std::size_t i) {
-    if (i < upheld.size()) upheld.at(i) = dispute.is_upheld_by(side, shared_);
-  });
-  if (!upheld[0] || upheld[0] != upheld[1]) return std::nullopt;
-  return *upheld[0] ? Role::follower : Role::leader;
-}
-
-void Recovery::blame(std::optional<Role> culprit, const Divergence& divergence) {
-  const bool stalled = divergence.kind == Divergence::Kind::stall ||
-                       (divergence.kind == Divergence::Kind::overrun && culprit == Role::follower);
-  ras::Incident incident{.severity = ras::Severity::recoverable,
-                         .detector = stalled ? "watchdog" : "comparison",
-                         .action = ras::Action::rolled_back};
-  if (!culprit) {
-    shared_.health.report(incident);
-    return;
-  }
-  incident.detail = fmt::format("the {} was wrong", name_of(*culprit));
-  placement_.blame(*sides_.at(static_cast<std::size_t>(*culprit)), std::move(incident));
-}
-
-/// A flip in a clean page survives a rollback of the logged ones. Shrinking epochs can commit on
-/// the way back to it, so a scrub also comes every few rollbacks, and always when it is cheap.
-bool Recovery::wants_scrub(const Divergence& divergence) const {
-  constexpr std::size_t kCheapScrub = 16 * kMiB;
-  constexpr unsigned kMostUnscrubbed = 3;
-  const bool poisoned = std::ranges::any_of(sides_, [](Side* side) { return !side->lost.empty(); });
-  return poisoned || divergence.kind == Divergence::Kind::latent ||
-         shared_.pace.failures() >= kScrubAt || rollbacks_since_scrub_ >= kMostUnscrubbed ||
-         shared_.image.stored_bytes() <= kCheapScrub;
-}
-
-/// Returns whether it found damage that no replica had written.
-bool Recovery::roll_back(bool scrub, ras::Action action) {
-  Image& image = shared_.image;
-  std::vector<Damage> damage(sides_.size());
-  for (;;) {
-    on_each([&](Side& side, std::size_t i) {
-      damage[i] = assess(side.replica, side.sums, image, scrub);
-    });
-    if (image.newest().state.checksum() != image.newest().state_sum) {
-      if (!image.rewind()) stop({}, "the checkpoint's registers are damaged");
-    } else if (const auto lost = repair_image(damage, scrub); !lost) {
-      break;
-    } else if (!image.rewind()) {
-      stop(ras::Part::page("image", *lost),
-           fmt::format("every copy of the page at {:#x} is damaged", address_of(*lost).value));
-    }
-    scrub = true;  // The ledgers no longer say which pages differ.
-  }
-
-  shared_.log.rewind(image.newest().position, shared_.script);
-  // All drop the same translations, or one would be far slower than the other for a while.
-  std::vector<PageNumber> replaced;
-  for (const Damage& each : damage) {
-    std::ranges::set_union(std::exchange(replaced, {}), each.pages, std::back_inserter(replaced));
-  }
-  on_each([&](Side& side, std::size_t i) {
-    restore(side.replica, side.sums, image, damage[i]);
-    side.replica.platform().pages_replaced(replaced);
-    // A shadow of a damaged page table may outlive the damage.
-    if (shared_.pace.failures() % kFlushEvery == 0) side.replica.memory().drop_all_translations();
-  });
-
-  const auto severity =
-      action == ras::Action::outvoted ? ras::Severity::corrected : ras::Severity::recoverable;
-  bool found = false;
-  for (std::size_t i = 0; i < sides_.size(); ++i) {
-    Scrubber& scrubber = sides_[i]->scrubber;
-    const std::vector<PageNumber> lost = std::exchange(sides_[i]->lost, {});
-    for (const PageNumber page : lost) scrubber.report(page, severity, "machine_check", action);
-    for (const PageNumber page : damage[i].latent) {
-      if (std::ranges::count(lost, page) == 0) scrubber.report(page, severity, "scrub", action);
-    }
-    found = found || !lost.empty() || !damage[i].latent.empty();
-  }
-  return found;
-}
-
-/// Verifies what is about to be restored. Returns a page that is lost, if any is.
-std::optional<PageNumber> Recovery::repair_image(std::span<const Damage> damage, bool scrub) {
-  const Image& image = shared_.image;
-  PageSet needed;
-  for (const Damage& each : damage) {
-    for (const PageNumber page : each.pages) needed.insert(page);
-  }
-  for (PageNumber page = 0; page < image.page_count(); ++page) {
-    if ((!scrub && !needed.contains(page)) || image.intact(page)) continue;
-    std::vector<ByteView> copies(sides_.size());
-    std::ranges::transform(sides_, copies.begin(),
-                           [page](Side* side) { return side->replica.memory().page(page); });
-    if (!image.repair(page, copies)) return page;
-    sides_[1]->scrubber.report_in_image(page, "scrub");
-  }
-  return std::nullopt;
+  shared_.telemetry.emit({Event::Kind::divergence,
+                          {{"reason", outvoted.divergence.reason},
+                           {"outvoted", std::string{name_of(outvoted.finder)}}}});
+  shared_.on_each([](Side& side) { side.scrubber.give_up_lost_pages(); });
+  if (roll_back(Depth::all_afresh, ras::Action::outvoted)) return;
+  placement_.blame(
+      outvoted.finder,
+      {.severity = ras::Severity::corrected, .detector = "vote", .action = ras::Action::outvoted});
 }
 
 void Recovery::give_up(const Divergence& divergence) {
   constexpr std::size_t kMostNamed = 3;
-  std::string message = fmt::format("the replicas diverged {} times in a row; last, {}", kGiveUpAt,
-                                    divergence.reason);
+  std::string message = fmt::format("the replicas diverged {} times in a row; last, {}",
+                                    kMostFailures, divergence.reason);
   for (std::size_t i = 0; i < std::min(suspects_.size(), kMostNamed) && suspects_[i].likely; ++i) {
     message += i == 0 ? ". The guest may be running an instruction that could not be rewritten: "
                       : ", or ";
-    message +=
-        fmt::format("{} at {:#x}", x86::name_of(suspects_[i].kind), suspects_[i].address.value);
+    message += fmt::format("{} at {:#x}", suspects_[i].name, suspects_[i].address.value);
   }
-  if (shared_.pace.reads_code()) {
+  if (shared_.pace.reads_code) {
     message += ". The guest seems to keep reading its own code, where a rendezvous needs a jump";
   }
   stop({}, message);
-}
-
-void Recovery::stop(ras::Part part, const std::string& reason) {
-  shared_.health.stop(std::move(part), "recovery", "cannot recover: " + reason,
-                      describe_differences(*sides_[0], *sides_[1], shared_.log.disputed()));
-}
-
-void Recovery::on_each(const std::function<void(Side&, std::size_t)>& job) {
-  std::vector<std::future<void>> jobs;
-  for (std::size_t i = 0; i < sides_.size(); ++i) {
-    jobs.push_back(sides_[i]->worker.start([&, i] { job(*sides_[i], i); }));
-  }
-  join(jobs);
 }
 
 }  // namespace twinvm

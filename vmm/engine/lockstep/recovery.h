@@ -1,64 +1,67 @@
 #pragma once
 
-#include "engine/checkpoint/restore.h"
-#include "engine/lockstep/cure.h"
 #include "engine/lockstep/placement.h"
-#include "engine/lockstep/referee.h"
+#include "engine/lockstep/rehearsal.h"
 
 namespace twinvm {
 
-/// A divergence, and who came upon it when.
-struct Finding {
-  Divergence divergence;
-  Role finder = Role::follower;
-  Instant time = Clock::now();
-};
-
-/// Takes stopped replicas back to their checkpoint, finds what is to blame, and tries harder each
-/// time that that did not help.
+/// Takes stopped replicas back to their checkpoint, finds out from evidence what went wrong, and
+/// does the one thing that helps against that.
 class Recovery {
  public:
-  /// The sides are in the order of their roles. Unless it `referees`, a divergence is not traced to
-  /// a core by running the step again.
-  Recovery(std::vector<Side*> sides, Shared& shared, Placement& placement, bool referees,
-           bool booted)
-      : sides_(std::move(sides)),
-        shared_(shared),
-        placement_(placement),
-        referees_(referees),
-        booted_(booted) {}
+  /// Unless it `referees`, a step is made again only when the pair is stuck.
+  Recovery(Shared& shared, Placement& placement, bool referees, bool booted)
+      : shared_(shared), placement_(placement), referees_(referees), booted_(booted) {}
 
-  /// Throws an Error with status 123 when there is nothing left to try.
-  void recover(const Finding& finding);
-
+  /// Throws an Error with status 123 when nothing helps. A finding `after_a_vote` blames nobody.
+  void recover(const Finding& finding, bool after_a_vote);
   /// Repairs a replica from the checkpoint that the other two have just reached.
-  void regroup(Role outvoted, const Divergence& divergence);
+  void regroup(const Finding& outvoted);
+  /// The witness is not waited for when the others stop at a checkpoint.
+  void bring_up_witness();
 
  private:
-  bool wants_scrub(const Divergence& divergence) const;
+  enum class Cause { transient, memory, core, instruction, checkpoint };
+  /// Which pages a rollback looks at. `all_afresh` also drops every cached translation.
+  enum class Depth { written, all, all_afresh };
+  using Results = std::array<Rehearsal::Result, 2>;
+
+  /// What is known of one finding.
+  struct Case {
+    const Finding& finding;
+    std::optional<Record> step;  ///< The leader's, which the finder could not make.
+    bool blames = true;
+    std::optional<Role> culprit;
+    Depth depth = Depth::written;
+    Duration rehearsing{};
+  };
+
+  // recovery.cpp
+  bool is_only_slow(Case& affair);
+  Cause diagnose(Case& affair);
+  Cause blame(const Case& affair);
   bool wants_referee() const;
-  bool roll_back(bool scrub, ras::Action action = ras::Action::rolled_back);
-  std::optional<PageNumber> repair_image(std::span<const Damage> damage, bool scrub);
-  std::optional<Role> referee(const Dispute& dispute);
-  void blame(std::optional<Role> culprit, const Divergence& divergence);
-  void try_cures(bool singly);
-  bool try_cure(std::span<const Suspect> suspects);
-  bool suspects_state_stores();
-  void trap_state_stores(std::vector<StateStore> stores);
-  Duration throwaway_time() const;
-  void note_rewrite(std::string_view instruction, VirtualAddress address);
+  Results rehearse(Case& affair, bool follower_goes_on);
+  bool rewrite_unstable(const Case& affair);
+  bool rewrite_x87_stores(const Case& affair, std::span<const Suspect> stores);
+  bool rewrite(const Case& affair, std::span<const Suspect> suspects, std::size_t from,
+               bool checks);
+
+  // rollback.cpp
+  bool roll_back(Depth depth, ras::Action action = ras::Action::rolled_back,
+                 std::size_t sides = SIZE_MAX);
+  std::optional<PageNumber> repair_image(std::span<const Damage> damage, bool all);
+  bool go_back_a_generation();
   [[noreturn]] void give_up(const Divergence& divergence);
   [[noreturn]] void stop(ras::Part part, const std::string& reason);
-  void on_each(const std::function<void(Side&, std::size_t)>& job);
 
-  std::vector<Side*> sides_;
   Shared& shared_;
   Placement& placement_;
   bool referees_;
   bool booted_;
   unsigned rollbacks_with_x87_ = 0;
-  unsigned rollbacks_since_scrub_ = 0;
   std::vector<Suspect> suspects_;
+  std::optional<cpu::Registers> disputed_registers_;  ///< The leader has run on since.
 };
 
 }  // namespace twinvm

@@ -1,63 +1,107 @@
 #pragma once
 
-#include <atomic>
 #include <set>
 
+#include "engine/checkpoint/scrubber.h"
 #include "engine/lockstep/log.h"
 #include "engine/lockstep/pace.h"
-#include "engine/lockstep/side.h"
-#include "engine/lockstep/state_stores.h"
-#include "engine/lockstep/trail.h"
+#include "engine/rendezvous/budget.h"
+#include "engine/replica/worker.h"
 #include "world/host.h"
 
 namespace twinvm {
 
-/// What the replicas and recovery have in common.
+/// One replica of a pair, with the thread and tools that are its own.
+class Side final : public Runner {
+ public:
+  Side(Replica& replica, Role role, Worker& its_worker, Disturbance& disturbance,
+       const Phases& phases, Scrubber::Store store)
+      : Runner(replica, role, its_worker.alarm(), disturbance),
+        worker(its_worker),
+        sums(replica.memory()),
+        scrubber(replica, sums, name_of(role), store, role == Role::follower),
+        phases_(phases) {}
+
+  cpu::Exit run(Instant until) override {
+    phases_.check();
+    return Runner::run(until);
+  }
+
+  /// Does what is due between two runs of the guest: it lets faults happen, takes in memory errors,
+  /// and patrols. Returns when to call again. Throws a Divergence for a page that only a rollback
+  /// can repair. For `pristine`, see Scrubber.
+  Instant tend(bool pristine);
+
+  Worker& worker;
+  PageSums sums;
+  Scrubber scrubber;
+
+ private:
+  const Phases& phases_;
+};
+
+/// What the threads of a pair have in common, by who may change it while the pair runs. In any
+/// other phase, all belongs to the thread that called Pair::run.
 struct Shared {
+  /// What the pair's user wants of it.
+  enum class Goal { run, pause, release };
+
   Shared(Host& its_host, ras::Health& its_health, Duration interval, unsigned patience, bool spin)
       : host(its_host),
         health(its_health),
         telemetry(its_health.telemetry()),
-        pace(interval, patience),
-        log(spin) {}
+        log(phases, spin),
+        pace(interval, patience) {}
 
+  /// Moves the phase on, if it can be, and tells every thread.
+  bool enter(Phase phase);
+  /// Makes every thread look again at all this, at the Disturbance and at OutsideEvents.
+  void nudge();
+  /// Runs a job on the threads of the first `count` sides, or of all, and waits for them.
+  void on_each(const std::function<void(Side&)>& job, std::size_t count = SIZE_MAX);
+
+  Side& side(Role role) { return sides.at(static_cast<std::size_t>(role)); }
+  Budget budget(const Record& step) const { return {step.leader_time, pace.patience()}; }
+
+  // ---- Any thread: these guard themselves.
   Host& host;
   ras::Health& health;
   Telemetry& telemetry;
-  Pace pace;
+  Phases phases;
   PagePool pool;
-  Image image;             ///< The follower's, while the pair runs.
-  std::mutex image_mutex;  ///< Lets the others' scrubbers read it.
   Log log;
-  Trail trail;
-  Chronicle* chronicle = nullptr;
-  Script script;                         ///< The leader's, while the pair runs.
-  std::set<VirtualAddress> cured;        ///< Traps that `script` may be older than.
-  std::vector<StateStore> state_stores;  ///< Proven ones, which the leader makes traps.
+  Pace pace;
   std::atomic<Duration::rep> unverified_work = 0;
-  std::function<void()> on_patrol;  ///< The follower calls it now and then.
 
+  // ---- None
+  std::deque<Side> sides;  ///< In the order of their roles.
+  Historian* historian = nullptr;
   std::function<void(Instant)> visitor;
-  std::atomic<bool> visit_wanted = false;
-  std::atomic<bool> visit_staged = false;  ///< The checkpoint that will serve it is in the log.
+  std::set<VirtualAddress> rewritten;  ///< Traps that `script` may be older than.
 
-  std::atomic<bool> pause_wanted = false;
-  /// One of three replicas is out. The others go on to a checkpoint, from which it is repaired.
-  std::atomic<bool> regrouping = false;
-  std::atomic<bool> release_wanted = false;
-  /// Checksums of all the leader's pages, taken after the release was asked for. Set before that
-  /// is.
-  std::vector<Checksum> surveyed;
-  /// The follower has committed the checkpoint of the release.
-  std::atomic<bool> released = false;
-  std::atomic<bool> leader_done = false;
+  // ---- The pair's user
+  std::atomic<Goal> goal = Goal::run;
+  std::atomic<Instant> visit_asked{};
+  std::vector<Checksum> surveyed;  ///< The leader's pages, hashed before the goal became `release`.
+
+  // ---- The leader
+  Script script;
+
+  // ---- The replica that checks it
+  Image image;
+  std::mutex image_mutex;  ///< Lets the others' scrubbers read it.
+  std::atomic<Instant> visit_served{};
+  Ending ending = Ending::pause;
+  /// For SIGINT and SIGTERM: since when the confirmed steps have left a guest that dies of it.
+  std::array<std::atomic<Instant>, 2> mortal_since{kNever, kNever};
 };
 
-/// Where a replica stands that has failed to make one of the leader's steps.
-struct Stride {
-  std::optional<Duration> ran;              ///< If it is within a stretch.
-  std::optional<cpu::Exit> exit;            ///< That ended the stretch, and is not handled yet.
-  std::optional<PhysicalAddress> borrowed;  ///< By a probe.
+/// A step that a replica could not make, or something else that it found wrong.
+struct Finding {
+  Divergence divergence;
+  Role finder = Role::follower;
+  std::uint64_t position = Log::kNowhere;  ///< Of the step, in the log.
+  Instant time = Clock::now();
 };
 
 }  // namespace twinvm

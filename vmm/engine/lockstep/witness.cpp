@@ -1,83 +1,82 @@
-#include "engine/lockstep/witness.h"
-
-#include "engine/checkpoint/restore.h"
 #include "engine/lockstep/follower.h"
-#include "engine/lockstep/player.h"
+#include "engine/lockstep/leader.h"
+#include "engine/lockstep/pair.h"
 
 namespace twinvm {
 
-void Witness::run() {
-  try {
-    if (!trail()) return;
-  } catch (const Divergence& own) {
-    if (auto dispute = shared_.trail.leave()) throw std::move(*dispute);
-    result_.outvoted = {Role::witness, own};
-    shared_.regrouping = true;
-    return crew_.nudge();
-  }
-  vote(shared_.trail.leave().value());
-}
+/// The third replica makes each step after the follower has confirmed it. When the follower differs
+/// from the leader, the witness becomes the checker, and so casts the deciding vote:
+///
+/// - If it agrees with the leader, it simply stays the checker. The leader notices nothing.
+/// - If not, it leads on from where it has got to. The follower goes back to the checkpoint and
+///   checks it from there.
+///
+/// Either way two replicas reach the next checkpoint, and the third is repaired from that.
+class Pair::Witness final : public Follower {
+ public:
+  Witness(Pair& pair, std::uint64_t position)
+      : Follower(pair.shared_.side(Role::witness), pair.shared_, position), pair_(pair) {}
 
-const Record* Witness::at(std::uint64_t position) {
-  return position < shared_.trail.end() ? shared_.log.at(position) : nullptr;
-}
-
-/// Returns whether there is a dispute to settle.
-bool Witness::trail() {
-  Player player{side_.runner, side_.sums, *this, shared_.pace.patience()};
-  player.set_position(start_);
-  std::uint64_t last_checkpoint = start_;
-  player.on_checkpoint = [&](const Snapshot&) { last_checkpoint = player.position(); };
-  for (;;) {
-    const Instant until = side_.tend(player.position() == last_checkpoint);
-    switch (shared_.trail.arrive(player.position(), until)) {
-      case Trail::Next::step: player.step(); break;
-      case Trail::Next::nothing_yet: break;
-      case Trail::Next::vote: return true;
-      case Trail::Next::leave: return false;
+  void follow_and_vote() {
+    try {
+      run();
+    } catch (const Divergence& divergence) {
+      if (leader_) throw;
+      const Record* step = log_.at(position());
+      const bool ran = step != nullptr && step->runs_guest() && side_.replica().turn();
+      const Duration time = thread_cpu_time() - step_began_;
+      const bool sound = divergence.kind == Divergence::Kind::mismatch ||
+                         divergence.kind == Divergence::Kind::overrun;
+      if (!sound || !take_lead()) return pair_.dispute({divergence, Role::witness, position()});
+      if (ran) leader_->take_over(player_.stray_exit(), time);
     }
+    if (leader_) leader_->run();
   }
-}
 
-void Witness::vote(const Divergence& dispute) {
-  result_.outvoted = {Role::follower, dispute};
-  disputed_ = shared_.log.position();
-  shared_.log.unmatch(shared_.trail.end());
-  Follower deputy{side_, shared_, crew_.nudge};
-  deputy.on_wrong_request = [&](const Divergence& divergence) -> World& {
-    take_lead(divergence);
-    return leader_->world();
-  };
-  try {
-    deputy.run();
-  } catch (const Divergence& divergence) {
-    if (leader_) throw;
-    take_lead(divergence);
-    leader_->take_over(deputy.stride());
+ private:
+  using Steps::stray;
+  std::optional<Reply> stray(Request& request) override {
+    if (!take_lead()) return std::nullopt;
+    done_ = true;
+    return leader_->ask(std::move(request));
   }
-  if (leader_) result_.ending = leader_->run();
-}
 
-void Witness::take_lead(const Divergence& divergence) {
-  Log& log = shared_.log;
-  // Once it has sided with the leader, or in a past that a pair has confirmed, it has no majority.
-  const Record* record = log.at(disputed_);
-  if (log.position() != disputed_ || record == nullptr || record->confirmed || record->given) {
-    throw Divergence{divergence};
+  bool take_lead() {
+    // Once it has sided with the leader, or in a past that a pair has confirmed, it has no
+    // majority.
+    if (!confirms() || has_confirmed_) return false;
+    const Record* disputed = log_.at(position());
+    if (disputed == nullptr || disputed->confirmed || disputed->given) return false;
+    if (!shared_.enter(Phase::overruling)) throw Phases::Stop{};
+    pair_.leading_.get();
+    if (!shared_.script.empty()) return false;
+    shared_.host.retract();
+    log_.rewind(position(), shared_.script);
+    if (!shared_.script.empty()) return false;
+    if (!shared_.phases.move(Phase::regrouping)) throw Phases::Stop{};
+
+    pair_.outvoted_->finder = Role::leader;
+    log_.set_readers(Role::follower, Log::kNowhere);
+    leader_.emplace(side_, shared_);
+    Side& follower = shared_.side(Role::follower);
+    pair_.following_again_ = pair_.start(follower, [&follower, &pair = pair_] {
+      const Image& image = pair.shared_.image;
+      follower.scrubber.give_up_lost_pages();
+      const Damage damage = assess(follower.replica(), follower.sums, image, true);
+      if (!std::ranges::all_of(damage.pages, std::bind_front(&Image::intact, &image)) ||
+          !image.state_is_intact()) {
+        throw Divergence{"the checkpoint is damaged", Divergence::Kind::latent};
+      }
+      restore(follower.replica(), follower.sums, image, damage);
+      pair.follow(image.newest().position);
+    });
+    return true;
   }
-  crew_.stop_leader();
-  if (!shared_.script.empty()) throw Divergence{divergence};
-  result_.outvoted->first = Role::leader;
 
-  shared_.host.retract();
-  log.rewind(log.position(), shared_.script);
-  log.unmatch(shared_.image.newest().position);
-  leader_.emplace(side_, shared_);
-  Side& follower = crew_.follower;
-  crew_.start_follower([&follower, &image = shared_.image] {
-    follower.give_up_poisoned_pages();
-    return_to(image, follower.replica, follower.sums, true);
-  });
-}
+  Pair& pair_;
+  std::optional<Leader> leader_;
+};
+
+void Pair::witness(std::uint64_t position) { Witness{*this, position}.follow_and_vote(); }
 
 }  // namespace twinvm

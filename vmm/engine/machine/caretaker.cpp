@@ -1,5 +1,7 @@
 #include "engine/machine/caretaker.h"
 
+#include "engine/checkpoint/capture.h"
+
 namespace twinvm {
 
 void Caretaker::take_errors(std::deque<Worker>& workers) {
@@ -8,7 +10,7 @@ void Caretaker::take_errors(std::deque<Worker>& workers) {
     // Several processors may have met the same page.
     if (lost.contains(poison.page)) continue;
     if (poison.error == MemoryError::action_required) lost.insert(poison.page);
-    if (mirror_ && mirror_->absorb(poison)) continue;
+    if (mirror_ && mirror_->scrubber.absorb(poison, false)) continue;
     unsigned cpu = replica_.hardware().cpu_count() - 1;
     while (cpu > 0 && workers[cpu].thread() != poison.thread) --cpu;
     pass_on(poison, cpu);
@@ -17,8 +19,20 @@ void Caretaker::take_errors(std::deque<Worker>& workers) {
 
 void Caretaker::refresh_mirror() {
   if (!mirrors_ || replica_.platform().outcome()) return;
-  if (!mirror_) mirror_.emplace(replica_, health_, scrub_rate_);
-  mirror_->refresh();
+  const bool is_new = !mirror_;
+  Mirror& mirror = is_new ? mirror_.emplace(replica_, health_, scrub_rate_) : *mirror_;
+  Snapshot snapshot = capture({replica_}, mirror.sums, mirror.pool);
+  if (is_new) mirror.sums.watch();
+  const Checksum state_sum = snapshot.state.checksum();
+  mirror.image.commit(std::move(snapshot), state_sum, 0);
+  mirror.image.forget_before(1);
+  health_.telemetry().count([](Statistics& all) { ++all.checkpoints; });
+  for (const PageNumber page : mirror.scrubber.patrol(true)) {
+    health_.stop(
+        ras::Part::page("leader", page), "patrol",
+        fmt::format("the page at {:#x} and its mirror are both damaged", address_of(page).value));
+  }
+  mirror.scrubber.count_passes(mirror.scrubber.passes());
 }
 
 void Caretaker::pass_on(const Poison& poison, unsigned cpu) {

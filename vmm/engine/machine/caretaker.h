@@ -1,9 +1,6 @@
 #pragma once
 
-#include <deque>
-#include <optional>
-
-#include "engine/checkpoint/mirror.h"
+#include "engine/checkpoint/scrubber.h"
 #include "engine/replica/worker.h"
 
 namespace twinvm {
@@ -19,14 +16,29 @@ class Caretaker {
 
   /// `workers` are the threads of its processors.
   void take_errors(std::deque<Worker>& workers);
+  /// Brings it up to date, and patrols.
   void refresh_mirror();
 
   /// Before anything else uses the log bits, or changes RAM behind them.
   void drop_mirror() { mirror_.reset(); }
 
-  const Image* image() const { return mirror_ ? &mirror_->image() : nullptr; }
+  const Image* image() const { return mirror_ ? &mirror_->image : nullptr; }
 
  private:
+  /// An image from which the pages that the replica has not written since can be repaired. Nothing
+  /// checks what it does write.
+  struct Mirror {
+    Mirror(Replica& replica, ras::Health& health, std::uint64_t rate)
+        : sums(replica.memory()),
+          scrubber(replica, sums, "leader", {image, mutex, health, rate}, true) {}
+
+    PagePool pool;
+    Image image;
+    std::mutex mutex;
+    PageSums sums;
+    Scrubber scrubber;
+  };
+
   void pass_on(const Poison& poison, unsigned cpu);
 
   Replica& replica_;

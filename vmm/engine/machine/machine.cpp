@@ -17,7 +17,9 @@ Machine::Machine(const cpu::System& system, Guest& guest, Host& host, ras::Healt
       disturbance_(disturbance),
       settings_(settings),
       cores_(usable_cores()),
-      self_test_(system, cores_, settings.patience),
+      self_test_(settings.self_test
+                     ? std::make_optional<SelfTest>(system, cores_, settings.patience)
+                     : std::nullopt),
       leader_(system, guest),
       caretaker_(leader_, health, settings.mirror, settings.scrub_rate),
       workers_(std::max(guest.shape().cpus, settings.replicas)),
@@ -43,26 +45,25 @@ Outcome Machine::run() {
     if (!outcome) outcome = leader_.platform().outcome();
     if (outcome) return *outcome;
   }
-  if (settings_.mode == Mode::reliable) form_pair();
-  self_test_.check();
+  if (settings_.mode == Mode::reliable) form(make_pair());
+  if (self_test_) self_test_->check();
   disturbance_.begin(leader_);
 
   for (;;) {
     if (const auto& outcome = leader_.platform().outcome()) return *outcome;
     rest();
     if (const Lock lock{mutex_}; end_) return *end_;
-    if (pair_) {
-      run_pair();
-    } else {
+    if (!pair_) {
       run_solo();
+    } else if (const std::optional<Outcome> death = run_pair()) {
+      return *death;
     }
   }
 }
 
-void Machine::form_pair() {
-  auto pair = make_pair();
+void Machine::form(std::unique_ptr<Pair> pair) {
   pair->form();
-  set_pair(std::move(pair));
+  change([&] { pair_ = std::move(pair); });
 }
 
 void Machine::run_solo() {
@@ -104,43 +105,52 @@ void Machine::run_solo() {
   if (leader_.platform().outcome()) return;
   workers_[0].start([this] { caretaker_.take_errors(workers_); }).get();
   if (!pair) return workers_[0].start([this] { caretaker_.refresh_mirror(); }).get();
-  pair->form();
-  set_pair(std::move(pair));
+  form(std::move(pair));
   switch_began_ = stopping;
   announce_switch(Mode::reliable);
 }
 
-void Machine::run_pair() {
+/// Returns the guest's outcome if the pair was abandoned.
+std::optional<Outcome> Machine::run_pair() {
+  // Mostly the guest takes the signal in the usual way, with all that it wrote before.
+  const Duration grace = 500ms * settings_.patience;
   // This thread stays free to scrub while the pair runs on.
   std::future<Ending> running = std::async(std::launch::async, [this] {
     const Finally tell{[this] { change([this] { engine_stopped_ = true; }); }};
     return pair_->run();
   });
-
   Lock lock{mutex_};
-  changed_.wait(lock,
-                [this] { return engine_stopped_ || status_.wanted_mode == Mode::performance; });
-  const bool leaving = !engine_stopped_;
-  status_.switching = status_.switching || leaving;
-  lock.unlock();
-  if (leaving) {
-    announce_request(Mode::performance);
-    pair_->request_release();
+  for (bool leaving = false; !engine_stopped_;) {
+    if (signal_ && Clock::now() >= signal_->second + grace) {
+      pair_->abandon_for(killer_ = signal_->first, signal_->second);
+      signal_.reset();
+    } else if (!leaving && status_.wanted_mode == Mode::performance) {
+      leaving = status_.switching = true;
+      lock.unlock();
+      announce_request(Mode::performance);
+      pair_->request_release();
+      lock.lock();
+    } else if (signal_) {
+      changed_.wait_until(lock, signal_->second + grace);
+    } else {
+      changed_.wait(lock);
+    }
   }
-
-  const Ending ending = running.get();
-  lock.lock();
   engine_stopped_ = false;
-  if (ending != Ending::release) return;
-  retired_ = std::move(pair_);
-  switch_began_ = retired_->stopped_at();
+  lock.unlock();
+  const Ending ending = running.get();
+  if (ending == Ending::abandoned) return Outcome{status::kSignalBase + killer_};
+  if (ending == Ending::release) {
+    switch_began_ = pair_->stopped_at();
+    change([this] { retired_ = std::move(pair_); });
+  }
+  return std::nullopt;
 }
 
 /// Serves whatever the guest was stopped for.
 void Machine::rest() {
   Lock lock{mutex_};
   for (;;) {
-    for (std::promise<void>& request : std::exchange(checkpoint_requests_, {})) request.set_value();
     if (!visits_.empty()) {
       Visit visit = std::move(visits_.front());
       visits_.pop_front();
@@ -169,11 +179,11 @@ bool Machine::wants_rest() const {
   // A pair serves a visitor without stopping, unless it is to be replaced.
   const bool visited =
       std::ranges::any_of(visits_, [this](const Visit& visit) { return !pair_ || visit.replaces; });
-  return status_.wants_pause || end_ || !checkpoint_requests_.empty() || visited;
+  return status_.wants_pause || end_ || visited;
 }
 
 Still Machine::still(Instant stopped) {
-  return {pair_ ? &pair_->image() : caretaker_.image(), leader_, stopped, era_, pair_ != nullptr};
+  return {leader_, pair_ ? &pair_->image() : caretaker_.image(), stopped, era_, pair_ != nullptr};
 }
 
 std::optional<Still> Machine::remains() {
@@ -193,14 +203,13 @@ void Machine::serve(Visit visit) {
   }
   const Instant stopped = Clock::now();
   workers_[0].start([&] { visit.task(still(stopped)); }).get();
-  if (unpairs) form_pair();
+  if (unpairs) form(make_pair());
 }
 
 /// On the follower's thread.
 void Machine::serve_at_commit(Instant stopped) {
   Lock lock{mutex_};
-  while (!visits_.empty() && !visits_.front().replaces) {
-    if (visits_.front().asked > stopped) return pair_->request_visit();
+  while (!visits_.empty() && !visits_.front().replaces && visits_.front().asked <= stopped) {
     Visit visit = std::move(visits_.front());
     visits_.pop_front();
     lock.unlock();
@@ -214,26 +223,18 @@ std::unique_ptr<Pair> Machine::make_pair() {
   caretaker_.drop_mirror();
   if (telemetry_.statistics().cores_drained != 0) cores_ = usable_cores();
   if (cores_.size() < settings_.replicas && !std::exchange(warned_of_sharing_, true)) {
-    warn_of_sharing();
+    say(cores_.size() == 1
+            ? "only one core is available, so the replicas take turns on it: passing faults are "
+              "still caught, but a defect of that core could hit both alike and go unseen"
+            : "only two cores are available, so two of the three replicas share one: that is "
+              "slower, and a defect of that core could win the vote");
   }
+  Pair::Parts parts{system_, guest_, host_, health_, disturbance_, leader_};
+  for (unsigned i = 0; i < settings_.replicas; ++i) parts.workers.push_back(&workers_[i]);
   return std::make_unique<Pair>(
-      Pair::Parts{system_, guest_, host_, health_, disturbance_, leader_, workers_[0], workers_[1],
-                  settings_.replicas > 2 ? &workers_[2] : nullptr},
-      Pair::Settings{settings_.interval, settings_.patience, cores_, settings_.chronicle,
-                     settings_.scrub_rate, true});
-}
-
-void Machine::warn_of_sharing() {
-  say(cores_.size() == 1
-          ? "only one core is available, so the replicas take turns on it: passing faults are "
-            "still caught, but a defect of that core could hit both alike and go unseen"
-          : "only two cores are available, so two of the three replicas share one: that is "
-            "slower, and a defect of that core could win the vote");
-}
-
-void Machine::set_pair(std::unique_ptr<Pair> pair) {
-  pair->set_visitor([this](Instant stopped) { serve_at_commit(stopped); });
-  change([&] { pair_ = std::move(pair); });
+      parts,
+      Pair::Settings{settings_.interval, settings_.patience, cores_, settings_.historian,
+                     settings_.scrub_rate, true, std::bind_front(&Machine::serve_at_commit, this)});
 }
 
 void Machine::announce_request(Mode mode) {
@@ -267,7 +268,7 @@ Machine::Status Machine::status() const {
 }
 
 void Machine::request_mode(Mode mode) {
-  if (settings_.chronicle != nullptr && mode != Mode::reliable) {
+  if (settings_.historian != nullptr && mode != Mode::reliable) {
     fail("the guest is being recorded, and only reliable mode can be replayed");
   }
   change([&] { status_.wanted_mode = mode; });
@@ -284,10 +285,8 @@ void Machine::request_end(Outcome outcome) {
   });
 }
 
-std::future<void> Machine::request_checkpoint() {
-  std::future<void> done;
-  change([&] { done = checkpoint_requests_.emplace_back().get_future(); });
-  return done;
+void Machine::expect_death_by(int signal) {
+  change([&] { signal_ = signal_.value_or(std::pair{signal, Clock::now()}); });
 }
 
 std::future<void> Machine::visit(Visitor visitor) {

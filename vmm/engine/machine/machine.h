@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "engine/checkpoint/still.h"
+#include "engine/checkpoint/capture.h"
 #include "engine/machine/caretaker.h"
 #include "engine/machine/mode.h"
 #include "engine/machine/self_test.h"
@@ -16,7 +16,7 @@
 
 namespace twinvm {
 
-class Chronicle;
+class Historian;
 class Pair;
 
 /// A guest from its start to its end, in whichever mode is asked for at the time.
@@ -30,7 +30,8 @@ class Machine {
     bool mirror = false;    ///< In performance mode.
     unsigned patience = 1;  ///< More on a host whose speed is erratic.
     bool paused = false;
-    Chronicle* chronicle = nullptr;      ///< With one, the guest stays in reliable mode.
+    bool self_test = true;
+    Historian* historian = nullptr;      ///< With one, the guest stays in reliable mode.
     std::function<void(Replica&)> load;  ///< Instead of Platform::load, for a saved guest.
     /// Has the lone replica to itself, on the thread of `worker`, before the guest runs in its
     /// mode. It may run the guest, and leaves it between two instructions or gives an outcome.
@@ -71,8 +72,9 @@ class Machine {
   void request_pause(bool paused);
   void request_end(Outcome outcome);
 
-  /// Stops the guest for a moment, in reliable mode at a new checkpoint.
-  std::future<void> request_checkpoint();
+  /// Says that the guest has been sent this signal. If that kills it, it does so within a moment,
+  /// however far behind its verification is.
+  void expect_death_by(int signal);
 
   /// Shows the guest to a visitor soon, and before it first runs if asked for by then. The future
   /// has what the visitor threw, and is broken if the guest ends first.
@@ -97,15 +99,13 @@ class Machine {
   void serve(Visit visit);
   void serve_at_commit(Instant stopped);
   Still still(Instant stopped);
-  void form_pair();
+  void form(std::unique_ptr<Pair> pair);
   void run_solo();
-  void run_pair();
+  std::optional<Outcome> run_pair();
   void rest();
   std::unique_ptr<Pair> make_pair();
-  void warn_of_sharing();
   void announce_request(Mode mode);
   void announce_switch(Mode mode);
-  void set_pair(std::unique_ptr<Pair> pair);
   void change(const std::function<void()>& orders);
   bool wants_rest() const;
 
@@ -117,7 +117,7 @@ class Machine {
   Disturbance& disturbance_;
   const Settings settings_;
   std::vector<unsigned> cores_;
-  SelfTest self_test_;
+  std::optional<SelfTest> self_test_;
   Replica leader_;
   Caretaker caretaker_;
   std::deque<Worker> workers_;
@@ -132,7 +132,8 @@ class Machine {
   Status status_;
   bool engine_stopped_ = false;
   std::optional<Outcome> end_;
-  std::vector<std::promise<void>> checkpoint_requests_;
+  std::optional<std::pair<int, Instant>> signal_;  ///< And when it was sent.
+  int killer_ = 0;
   std::deque<Visit> visits_;
   bool ended_ = false;
 };

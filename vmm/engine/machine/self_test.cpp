@@ -120,7 +120,7 @@ void run(const cpu::System& system, const Pair::Settings& settings, std::promise
   std::array<Worker, 2> workers;
   Replica leader{system, rig};
   leader.platform().load();
-  Pair pair{{system, rig, rig, health, rig, leader, workers[0], workers[1]}, settings};
+  Pair pair{{system, rig, rig, health, rig, leader, {&workers[0], &workers[1]}}, settings};
   pair.form();
   pair.run();
 

@@ -68,14 +68,8 @@ void ProbeSpace::map() {
   if (!window_.borrowed_entry || entry_) return;
   // A kernel may neither run nor touch what is mapped for user code.
   const Entry entry = table().value | kPresent | kWritable | kAccessed | (user_ ? kUser : 0);
+  replica_.note_borrowed(*window_.borrowed_entry);
   entry_.emplace(replica_.memory(), *window_.borrowed_entry, bytes_of(entry));
-}
-
-void ProbeSpace::close() {
-  unmap();
-  if (window_.borrowed_entry) {
-    replica_.platform().pages_replaced(std::array{page_of(*window_.borrowed_entry)});
-  }
 }
 
 }  // namespace twinvm

@@ -57,9 +57,6 @@ class ProbeSpace {
   /// Whether the borrowed entry leads to the probe, whoever put it there.
   bool is_mapped() const;
 
-  /// Unmaps, and makes the processors forget the mapping.
-  void close();
-
  private:
   PhysicalAddress table() const;
   VirtualAddress address(GuestMemory::ProbePage page) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/x86/paging.h"
+#include "base/usage.h"
 #include "engine/rendezvous/code_reading.h"
 #include "engine/rendezvous/probe.h"
 
@@ -58,9 +59,10 @@ SiteFinder::Result SiteFinder::advance(bool cold) {
   if (auto site = site_in_string(survey)) return accept(std::move(*site));
 
   if (in_user_mode(special) && window->width == x86::CodeWidth::bits64) {
-    const auto ahead = survey.walk(rip(), kLookForReads);
-    reads_code_ = reads_code_ || seems_to_read_code(ahead, replica.vcpu().regs(), memory);
     if (reads_code_) return sample(survey);
+    reads_code_ =
+        seems_to_read_code(survey.walk(rip(), kLookForReads), replica.vcpu().regs(), memory);
+    if (reads_code_) return cpu::Kicked{};
   }
 
   cold = cold && tries_ < 2;
@@ -73,16 +75,10 @@ SiteFinder::Result SiteFinder::advance(bool cold) {
   const auto exit = cold ? keep_coldest(space, candidates) : std::nullopt;
   Result result = exit ? Result{*exit} : run_to_any(space, candidates);
   space.unmap();
-  borrowed_ = window->borrowed_entry;
   if (auto* site = std::get_if<Site>(&result)) result = accept(std::move(*site));
-  if (const auto* stop = std::get_if<cpu::Exit>(&result); stop == nullptr || kicked(*stop)) tidy();
+  if (const auto* stop = std::get_if<cpu::Exit>(&result); stop == nullptr || kicked(*stop))
+    replica.forget_borrowed();
   return result;
-}
-
-void SiteFinder::tidy() {
-  if (const auto entry = std::exchange(borrowed_, std::nullopt)) {
-    runner_.replica().platform().pages_replaced(std::array{page_of(*entry)});
-  }
 }
 
 std::vector<Candidate> SiteFinder::list_candidates(Survey& survey, bool cold) {
@@ -240,12 +236,20 @@ Duration SiteFinder::directory_known_since(const ProbeWindow& window) {
 
 Duration SiteFinder::least_age() const { return kLeastAge * patience_; }
 
+/// On a busy host the time can be over before the guest has run. A try like that would prove
+/// nothing about the sites, nor age any code.
 cpu::Exit SiteFinder::run_for(Duration duration) {
-  age_ += duration;
-  const Instant until = Clock::now() + duration;
-  cpu::Exit exit = runner_.run(until);
-  while (kicked(exit) && Clock::now() < until) exit = runner_.run(until);
-  return exit;
+  const Duration began = thread_cpu_time();
+  Instant until = Clock::now() + duration;
+  for (;;) {
+    cpu::Exit exit = runner_.run(until);
+    const Duration ran = thread_cpu_time() - began;
+    if (!kicked(exit) || (Clock::now() >= until && ran >= duration * 3 / 4)) {
+      age_ += duration;
+      return exit;
+    }
+    until = Clock::now() + (duration - ran);
+  }
 }
 
 Duration SiteFinder::slice() const {

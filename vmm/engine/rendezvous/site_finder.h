@@ -17,8 +17,8 @@ class SiteFinder {
   using Result = std::variant<Site, cpu::Exit>;
 
   /// `patience` is more than 1 on a host whose timers are erratic.
-  SiteFinder(Runner& runner, x86::Decoder& decoder, unsigned patience)
-      : runner_(runner), decoder_(decoder), patience_(patience) {}
+  SiteFinder(Runner& runner, unsigned patience)
+      : runner_(runner), decoder_(runner.decoder), patience_(patience) {}
 
   /// Call whenever the processor starts a stretch, saying whether it is thought to read code.
   void begin_stretch(bool reads_code = false);
@@ -26,10 +26,6 @@ class SiteFinder {
   /// Runs the guest a little. The follower pays for the probe each time that it passes the site, so
   /// after a long stretch it is worth some more exits to find one that is `cold`.
   Result advance(bool cold);
-
-  /// Makes the processors forget the probe's pages. If `advance` ended in a real exit, that has to
-  /// be handled first, and then this called.
-  void tidy();
 
   /// Whether the guest has seemed to read code as data in this stretch. Nothing is planted then.
   bool reads_code() const { return reads_code_; }
@@ -64,12 +60,11 @@ class SiteFinder {
   Runner& runner_;
   x86::Decoder& decoder_;
   unsigned patience_;
-  Duration age_{};  ///< How long the guest has been let run here. Wall time would include stalls.
+  Duration age_{};  ///< How long the guest has run here.
   VirtualAddress stretch_start_;
   unsigned tries_ = 0;
   bool reads_code_ = false;
   std::optional<cpu::Registers> last_seen_;
-  std::optional<PhysicalAddress> borrowed_;
   std::deque<Known> known_;  ///< Recent sites, newest first.
   std::deque<Directory> directories_;
 };

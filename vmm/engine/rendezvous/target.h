@@ -43,6 +43,7 @@ struct Divergence {
     hurried,  ///< The follower was not given its whole time, so it may well be sound.
     stall,    ///< The leader gets nowhere.
     latent,   ///< A page that nothing wrote has changed, or the host has lost one.
+    damaged_log,
   };
 
   std::string reason;

@@ -9,7 +9,6 @@
 
 #include "backends/cpu/registers.h"
 #include "backends/x86/paging.h"
-#include "base/finally.h"
 #include "engine/replica/virtual_memory.h"
 
 namespace twinvm {
@@ -37,48 +36,58 @@ bool moves_in_string(unsigned reg) {
 
 }  // namespace
 
-TargetFinder::TargetFinder(Runner& runner, x86::Decoder& decoder, Target& target, Budget budget)
+TargetFinder::TargetFinder(Runner& runner, const Target& target, Budget budget,
+                           std::optional<cpu::Exit>& stray_exit)
     : runner_(runner),
-      decoder_(decoder),
+      decoder_(runner.decoder),
       target_(target),
       site_(target.site),
       budget_(budget),
       vcpu_(runner.replica().vcpu()),
       space_(runner.replica(), site_.window, in_user_mode(target.cpu.special),
              ProbeSpace::Use::seeking),
+      stray_exit_(stray_exit),
       random_(target.digest) {
   decoder_.set_width(site_.window.width);
 }
 
-void TargetFinder::seek(const RamCheck& check_ram, const std::function<void()>& keep_going) {
+void TargetFinder::seek(const RamCheck& check_ram) {
   if (is_there(check_ram)) return;
   // Traps that teach nothing mean a difference that the probe cannot see. Every run of a string
   // instruction is such a trap, though.
   unsigned fruitless_left = site_.inside_string ? 20'000 : 200;
-  // What a faulty replica learns may be of no use to a sound one, or worse: a term for a vector
-  // register faults in a kernel that has those turned off.
-  std::optional<std::vector<Term>> proven = target_.terms;
-  const Finally forget{[&] {
-    if (proven) target_.terms = std::move(*proven);
-  }};
-  for (arm();; pass_site()) {
-    const auto terms = run_to_site(keep_going) ? find_differences(check_ram) : general_terms(true);
-    if (!terms) {
-      proven.reset();
-      return space_.close();
+  with_probe([&] {
+    while (const auto terms = run_to_site() ? find_differences(check_ram) : general_terms(true)) {
+      if (!learn(*terms) && --fruitless_left == 0) give_up("keeps passing it in another state");
+      pass_site();
     }
-    if (!learn(*terms) && --fruitless_left == 0) {
-      give_up("keeps passing it in another state");
-    }
-  }
+  });
 }
 
 void TargetFinder::approach() {
-  for (arm(); !run_to_site([] {});) pass_site();
-  space_.close();
+  with_probe([this] {
+    while (!run_to_site()) pass_site();
+  });
 }
 
-std::optional<cpu::Exit> TargetFinder::withdraw() {
+void TargetFinder::with_probe(const std::function<void()>& search) {
+  clear_counters(space_);
+  probe_ = make_probe(decoder_, space_, site_, terms_);
+  std::exception_ptr failure;
+  try {
+    search();
+  } catch (const Divergence&) {
+    failure = std::current_exception();
+    withdraw();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  space_.unmap();
+  if (!stray_exit_) runner_.replica().forget_borrowed();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void TargetFinder::withdraw() {
   constexpr int kMostTries = 100;
   jump_.reset();
   for (int i = 0; i < kMostTries && !stray_exit_; ++i) {
@@ -91,8 +100,6 @@ std::optional<cpu::Exit> TargetFinder::withdraw() {
       stray_exit_ = exit;
     }
   }
-  space_.unmap();
-  return stray_exit_;
 }
 
 /// A timer may have stopped the leader before it ran at all. No probe finds that state on a
@@ -102,17 +109,12 @@ bool TargetFinder::is_there(const RamCheck& check_ram) {
          !find_differences(check_ram);
 }
 
-void TargetFinder::arm() {
-  clear_counters(space_);
-  probe_ = make_probe(decoder_, space_, site_, target_.terms);
-}
-
 /// Leaves the replica at the site with no trace of the probe. False if that cannot be the target.
-bool TargetFinder::run_to_site(const std::function<void()>& keep_going) {
+bool TargetFinder::run_to_site() {
   space_.load(probe_.code);
-  run_to_trap(0, keep_going);
+  run_to_trap(0);
   ++traps_;
-  const bool candidate = !site_.inside_string || advance_string(keep_going);
+  const bool candidate = !site_.inside_string || advance_string();
   jump_.reset();
   space_.unmap();
   vcpu_.edit_regs().rip = site_.address.value;
@@ -120,22 +122,20 @@ bool TargetFinder::run_to_site(const std::function<void()>& keep_going) {
 }
 
 void TargetFinder::pass_site() {
-  probe_ = make_probe(decoder_, space_, site_, target_.terms);
+  probe_ = make_probe(decoder_, space_, site_, terms_);
   vcpu_.edit_regs().rip = probe_.resume.value;
   space_.map();
 }
 
-void TargetFinder::run_to_trap(unsigned trap, const std::function<void()>& keep_going) {
+void TargetFinder::run_to_trap(unsigned trap) {
   constexpr Duration kAwaitCode = 300us;
   constexpr Duration kWatchCode = 1ms;
   for (;;) {
-    keep_going();
     plant();
     const Duration longest = !jump_                   ? kAwaitCode
                              : site_.recently_written ? kWatchCode
                                                       : Duration::max();
-    const cpu::Exit exit =
-        budget_.run(runner_, longest, [&] { return take_load(space_, target_.terms); });
+    const cpu::Exit exit = budget_.run(runner_, longest, [&] { return take_load(space_, terms_); });
     if (kicked(exit)) continue;
     if (space_.trap_of(exit) != trap) {
       stray_exit_ = exit;
@@ -169,7 +169,7 @@ void TargetFinder::plant() {
 }
 
 /// If this run of the REP passes through the target's registers, runs it that far.
-bool TargetFinder::advance_string(const std::function<void()>& keep_going) {
+bool TargetFinder::advance_string() {
   const cpu::Registers& goal = target_.cpu.regs;
   const cpu::Registers now = vcpu_.regs();
   if (now.rcx < goal.rcx) return false;
@@ -183,7 +183,7 @@ bool TargetFinder::advance_string(const std::function<void()>& keep_going) {
 
   vcpu_.edit_regs().rcx = turns;
   vcpu_.edit_regs().rip = probe_.string.value;
-  run_to_trap(1, keep_going);
+  run_to_trap(1);
   vcpu_.edit_regs().rcx += goal.rcx;
   return true;
 }
@@ -275,7 +275,7 @@ std::vector<Term> TargetFinder::memory_terms(const std::vector<WrongPage>& pages
 
 /// Puts the terms first, where they fail soonest. False if the probe had them all.
 bool TargetFinder::learn(const std::vector<Term>& terms) {
-  std::vector<Term>& known = target_.terms;
+  std::vector<Term>& known = terms_;
   const bool first = known.empty();
   if (first) known = general_terms(false);
   const auto repeated =

@@ -23,31 +23,34 @@ class TargetFinder {
   /// Compares all of RAM with the target's, and returns some of the pages that differ.
   using RamCheck = std::function<std::vector<WrongPage>()>;
 
-  TargetFinder(Runner& runner, x86::Decoder& decoder, Target& target, Budget budget);
+  /// `stray_exit` is set if the replica makes an exit before the target.
+  TargetFinder(Runner& runner, const Target& target, Budget budget,
+               std::optional<cpu::Exit>& stray_exit);
 
-  /// Returns with the processor at the target, having added to its terms, or throws a Divergence.
-  /// `keep_going` is called now and then, and may throw to give up.
-  void seek(const RamCheck& check_ram, const std::function<void()>& keep_going);
+  // These throw a Divergence if they fail. The replica is then out of the probe, and can run on.
+
+  /// Returns with the processor at the target.
+  void seek(const RamCheck& check_ram);
 
   /// Stops at the first point that the target's terms admit, whatever else differs there. It is for
   /// a replica that is known to have taken a fault, and proves nothing.
   void approach();
 
-  /// After `seek` has failed: takes the processor out of the probe, so that it can run on. Returns
-  /// the exit that it made, if it made one. The platform has yet to be told of a borrowed entry.
-  std::optional<cpu::Exit> withdraw();
-
+  /// The target's, and what was learned on the way.
+  const std::vector<Term>& terms() const { return terms_; }
   unsigned traps() const { return traps_; }
 
  private:
+  void with_probe(const std::function<void()>& search);
+  void withdraw();
   bool is_there(const RamCheck& check_ram);
   void arm();
-  bool run_to_site(const std::function<void()>& keep_going);
+  bool run_to_site();
   void pass_site();
-  void run_to_trap(unsigned trap, const std::function<void()>& keep_going);
+  void run_to_trap(unsigned trap);
   [[noreturn]] void give_up(std::string_view what_happened) const;
   void plant();
-  bool advance_string(const std::function<void()>& keep_going);
+  bool advance_string();
   std::optional<std::vector<Term>> find_differences(const RamCheck& check_ram);
   std::vector<Term> general_terms(bool differing) const;
   std::vector<Term> vector_terms() const;
@@ -56,14 +59,15 @@ class TargetFinder {
 
   Runner& runner_;
   x86::Decoder& decoder_;
-  Target& target_;
+  const Target& target_;
   const Site& site_;
   Budget budget_;
   cpu::Vcpu& vcpu_;
   ProbeSpace space_;
   Probe probe_;
   std::optional<Patch> jump_;
-  std::optional<cpu::Exit> stray_exit_;
+  std::optional<cpu::Exit>& stray_exit_;
+  std::vector<Term> terms_ = target_.terms;
   unsigned traps_ = 0;
   std::string last_difference_;
   std::minstd_rand random_;

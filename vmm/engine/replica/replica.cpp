@@ -31,12 +31,17 @@ Replica::Replica(const cpu::System& system, Guest& guest)
   turn_.noticed.resize(hardware_.cpu_count());
 }
 
-void Replica::handle(const cpu::Exit& exit) {
+void Replica::handle(const cpu::Exit& exit, bool inserted) {
   const unsigned cpu = turn_.cpu.value();
   platform_->handle(cpu, exit);
   const auto* access = std::get_if<cpu::PortAccess>(&exit);
-  if (access != nullptr && access->port == x86::kPausePort) return give_turn(cpu + 1);
-  schedule();
+  const bool pauses = access != nullptr && access->port == x86::kPausePort;
+  if (!inserted) pauses ? give_turn(cpu + 1) : schedule();
+  forget_borrowed();
+}
+
+void Replica::forget_borrowed() {
+  if (borrowed_) platform_->pages_replaced(std::array{page_of(*std::exchange(borrowed_, {}))});
 }
 
 void Replica::attend() {
@@ -93,6 +98,7 @@ void Replica::restore(const ReplicaState& state) {
   for (std::size_t cpu = 0; cpu < state.cpus.size(); ++cpu) {
     hardware_.vcpu(cpu).restore(state.cpus[cpu]);
   }
+  forget_borrowed();
 }
 
 }  // namespace twinvm

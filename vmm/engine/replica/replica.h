@@ -45,15 +45,26 @@ class Replica : private World {
   // ---- Running the processors in turn. The turn changes only in these three calls, so two
   // replicas that make them at the same points stay alike.
 
-  void handle(const cpu::Exit& exit);
+  /// An exit that is `inserted` leaves the turn as it is.
+  void handle(const cpu::Exit& exit, bool inserted = false);
   void attend();
   void schedule();
 
   std::optional<unsigned> turn() const { return turn_.cpu; }
   cpu::Vcpu& vcpu() { return hardware_.vcpu(turn_.cpu.value()); }
 
+  /// The same, or the first if all are idle.
+  const cpu::Vcpu& last_vcpu() const { return hardware_.vcpu(turn_.cpu.value_or(0)); }
+
   /// Whether another processor is waiting for its turn.
   bool contended() const;
+
+  // ---- A page-directory entry that a probe has borrowed
+
+  void note_borrowed(PhysicalAddress entry) { borrowed_ = entry; }
+  /// Makes the processors forget where it led. That cannot be done within an exit, so `handle` and
+  /// `restore` end with it.
+  void forget_borrowed();
 
   // ---- State
 
@@ -73,6 +84,7 @@ class Replica : private World {
   World* world_ = nullptr;
   std::unique_ptr<Platform> platform_;
   Turn turn_;
+  std::optional<PhysicalAddress> borrowed_;
 };
 
 }  // namespace twinvm

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cpu/alarm.h"
+#include "backends/x86/decoder.h"
 #include "engine/replica/replica.h"
 
 namespace twinvm {
@@ -75,6 +76,8 @@ class Runner {
 
   Replica& replica() const { return replica_; }
   Role role() const { return role_; }
+
+  x86::Decoder decoder;
 
  private:
   static cpu::Exit stall(Instant until) {

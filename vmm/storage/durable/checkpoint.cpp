@@ -65,8 +65,9 @@ void Loader::put(const state::PageView& page) {
   const PhysicalAddress huge_page{round_down(address.value, kHugePageSize)};
   const PhysicalAddress before = std::exchange(huge_page_, huge_page);
   if (huge_page == before + kHugePageSize) memory.prefer_huge_pages_if_dense(huge_page, before);
-  copy_bytes(page.bytes, memory.page(page.number));
-  sums_.set(page.number, page.sum);
+  if (!sums_.put(page.number, page.sum, page.bytes)) {
+    fail("the page at {:#x} was damaged as it was loaded", address.value);
+  }
 }
 
 void Loader::finish() {

@@ -4,6 +4,7 @@
 
 #include "base/health/incident.h"
 #include "base/health/telemetry.h"
+#include "engine/checkpoint/capture.h"
 #include "storage/state/origin.h"
 #include "storage/state/pages.h"
 #include "world/saving/saved.h"

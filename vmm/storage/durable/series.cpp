@@ -56,7 +56,7 @@ Kind Series::choose_kind() const {
 void Series::capture(const Still& still, bool last) {
   if (!pool_) pool_ = std::make_unique<PagePool>();
   tracker_.look(still);
-  Draft draft{choose_kind(), {header_, parts_.origin, state_of(still)}};
+  Draft draft{choose_kind(), {header_, parts_.origin, still.state()}};
   draft.pages = tracker_.copy(still, draft.kind, *pool_);
   capture_world(draft);
   draft.sum = sum_of_state(draft.checkpoint);

@@ -4,53 +4,22 @@
 namespace twinvm::durable {
 
 void Tracker::look(const Still& still) {
-  GuestMemory& memory = still.replica.memory();
-  if (!sums_) sums_.emplace(memory);
-  just_hashed_.clear();
-  if (still.image != nullptr) {
-    for (PageNumber page = 0; page < memory.page_count(); ++page) {
-      note(page, still.image->page(page).sum);
-    }
-    return;
-  }
-  if (logging_era_ == still.era) return follow_log_bits(memory);
-
+  if (!sums_) sums_.emplace(still.replica.memory());
+  const bool logs = still.image == nullptr && logging_era_ == still.era;
+  if (!logs) sums_->stop_watching();
   const Duration began = thread_cpu_time();
-  survey(memory);
+  still.for_each_change(*sums_, std::bind_front(&Tracker::note, this));
+  if (logs || still.image != nullptr) return;
   if (thread_cpu_time() - began <= survey_budget_) return;
-  memory.set_logging(true);
-  memory.clear_log_bits(memory.read_log_bits());
+  sums_->watch();
   logging_era_ = still.era;
 }
 
 void Tracker::note(PageNumber page, Checksum sum) {
-  PageSums& sums = sums_.value();
-  if (sums.sum(page) == sum) return;
-  sums.set(page, sum);
   since_full_.insert(page);
   since_saved_.insert(page);
   if (sum == 0) return used_.erase(page);
   used_.insert(page);
-}
-
-void Tracker::survey(GuestMemory& memory) {
-  just_hashed_ = memory.used_pages();
-  PageSet pages = used_;
-  (pages |= just_hashed_).for_each([&](PageNumber page) {
-    note(page, just_hashed_.contains(page) ? page_checksum(memory.page(page)) : 0);
-  });
-}
-
-void Tracker::follow_log_bits(GuestMemory& memory) {
-  PageSums& sums = sums_.value();
-  std::vector<StoredPage> changed;
-  just_hashed_ = sums.touched();
-  just_hashed_.for_each([&](PageNumber page) {
-    const Checksum sum = page_checksum(memory.page(page));
-    if (sum != sums.sum(page)) changed.push_back({page, sum});
-    note(page, sum);
-  });
-  sums.close_epoch(changed);
 }
 
 const PageSet& Tracker::pages_of(Kind kind) const {
@@ -65,18 +34,14 @@ std::size_t Tracker::count(Kind kind) const {
 }
 
 std::vector<StoredPage> Tracker::copy(const Still& still, Kind kind, PagePool& pool) {
-  const PageSums& sums = sums_.value();
+  PageSums& sums = sums_.value();
   std::vector<StoredPage> pages;
   PageSet{pages_of(kind)}.for_each([&](PageNumber number) {
-    StoredPage& page = pages.emplace_back(StoredPage{number, sums.sum(number)});
-    if (page.sum == 0) return;
-    if (still.image != nullptr) {
-      page.buffer = pool.copy(verified_page(*still.image, number));
-      return;
-    }
-    page.buffer = pool.copy(still.replica.memory().page(number));
+    StoredPage& page = pages.emplace_back(pool.store(number, sums.sum(number), still.page(number)));
+    if (page.sum == 0 || still.image != nullptr || sums.was_logged(number)) return;
     // A fault sets no log bit, and in performance mode what it leaves is the guest's state.
-    if (!just_hashed_.contains(number)) note(number, page.sum = page_checksum(page.bytes()));
+    page.sum = page_checksum(page.bytes());
+    if (sums.set(number, page.sum)) note(number, page.sum);
   });
   return pages;
 }
@@ -84,22 +49,6 @@ std::vector<StoredPage> Tracker::copy(const Still& still, Kind kind, PagePool& p
 void Tracker::saved(Kind kind) {
   since_saved_.clear();
   if (kind == Kind::full) since_full_.clear();
-}
-
-ReplicaState state_of(const Still& still) {
-  if (still.image == nullptr) return still.replica.save();
-  ReplicaState state = still.image->newest().state;
-  if (state.checksum() != still.image->newest().state_sum) {
-    fail("the checkpoint in memory is damaged");
-  }
-  return state;
-}
-
-ByteView verified_page(const Image& image, PageNumber number) {
-  if (!image.intact(number) && !image.repair(number, {})) {
-    fail("the page at {:#x} of the checkpoint in memory is damaged", address_of(number).value);
-  }
-  return image.page(number).bytes();
 }
 
 }  // namespace twinvm::durable

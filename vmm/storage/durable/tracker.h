@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/checkpoint/still.h"
+#include "engine/checkpoint/capture.h"
 #include "storage/durable/directory.h"
 #include "storage/state/pages.h"
 
@@ -30,8 +30,6 @@ class Tracker {
 
  private:
   void note(PageNumber page, Checksum sum);
-  void survey(GuestMemory& memory);
-  void follow_log_bits(GuestMemory& memory);
   const PageSet& pages_of(Kind kind) const;
 
   Duration survey_budget_;
@@ -40,13 +38,6 @@ class Tracker {
   PageSet used_;  ///< Those that are not zero.
   PageSet since_full_;
   PageSet since_saved_;
-  PageSet just_hashed_;
 };
-
-/// The state of the processors and the platform. Throws an Error if the image's is damaged.
-ReplicaState state_of(const Still& still);
-
-/// A page of the image, repaired if need be. Throws an Error if it cannot be.
-ByteView verified_page(const Image& image, PageNumber number);
 
 }  // namespace twinvm::durable

@@ -31,22 +31,12 @@ void require_same_machine(const state::Origin& origin, const Guest& guest,
 void send_guest(const Fd& to, const Still& still, state::Origin origin, HostWorld& host) {
   Checkpoint checkpoint{{.last = true, .settings = {.reliable = still.reliable}},
                         std::make_shared<state::Origin>(std::move(origin)),
-                        state_of(still)};
-  GuestMemory& memory = still.replica.memory();
-  PageSums sums{memory};
+                        still.state()};
+  PageSums sums{still.replica.memory()};
   std::vector<state::PageView> pages;
-  const auto add = [&](PageNumber number, Checksum sum, ByteView bytes) {
-    sums.set(number, sum);
-    if (sum != 0) pages.push_back({number, sum, bytes});
-  };
-  if (still.image != nullptr) {
-    for (PageNumber page = 0; page < still.image->page_count(); ++page) {
-      add(page, still.image->page(page).sum, verified_page(*still.image, page));
-    }
-  } else {
-    memory.used_pages().for_each(
-        [&](PageNumber page) { add(page, page_checksum(memory.page(page)), memory.page(page)); });
-  }
+  still.for_each_change(sums, [&](PageNumber number, Checksum sum) {
+    pages.push_back({number, sum, still.page(number)});
+  });
   checkpoint.header.digest = sums.closed_digest();
 
   PagePool pool;

@@ -3,7 +3,7 @@
 // A booted guest's whole state as one stream, for a manager that keeps the stream and looks after
 // the disks itself. The guest must be paused.
 
-#include "engine/checkpoint/still.h"
+#include "engine/checkpoint/capture.h"
 #include "storage/durable/checkpoint.h"
 #include "world/host_world.h"
 

@@ -33,7 +33,7 @@ void Recorder::begin(const Image& image) {
 void Recorder::append(const Record& record) {
   batch_.push_back(record.clone());
   batch_bytes_ += record.size();
-  if (batch_bytes_ >= kBatchBytes || std::holds_alternative<Record::Checkpoint>(record.body)) {
+  if (batch_bytes_ >= kBatchBytes || record.is_checkpoint()) {
     flush();
   }
 }

@@ -7,13 +7,13 @@
 #include <optional>
 #include <string>
 
-#include "engine/lockstep/chronicle.h"
+#include "engine/lockstep/record.h"
 #include "storage/state/origin.h"
 
 namespace twinvm::replay {
 
 /// Writes a pair's history. A stream that is cut short is good up to a recent checkpoint.
-class Recorder final : public Chronicle {
+class Recorder final : public Historian {
  public:
   /// `host` names the kind of host, as reports do.
   Recorder(state::Writer& writer, const state::Origin& origin, std::string_view host = {});
@@ -41,7 +41,7 @@ struct Provenance {
 Provenance read_provenance(state::Reader& reader);
 
 /// What a Recorder wrote. Its records are read as they are asked for.
-class Recording final : public Steps {
+class Recording {
  public:
   /// The reader must last until the outcome has been read.
   explicit Recording(state::Reader& reader);
@@ -50,7 +50,7 @@ class Recording final : public Steps {
   const Snapshot& first() const { return first_; }
 
   /// Null past the last one. Throws state::Damaged, each time, if the stream does not get that far.
-  const Record* at(std::uint64_t position) override;
+  const Record* at(std::uint64_t position);
 
   /// Frees records that will not be asked for again.
   void forget_before(std::uint64_t position);

@@ -6,40 +6,77 @@ namespace {
 /// Taking a slow replica for a lost one ends a replay, where it costs a pair only a rollback.
 constexpr unsigned kExtraPatience = 32;
 
+std::string describe(const Record* record) {
+  constexpr std::array kKinds{"an exit",
+                              "a request to the host",
+                              "a wait",
+                              "a look at the clock and at input",
+                              "the rewriting of an instruction",
+                              "a checkpoint"};
+  if (record == nullptr) return "the end";
+  const auto* exit = std::get_if<Record::Exit>(&record->body);
+  return kKinds.at(record->body.index()) +
+         (exit != nullptr ? fmt::format(" at {:#x}", exit->regs.rip) : "");
+}
+
 }  // namespace
 
 Replay::Replay(Recording& recording, Runner& runner, unsigned patience, Echo::Printer print)
     : recording_(recording),
       replica_(runner.replica()),
+      patience_(patience),
       sums_(replica_.memory()),
-      player_(runner, sums_, recording, kExtraPatience * patience),
-      echo_(std::move(print)) {
-  install(recording.first(), replica_, sums_);
-  player_.on_call = [this](const Request& request, const Reply& reply) {
-    echo_.observe(player_.position(), request, reply);
+      player_(runner, sums_, pool_, *this),
+      echo_(std::move(print)),
+      timeline_(recording.first()) {
+  const ReplicaState& first = recording.first().state;
+  if (first.cpus.size() != replica_.hardware().cpu_count()) {
+    fail("the recording disagrees with itself about the number of processors");
+  }
+  replica_.platform().restore(first.platform);  // For its banks.
+  sums_.watch();
+  rewind(0);
+}
+
+void Replay::rewind(std::uint64_t position) {
+  timeline_.forget_from(position + 1);
+  position_ = timeline_.restore(replica_, sums_);
+}
+
+const Record* Replay::next() {
+  const Record* record = recording_.at(position_);
+  // The end of a truncated recording must be met now, and not with an exit half handled.
+  const auto is_call = [](const Record* step) {
+    return step != nullptr && std::holds_alternative<Record::Call>(step->body);
   };
-  player_.on_checkpoint = [this](Snapshot snapshot) { passed(std::move(snapshot)); };
+  if (record == nullptr || record->is_checkpoint() || is_call(record)) return record;
+  for (std::uint64_t ahead = position_ + 1; is_call(recording_.at(ahead));) ++ahead;
+  return record;
 }
 
-Timeline& Replay::keep_timeline(std::size_t most_snapshots) {
-  return timeline_.emplace(recording_.first(), replica_, sums_, player_, most_snapshots);
+Budget Replay::budget(const Record& step) { return {step.leader_time, kExtraPatience * patience_}; }
+
+Reply Replay::answer(Request& request, const Record::Call& logged) {
+  Reply reply = logged.verified_reply();
+  echo_.observe(position_++, request, reply);
+  return reply;
 }
 
-void Replay::passed(Snapshot snapshot) {
+void Replay::reach(Snapshot&& own, const std::vector<Term>& /*terms*/) {
   ++passes_;
-  if (player_.position() > progress_.events) {
-    progress_.events = player_.position();
-    progress_.digest = checksum(bytes_of(sums_.closed_digest()), snapshot.state.checksum());
+  if (++position_ > progress_.events) {
+    progress_.events = position_;
+    progress_.digest = checksum(bytes_of(sums_.closed_digest()), own.state.checksum());
     ++progress_.checkpoints;
   }
-  if (timeline_ && !looking_ahead_) timeline_->add(std::move(snapshot));
+  if (!looking_ahead_) timeline_.add(position_, std::move(own));
 }
 
 Outcome Replay::finish(Verification verification) {
   explaining([&] {
     if (verification != Verification::none) return verify(verification);
-    timeline_.reset();
-    while (player_.step()) recording_.forget_before(player_.position());
+    timeline_.most_snapshots = 0;
+    while (player_.step()) recording_.forget_before(position_);
   });
   progress_.complete = true;
   return recording_.outcome().value();
@@ -55,15 +92,15 @@ bool Replay::play_epoch() {
 
 /// Each checkpoint is restored over a later state, so whatever it fails to hold makes a difference.
 void Replay::verify(Verification verification) {
-  Timeline& timeline = keep_timeline(1);
+  timeline_.most_snapshots = 1;
   for (;;) {
-    const std::uint64_t start = player_.position();
+    const std::uint64_t start = position_;
     recording_.forget_before(start);
     looking_ahead_ = true;
     if (!play_epoch()) return;
     while (verification == Verification::to_end && player_.step()) continue;
     looking_ahead_ = false;
-    timeline.rewind(start);
+    rewind(start);
     play_epoch();
     ++progress_.restored;
   }
@@ -73,9 +110,10 @@ void Replay::explaining(const std::function<void()>& play) {
   try {
     play();
   } catch (const Divergence& divergence) {
-    throw Error{player_.explain(divergence)};
+    fail("the replay differs from the recording at event {}, {}: {}", position_,
+         describe(recording_.at(position_)), divergence.reason);
   } catch (const state::Damaged& damage) {
-    fail("{}; the replay went as far as event {}", damage.what(), player_.position());
+    fail("{}; the replay went as far as event {}", damage.what(), position_);
   }
 }
 

@@ -1,12 +1,15 @@
 #pragma once
 
+#include "engine/lockstep/player.h"
 #include "storage/replay/echo.h"
+#include "storage/replay/recording.h"
 #include "storage/replay/timeline.h"
 
 namespace twinvm::replay {
 
-/// A recording on its way through a new replica, with its output and its progress.
-class Replay {
+/// A recording on its way through a new replica, with its output and its progress. Nothing reaches
+/// the host. A step throws state::Damaged, before it is begun, if the recording is cut short.
+class Replay final : private Steps {
  public:
   /// How far to replay again from each checkpoint, once it has been restored.
   enum class Verification { none, to_next, to_end };
@@ -30,24 +33,41 @@ class Replay {
   /// Calls `play`, and turns what the player throws into such an Error.
   void explaining(const std::function<void()>& play);
 
-  /// Starts to keep checkpoints. Call it before the first step.
-  Timeline& keep_timeline(std::size_t most_snapshots);
-
   Recording& recording() { return recording_; }
   Player& player() { return player_; }
+  Timeline& timeline() { return timeline_; }
+  const PageSums& sums() const { return sums_; }
   const Progress& progress() const { return progress_; }
 
+  // Of the next step.
+  std::uint64_t position() const { return position_; }
+  const Target* target() { return next() != nullptr ? next()->target() : nullptr; }
+  Budget budget() { return budget(*next()); }
+
+  /// Takes a checkpoint that is not in the recording. The replica must be settled.
+  Snapshot take_snapshot() { return capture({replica_}, sums_, pool_); }
+  /// Goes back to the newest snapshot that is not after `position`, and forgets the later ones.
+  void rewind(std::uint64_t position);
+
  private:
-  void passed(Snapshot snapshot);
+  const Record* next() override;
+  Budget budget(const Record& step) override;
+  void advance() override { ++position_; }
+  Reply answer(Request& request, const Record::Call& logged) override;
+  void reach(Snapshot&& own, const std::vector<Term>& terms) override;
+
   bool play_epoch();
   void verify(Verification verification);
 
   Recording& recording_;
   Replica& replica_;
+  unsigned patience_;
   PageSums sums_;
+  PagePool pool_;
   Player player_;
   Echo echo_;
-  std::optional<Timeline> timeline_;
+  Timeline timeline_;
+  std::uint64_t position_ = 0;
   bool looking_ahead_ = false;  ///< Checkpoints are then not kept.
   std::uint64_t passes_ = 0;
   Progress progress_;

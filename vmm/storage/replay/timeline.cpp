@@ -1,5 +1,7 @@
 #include "storage/replay/timeline.h"
 
+#include "base/error.h"
+
 namespace twinvm::replay {
 namespace {
 
@@ -17,20 +19,13 @@ void absorb(Snapshot& later, Snapshot earlier) {
 
 }  // namespace
 
-Timeline::Timeline(const Snapshot& first, Replica& replica, PageSums& sums, Player& player,
-                   std::size_t most_snapshots)
-    : first_(first),
-      replica_(replica),
-      sums_(sums),
-      player_(player),
-      most_snapshots_(most_snapshots) {}
-
-void Timeline::add(Snapshot snapshot) {
-  entries_.push_back({player_.position(), std::move(snapshot)});
+void Timeline::add(std::uint64_t position, Snapshot snapshot) {
+  if (most_snapshots == 0) return;
+  entries_.push_back({position, std::move(snapshot)});
   const auto too_much = [this] {
     std::size_t pages = 0;
     for (const Entry& entry : entries_) pages += entry.snapshot.pages.size();
-    return entries_.size() > most_snapshots_ || pages * kPageSize > kMostSnapshotBytes;
+    return entries_.size() > most_snapshots || pages * kPageSize > kMostSnapshotBytes;
   };
   while (entries_.size() > 1 && too_much()) thin_out();
 }
@@ -50,39 +45,25 @@ void Timeline::thin_out() {
   entries_.erase(entries_.begin() + static_cast<std::ptrdiff_t>(least));
 }
 
-void Timeline::rewind(std::uint64_t position) {
-  forget_from(position + 1);
-  restore_newest();
-}
-
 void Timeline::forget_from(std::uint64_t position) {
   while (!entries_.empty() && entries_.back().position >= position) entries_.pop_back();
 }
 
-void Timeline::restore_newest() {
-  replica_.abandon();
-  GuestMemory& memory = replica_.memory();
+std::uint64_t Timeline::restore(Replica& replica, PageSums& sums) const {
   const StoredPage zeros;
-  std::vector<const StoredPage*> wanted(memory.page_count(), &zeros);
-  for (const StoredPage& page : first_.pages) wanted[page.number] = &page;
-  for (const Entry& entry : entries_) {
-    for (const StoredPage& page : entry.snapshot.pages) wanted[page.number] = &page;
-  }
-
-  const PageSet touched = sums_.touched();
-  std::vector<PageNumber> replaced;
-  for (PageNumber number = 0; number < wanted.size(); ++number) {
-    const StoredPage& page = *wanted[number];
-    if (sums_.sum(number) == page.sum && !touched.contains(number)) continue;
-    sums_.set(number, page.sum);
-    if (same_bytes(memory.page(number), page.bytes())) continue;
-    copy_bytes(page.bytes(), memory.page(number));
-    replaced.push_back(number);
-  }
-  sums_.reopen();
-  replica_.restore(entries_.empty() ? first_.state : entries_.back().snapshot.state);
-  replica_.platform().pages_replaced(replaced);
-  player_.set_position(entries_.empty() ? 0 : entries_.back().position);
+  std::vector<const StoredPage*> wanted(replica.memory().page_count(), &zeros);
+  const auto want = [&](const Snapshot& snapshot) {
+    for (const StoredPage& page : snapshot.pages) {
+      if (page.number >= wanted.size()) fail("the recording has a page outside its RAM");
+      wanted[page.number] = &page;
+    }
+  };
+  want(first_);
+  for (const Entry& entry : entries_) want(entry.snapshot);
+  twinvm::restore(replica, sums,
+                  {(entries_.empty() ? first_ : entries_.back().snapshot).state,
+                   [&](PageNumber page) -> const StoredPage& { return *wanted[page]; }});
+  return entries_.empty() ? 0 : entries_.back().position;
 }
 
 }  // namespace twinvm::replay

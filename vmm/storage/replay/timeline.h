@@ -1,9 +1,6 @@
 #pragma once
 
-#include <vector>
-
-#include "engine/lockstep/player.h"
-#include "storage/replay/recording.h"
+#include "engine/checkpoint/capture.h"
 
 namespace twinvm::replay {
 
@@ -11,18 +8,16 @@ namespace twinvm::replay {
 /// them out: the further back, the further apart.
 class Timeline {
  public:
-  /// The player must be at `first`, and outlive this.
-  Timeline(const Snapshot& first, Replica& replica, PageSums& sums, Player& player,
-           std::size_t most_snapshots);
+  explicit Timeline(const Snapshot& first) : first_(first) {}
 
-  /// The player has just taken this snapshot, the first since the newest one here.
-  void add(Snapshot snapshot);
+  std::size_t most_snapshots = 0;
 
-  /// Goes back to the newest snapshot that is not after `position`, and forgets the later ones.
-  void rewind(std::uint64_t position);
-
-  /// Forgets the snapshots from `position` on. A `rewind` must follow.
+  /// `snapshot` is the first since the newest one here, and `position` that of the step after it.
+  void add(std::uint64_t position, Snapshot snapshot);
+  /// Forgets the snapshots from `position` on. A `restore` must follow.
   void forget_from(std::uint64_t position);
+  /// Puts a replica at the newest snapshot, and returns its position.
+  std::uint64_t restore(Replica& replica, PageSums& sums) const;
 
  private:
   struct Entry {
@@ -31,13 +26,8 @@ class Timeline {
   };
 
   void thin_out();
-  void restore_newest();
 
   const Snapshot& first_;
-  Replica& replica_;
-  PageSums& sums_;
-  Player& player_;
-  std::size_t most_snapshots_;
   std::vector<Entry> entries_;
 };
 

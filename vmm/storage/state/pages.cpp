@@ -66,7 +66,7 @@ void read_pages(Reader& reader, const std::function<void(const PageView&)>& take
 std::vector<StoredPage> read_pages(Reader& reader, PagePool& pool) {
   std::vector<StoredPage> pages;
   read_pages(reader, [&](const PageView& page) {
-    pages.push_back({page.number, page.sum, page.sum == 0 ? nullptr : pool.copy(page.bytes)});
+    pages.push_back(pool.store(page.number, page.sum, page.bytes));
   });
   return pages;
 }

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "engine/checkpoint/image.h"
 #include "engine/checkpoint/page_sums.h"
 #include "storage/state/stream.h"
 

@@ -65,7 +65,7 @@ Answer checkpoint(const Subject& subject) {
   if (subject.machine.status().mode != Mode::reliable) {
     fail("performance mode takes no checkpoints without --checkpoint-dir");
   }
-  return done_after(subject.machine.request_checkpoint());
+  return done_after(subject.machine.visit([](const Still& /*still*/) {}));
 }
 
 /// Saves or loads on a thread of its own, so that other clients are served meanwhile.

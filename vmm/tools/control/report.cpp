@@ -28,6 +28,8 @@ Json report(const RunFacts& facts, const Telemetry& telemetry) {
            {"faults_injected", statistics.faults_injected},
            {"divergences", statistics.divergences},
            {"rollbacks", statistics.rollbacks},
+           {"late_arrivals", statistics.late_arrivals},
+           {"checkpoints_given_up", statistics.checkpoints_given_up},
            {"scrubs", statistics.scrubs},
            {"instructions_rewritten", statistics.instructions_rewritten},
            {"mode_switches", statistics.mode_switches},

@@ -58,7 +58,7 @@ Bytes record_run(cpu::System& system, const Golden::GuestMaker& make_guest, Byte
   std::array<Worker, 2> workers;
   leader.connect(host);
   workers[0].start([&] { leader.platform().load(); }).get();
-  Pair pair{{system, *guest, host, health, sound, leader, workers[0], workers[1]},
+  Pair pair{{system, *guest, host, health, sound, leader, {&workers[0], &workers[1]}},
             {settings.interval, settings.patience, usable_cores(), &recorder}};
   pair.form();
   pair.run();

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "base/usage.h"
-#include "engine/checkpoint/restore.h"
+#include "engine/checkpoint/capture.h"
 #include "engine/rendezvous/target_finder.h"
 
 namespace twinvm::experiment {
@@ -16,11 +16,6 @@ constexpr Duration kHangSlack = 50ms;
 /// Off the script, a guest that runs this long without an exit gets what its timers owe it.
 constexpr Duration kLongestWithoutTick = 20ms;
 constexpr Duration kTimePerExit = 20us;
-
-bool runs_guest(const Record& record) {
-  return std::holds_alternative<Record::Exit>(record.body) ||
-         std::holds_alternative<Record::Checkpoint>(record.body);
-}
 
 /// A register that was hit and is dead must not keep the probe from trapping. The first term is
 /// what tells the turns of a loop apart, so that one stays.
@@ -54,13 +49,13 @@ LoneTrial::LoneTrial(const Golden::Contents& golden, Replica& replica, cpu::Alar
       strike_(strike),
       patience_(patience),
       sums_(replica.memory()) {
-  replica.memory().set_logging(true);
+  sums_.watch();
 }
 
 void LoneTrial::run_experiment(const Draw& draw, const Image& image, Result& result) {
-  return_to(image, replica(), sums_);
-  replica().connect(stage_.emplace(golden_, draw));
-  probe_.reset();
+  restore(replica(), sums_, image);
+  player_.emplace(static_cast<Runner&>(*this), sums_, pool_,
+                  stage_.emplace(golden_, draw, replica()));
   stray_.reset();
   unsought_ = {};
   disturb();
@@ -78,22 +73,11 @@ void LoneTrial::run_experiment(const Draw& draw, const Image& image, Result& res
   }
 }
 
-/// Never stops within the probe, so that the guest can go on without it.
 cpu::Exit LoneTrial::run(Instant until) {
-  constexpr Duration kNudge = 50us;
-  const auto in_probe = [this] {
-    return probe_ && VirtualAddress{replica().vcpu().regs().rip} - probe_->base < kHugePageSize;
-  };
-  for (;; until = Clock::now() + kNudge * patience_) {
-    const Duration left = time_limit_ - thread_cpu_time();
-    if (left <= 0s) {
-      throw Hang{fmt::format("it was still running at {:#x}", replica().vcpu().regs().rip)};
-    }
-    cpu::Exit exit = Runner::run(std::min(until, Clock::now() + left));
-    if (kicked(exit) && in_probe()) continue;
-    if (probe_ && !kicked(exit) && !in_probe()) stray_ = exit;
-    return exit;
-  }
+  const Duration left = time_limit_ - thread_cpu_time();
+  if (left <= 0s)
+    throw Hang{fmt::format("it was still running at {:#x}", replica().vcpu().regs().rip)};
+  return Runner::run(std::min(until, Clock::now() + left));
 }
 
 /// Goes on until the guest ends or leaves the script. True if it has rejoined the golden run.
@@ -109,14 +93,15 @@ bool LoneTrial::follow_script(const Draw& draw) {
       const bool look = draw.can_rejoin() && !stage_->device_fault_is_due() &&
                         stage_->output_is_golden() && std::has_single_bit(++checkpoints);
       stage_->advance();
-      const bool needed = stage_->next() != nullptr && !runs_guest(*stage_->next());
+      const bool needed = stage_->next() != nullptr && !stage_->next()->runs_guest() &&
+                          !stage_->next()->is_checkpoint();
       unsought_ += record->leader_time;
       const bool there = !checkpoint->target || ((look || needed) && reach(draw, *record));
       if (there && look && has_rejoined(*checkpoint)) return true;
       if (!there && needed) stage_->leave_script();
     } else {
       try {
-        follow(*record, replica(), [this] { stage_->advance(); });
+        player_->step();
       } catch (const Divergence&) {
         stage_->leave_script();
       }
@@ -129,7 +114,6 @@ bool LoneTrial::reach(const Draw& draw, const Record& record) {
   Target target = *std::get<Record::Checkpoint>(record.body).target;
   if (stray_ || !replica().turn()) return false;
   if (draw.reg) overlook(*draw.reg, target.terms);
-  probe_ = target.site.window;
   // A probe can make a loop many times slower, which is not the guest's doing. So the guest is
   // charged what the golden run took at most, and the TargetFinder's own budget ends the search.
   const Duration before = thread_cpu_time();
@@ -137,15 +121,11 @@ bool LoneTrial::reach(const Draw& draw, const Record& record) {
   const Duration due = unsought_;
   bool reached = true;
   try {
-    TargetFinder{*this, decoder_, target, {unsought_, patience_}}.approach();
+    TargetFinder{*this, target, {unsought_, patience_}, stray_}.approach();
     unsought_ = {};
   } catch (const Divergence&) {
     reached = false;
-    if (const auto entry = probe_->borrowed_entry; entry && !stray_) {
-      replica().platform().pages_replaced(std::array{page_of(*entry)});
-    }
   }
-  probe_.reset();
   time_limit_ = limit + std::max<Duration>(thread_cpu_time() - before - due, 0s);
   return reached;
 }
@@ -169,13 +149,7 @@ void LoneTrial::play_exit(const Record& record) {
     exit = run(could_wait ? patience_ends : kNever);
   }
   unsought_ = {};
-  const auto& logged = std::get<Record::Exit>(record.body);
-  if (logged.regs.rip == fingerprint(replica(), exit).regs.rip) {
-    stage_->advance();
-    return handle(replica(), logged, exit);
-  }
-  stage_->leave_script();
-  replica().handle(exit);
+  player_->end_stretch(exit);
 }
 
 /// Runs the guest to its end on the Improviser's time, which only exits and waits move on.

@@ -33,13 +33,13 @@ class LoneTrial final : private Runner {
   Strike& strike_;
   const unsigned patience_;
   PageSums sums_;
-  x86::Decoder decoder_;
+  PagePool pool_;
 
   std::optional<Stage> stage_;
-  Duration time_limit_{};             ///< On this thread's processor time.
-  Duration unsought_{};               ///< The stretches that were skipped since the last exit.
-  std::optional<ProbeWindow> probe_;  ///< While one is planted.
-  std::optional<cpu::Exit> stray_;    ///< An exit that came before a target, and is not served yet.
+  std::optional<Player> player_;
+  Duration time_limit_{};           ///< On this thread's processor time.
+  Duration unsought_{};             ///< The stretches that were skipped since the last exit.
+  std::optional<cpu::Exit> stray_;  ///< An exit that came before a target, and is not served yet.
 };
 
 }  // namespace twinvm::experiment

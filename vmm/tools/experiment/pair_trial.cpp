@@ -8,7 +8,13 @@ PairTrial::PairTrial(const Golden::Contents& golden, Replica& leader, std::span<
       leader_(leader),
       strike_(strike),
       // A follower that is taken for late would count as a recovery, so it is given more time.
-      pair_({*golden.system, *golden.guest, *this, health_, strike, leader, workers[0], workers[1]},
+      pair_({*golden.system,
+             *golden.guest,
+             *this,
+             health_,
+             strike,
+             leader,
+             {&workers[0], &workers[1]}},
             {Golden::Settings{}.interval, 2 * settings.patience, settings.cores}) {}
 
 void PairTrial::run_experiment(const Draw& draw, const Image& image, Result& result) {
@@ -53,8 +59,7 @@ Script PairTrial::take_epochs(std::size_t count) {
   while (count != 0 && position_ < golden_.records.size()) {
     Record& record = script.emplace_back(golden_.records[position_++].clone());
     record.given = true;
-    if (auto* call = std::get_if<Record::Call>(&record.body)) call->anticipated = true;
-    if (std::holds_alternative<Record::Checkpoint>(record.body)) --count;
+    if (record.is_checkpoint()) --count;
   }
   return script;
 }

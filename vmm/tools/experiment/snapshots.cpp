@@ -3,7 +3,7 @@
 #include <random>
 
 #include "engine/rendezvous/patch.h"
-#include "storage/replay/timeline.h"
+#include "storage/replay/replay.h"
 
 namespace twinvm::experiment {
 namespace {
@@ -13,9 +13,6 @@ constexpr Duration kShortestGap = 150us;
 constexpr std::size_t kMostPointBytes = 512 * kMiB;
 /// No further pass is begun after this long.
 constexpr Duration kMostSamplingTime = 10s;
-/// The stops are charged to the replay's budget, and there is no fault to catch.
-constexpr unsigned kSamplingPatience = 32;
-
 /// The points of one pass take too much room.
 struct TooDense {};
 
@@ -27,11 +24,8 @@ class Photographer final : private Runner {
       : Runner(replica, Role::leader, alarm, sound),
         guest_(guest),
         timeline_(timeline_of(recording.read_all())),
-        sums_(replica.memory()),
-        player_(*this, sums_, recording, kSamplingPatience * patience),
-        rewinder_(recording.first(), replica, sums_, player_, 0),
+        replay_(recording, *this, patience, [](int /*stream*/, ByteView /*text*/) {}),
         cursor_(recording.first()) {
-    install(recording.first(), replica, sums_);
     points_.push_back({.state = recording.first().state});
   }
 
@@ -45,26 +39,28 @@ class Photographer final : private Runner {
     const auto before = std::pair{points_.size(), bytes_};
     mean_gap_ = mean_gap;
     left_ = draw_gap();
-    rewinder_.rewind(0);
+    replay_.rewind(0);
     try {
-      while (step()) continue;
+      replay_.explaining([this] {
+        while (step()) continue;
+      });
       return true;
     } catch (const TooDense&) {
       cursor_.move(points_, before.first - 1);
       points_.resize(before.first);
       bytes_ = before.second;
       return false;
-    } catch (const Divergence& divergence) {
-      fail("the golden run cannot be repeated: {}", player_.explain(divergence));
+    } catch (const Error& error) {
+      fail("the golden run cannot be repeated: {}", error.what());
     }
   }
 
  private:
   bool step() {
     const std::size_t first = points_.size();
-    const std::uint64_t position = player_.position();
+    const std::uint64_t position = replay_.position();
     in_stretch_ = {};
-    if (!player_.step()) return false;
+    if (!replay_.player().step()) return false;
     // Stops slow a stretch down, so its points are placed by the share of it that had passed.
     for (Point& point : std::span{points_}.subspan(first)) {
       const double share = to_seconds(point.at) / to_seconds(in_stretch_);
@@ -97,20 +93,20 @@ class Photographer final : private Runner {
   }
 
   void take_point() {
-    Point point{.position = player_.position(),
+    Point point{.position = replay_.position(),
                 .at = in_stretch_,
                 .areas = symbols_.divided(guest_.areas(replica().platform()))};
     const VirtualAddress rip{replica().vcpu().regs().rip};
-    const Target* target = player_.target();
+    const Target* target = replay_.target();
     if (target != nullptr && rip - target->site.window.base < kHugePageSize) return;
     if (!guest_.booted() && area_of(point.areas, rip) == point.areas.size()) return;
 
     const std::deque<Patch> covers =
         target != nullptr ? hide_probe(target->site) : std::deque<Patch>{};
-    point.state = player_.take_snapshot().state;
+    point.state = replay_.take_snapshot().state;
     const GuestMemory& memory = replica().memory();
     for (PageNumber page = 0; page < memory.page_count(); ++page) {
-      const Checksum sum = sums_.sum(page);
+      const Checksum sum = replay_.sums().sum(page);
       point.used_pages += sum != 0 ? 1 : 0;
       if (sum == cursor_.image().page(page).sum) continue;
       const StoredPage now{page, sum, pool_.copy(memory.page(page))};
@@ -140,7 +136,7 @@ class Photographer final : private Runner {
   void count_by_area(Point& point) {
     point.used_pages_by_area.resize(point.areas.size() + 1);
     for_each_used_page(
-        replica(), [this](PageNumber page) { return sums_.sum(page); },
+        replica(), [this](PageNumber page) { return replay_.sums().sum(page); },
         [&](VirtualAddress address, PageNumber /*page*/) {
           ++point.used_pages_by_area[area_of(point.areas, address)];
         });
@@ -150,9 +146,7 @@ class Photographer final : private Runner {
   Guest& guest_;
   const SymbolMap symbols_{std::vector<Symbol>{}};
   const std::vector<Duration> timeline_;
-  PageSums sums_;
-  Player player_;
-  replay::Timeline rewinder_;
+  replay::Replay replay_;
   PagePool pool_;
   Cursor cursor_;
   std::vector<Point> points_;

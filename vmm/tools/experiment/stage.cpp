@@ -12,25 +12,36 @@ bool same_form(const Request& a, const Request& b) {
 
 }  // namespace
 
-Stage::Stage(const Golden::Contents& golden, const Draw& draw)
-    : golden_(golden), draw_(draw), position_(golden.snapshots.points[draw.point].position) {}
+Stage::Stage(const Golden::Contents& golden, const Draw& draw, Replica& replica)
+    : golden_(golden),
+      draw_(draw),
+      replica_(replica),
+      position_(golden.snapshots.points[draw.point].position) {}
 
-const Record* Stage::next() const {
+const Record* Stage::next() {
   return on_script_ && position_ < golden_.records.size() ? &golden_.records[position_] : nullptr;
 }
 
-Reply Stage::call(Request request) {
+/// An exit at the right place keeps to the script, whatever the registers hold.
+bool Stage::stray(const cpu::Exit& exit, const Record::Exit& made) {
+  const auto* logged = next() != nullptr ? std::get_if<Record::Exit>(&next()->body) : nullptr;
+  const bool keeps = logged != nullptr && logged->regs.rip == made.regs.rip;
+  keeps ? advance() : leave_script();
+  replica_.handle(exit, keeps && logged->inserted);
+  return true;
+}
+
+std::optional<Reply> Stage::stray(Request& request) {
   const Record* record = next();
   const auto* logged = record != nullptr ? std::get_if<Record::Call>(&record->body) : nullptr;
-  if (logged != nullptr && same_form(logged->request, request))
-    return follow_script(request, *logged);
+  if (logged != nullptr && same_form(logged->request, request)) return answer(request, *logged);
   leave_script();
   Reply reply = improviser_->answer(request);
   improviser_->observe(request, reply);
   return reply;
 }
 
-Reply Stage::follow_script(const Request& request, const Record::Call& logged) {
+Reply Stage::answer(Request& request, const Record::Call& logged) {
   const bool hit =
       draw_.stratum->is_device() && position_ == draw_.request && draw_.pattern.count != 0;
   if (hit || request.data != logged.request.data) start_improviser();

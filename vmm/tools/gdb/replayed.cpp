@@ -34,10 +34,9 @@ std::optional<std::uint64_t> turns_to(const Target& target, cpu::Registers regs)
 }  // namespace
 
 Replayed::Replayed(Trapper& trapper, replay::Replay& replay)
-    : Motion(trapper),
-      recording_(replay.recording()),
-      player_(replay.player()),
-      timeline_(replay.keep_timeline(kMostSnapshots)) {}
+    : Motion(trapper), recording_(replay.recording()), player_(replay.player()), replay_(replay) {
+  replay.timeline().most_snapshots = kMostSnapshots;
+}
 
 Stop Replayed::resume(const Order& order) {
   try {
@@ -59,8 +58,8 @@ std::optional<Outcome> Replayed::outcome() {
 
 void Replayed::let_go() {
   // The probe cannot be set over the instruction that is next.
-  while (player_.target() != nullptr && about_to_run() &&
-         covers(player_.target()->site, trapper_.rip() - 1)) {
+  while (replay_.target() != nullptr && about_to_run() &&
+         covers(replay_.target()->site, trapper_.rip() - 1)) {
     advance({}, true);
   }
   trapper_.disarm();
@@ -70,7 +69,7 @@ bool Replayed::advance(const Addresses& stops, bool step) {
   return moving([&] {
     if (!about_to_run()) {
       player_.step();
-    } else if (const Target* target = player_.target()) {
+    } else if (const Target* target = replay_.target()) {
       approach(*target, stops, step);
     } else {
       trapper_.aim(stops, step);
@@ -83,7 +82,7 @@ bool Replayed::advance(const Addresses& stops, bool step) {
 bool Replayed::moving(const std::function<void()>& move) {
   try {
     move();
-    now_ = {player_.position()};
+    now_ = {replay_.position()};
     return false;
   } catch (const Trapper::Caught&) {
     now_.path.push_back(trapper_.rip());
@@ -127,7 +126,7 @@ bool Replayed::arrive_at(const Target& target) {
 /// Always throws: Caught, unless the replay has gone astray.
 void Replayed::run_until_caught(const Addresses& stops, bool step) {
   trapper_.aim(stops, step);
-  player_.budget().run_to_exit(trapper_);
+  replay_.budget().run_to_exit(trapper_);
   throw Divergence{fmt::format("the guest exited early, at {:#x}", trapper_.rip().value)};
 }
 
@@ -138,7 +137,7 @@ Bytes find_file_contents(replay::Recording& recording, Handle file, std::uint64_
       const auto* call = std::get_if<Record::Call>(&record->body);
       if (call == nullptr || call->request.op != Op::read_at || call->request.handle != file)
         continue;
-      const ByteView data = call->verified_reply().data;
+      const ByteView data = call->reply.value().data;
       const std::uint64_t skipped = offset - call->request.args[1];
       if (skipped < data.size())
         return copy_of(data.subspan(skipped, std::min(size, data.size() - skipped)));

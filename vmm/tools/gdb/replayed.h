@@ -32,7 +32,10 @@ class Replayed final : public Motion {
 
   // ---- replayed.cpp
   bool advance(const Addresses& stops, bool step) override;
-  bool about_to_run() override { return player_.in_stretch() && replica_.turn(); }
+  bool about_to_run() override {
+    const Record* next = recording_.at(replay_.position());
+    return next != nullptr && next->runs_guest() && replica_.turn();
+  }
   bool moving(const std::function<void()>& move);
   void approach(const Target& target, Addresses stops, bool step);
   bool arrive_at(const Target& target);
@@ -52,7 +55,7 @@ class Replayed final : public Motion {
 
   replay::Recording& recording_;
   Player& player_;
-  replay::Timeline& timeline_;
+  replay::Replay& replay_;
   Moment now_;
 };
 

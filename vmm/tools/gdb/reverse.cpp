@@ -46,11 +46,11 @@ void Replayed::go_to(const Moment& goal) {
 }
 
 void Replayed::rewind_towards(const Moment& goal) {
-  timeline_.rewind(goal.position);
-  now_ = {player_.position()};
+  replay_.rewind(goal.position);
+  now_ = {replay_.position()};
   place_ = {};
   // The guest came to a checkpoint's target in the stretch before it.
-  if (now_.position != 0 && target_of(*recording_.at(now_.position - 1)) != nullptr) {
+  if (now_.position != 0 && recording_.at(now_.position - 1)->target() != nullptr) {
     place_ = {inferior_.running(), trapper_.rip()};
   }
 }
@@ -82,16 +82,16 @@ Addresses Replayed::find_previous(const Moment& goal, const Order& order) {
   if (goal.path.empty()) {
     do {
       if (start.position == 0) return {};
-    } while (!runs_guest(*recording_.at(--start.position)));
+    } while (!recording_.at(--start.position)->runs_guest());
   } else {
     end = start.path.back();
     start.path.pop_back();
   }
   go_to(start);
   if (const auto previous = explore(end, kFewMoves, order)) return *previous;
-  if (end || player_.target() == nullptr) close_in(end);
+  if (end || replay_.target() == nullptr) close_in(end);
   const auto previous = explore(end, SIZE_MAX, order);
-  timeline_.forget_from(start.position);
+  replay_.timeline().forget_from(start.position);
   if (previous) return *previous;
   go_to(goal);
   throw Interrupted{};
@@ -139,15 +139,15 @@ void Replayed::close_in(std::optional<VirtualAddress> end) {
       return false;
     }
   };
-  timeline_.add(player_.take_snapshot());
+  replay_.timeline().add(replay_.position(), replay_.take_snapshot());
   for (Duration slice = kLongestSlice; slice >= kShortestSlice; slice /= 2) {
     // A short slice may be over before the guest has run at all.
     for (unsigned tries = 0; slice == kLongestSlice || tries < kTries; ++tries) {
       if (!falls_short(slice)) {
-        timeline_.rewind(now_.position);
+        replay_.rewind(now_.position);
         break;
       }
-      timeline_.add(player_.take_snapshot());
+      replay_.timeline().add(replay_.position(), replay_.take_snapshot());
     }
   }
 }
