@@ -23,10 +23,6 @@ Faults::Faults(Dice& dice, const Plan& plan, Tally& tally, ToySystem& system, To
   world.on_reply = std::bind_front(&Faults::damage, this);
 }
 
-Faults::~Faults() {
-  system_.defect = [](unsigned) { return 0; };
-}
-
 void Faults::observe(const Event& event) {
   const auto is_reliable = [&] { return event.fields.at("mode") == Event::Value{"reliable"}; };
   if (event.kind == Event::Kind::divergence) stalled_.reset();

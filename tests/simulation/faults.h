@@ -34,7 +34,11 @@ class Faults final : public Disturbance {
          Telemetry& telemetry, bool reliable);
   Faults(const Faults&) = delete;
   Faults& operator=(const Faults&) = delete;
-  ~Faults() override;
+
+  /// Call it before anything else runs on the system.
+  void end() {
+    system_.defect = [](unsigned) { return 0; };
+  }
 
   /// Flips a bit of some replica's RAM, whatever its threads are doing. Returns when to call again.
   Duration irradiate();

@@ -1,5 +1,7 @@
 #include "simulation/interpreter.h"
 
+#include <asm/processor-flags.h>
+
 #include <bit>
 
 #include "backends/x86/operand.h"
@@ -46,6 +48,7 @@ void Interpreter::run_narrow(std::uint8_t opcode) {
 
 void Interpreter::run_wide(std::uint8_t rex) {
   const auto opcode = fetch<std::uint8_t>();
+  if (opcode == kIn) return run_narrow(opcode);
   if ((opcode & ~7) == kLoadConstant) {
     reg((opcode & 7) | (rex & 1) << 3) = fetch<std::uint64_t>();
     return;
@@ -69,7 +72,7 @@ void Interpreter::run_wide(std::uint8_t rex) {
     case kMultiply:
       named = read(place) * fetch<std::int32_t>() ^ system_.defect(host().core());
       return;
-    case kEscape: return write(place, system_.dice.bits());
+    case kEscape: regs_.rflags |= X86_EFLAGS_CF; return write(place, system_.dice.bits());
     default: return crash();
   }
 }

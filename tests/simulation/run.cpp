@@ -87,6 +87,7 @@ class Run {
       ended_ = true;
       host().wake(this);
     }
+    faults.end();
     note(telemetry.statistics());
     if (outcome.exit_status == status::kUnrecovered) return outcome.exit_status;
     world.finish(outcome.exit_status);

@@ -24,6 +24,10 @@ std::int64_t seek(File& file, std::int64_t offset, int whence) {
   return file.perform({.op = Op::seek, .args = {offset, whence}}).result;
 }
 
+Checksum checksum_of_write(const Request& request) {
+  return checksum(request.data, checksum(bytes_of(request.args)));
+}
+
 /// How much can be promised to a file with little risk that its file system fills up meanwhile.
 /// Near that point each write is made before it returns, and so has its real result.
 std::uint64_t room_for_promises(File& file) {
@@ -166,7 +170,9 @@ auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
 
   output_.promise(*channel, size);
   auto undo = [this, channel, size] { output_.withdraw(*channel, size); };
-  auto keep = [this, channel, to_file](const Request& confirmed) {
+  // The bytes come from the follower and the checksum from the leader.
+  auto keep = [this, channel, to_file, sum = checksum_of_write(request)](const Request& confirmed) {
+    if (checksum_of_write(confirmed) != sum) throw LostCopy{"output"};
     output_.keep(channel, confirmed);
     // The guest has gone on as if the bytes were there, so nothing that it did since may leave.
     if (to_file && channel->failure != 0) {

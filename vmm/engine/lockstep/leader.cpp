@@ -83,12 +83,12 @@ Duration Leader::take_work() {
 
 // ---- Replayed steps
 
-Record* Leader::next() {
-  return shared_.script.empty() || inserting_ ? nullptr : &shared_.script.front();
-}
+Record* Leader::next() { return shared_.script.empty() ? nullptr : &shared_.script.front(); }
 
 void Leader::advance() {
-  if (std::holds_alternative<Record::Exit>(next()->body)) next()->leader_time = stretch_time();
+  const auto* exit = std::get_if<Record::Exit>(&next()->body);
+  if (exit != nullptr) next()->leader_time = stretch_time();
+  if (!next()->is_call()) in_inserted_exit_ = exit != nullptr && exit->inserted;
   publish(std::move(shared_.script.front()));
   shared_.script.pop_front();
 }
@@ -107,16 +107,17 @@ void Leader::reach(Snapshot&& own, const std::vector<Term>& /*terms*/) {
 
 bool Leader::stray(const cpu::Exit& exit, const Record::Exit& made) {
   // A trap that is newer than the script made no exit when that was logged.
-  inserting_ = next() != nullptr;
-  const Finally done{[this] { inserting_ = false; }};
-  if (inserting_ && !is_trap_at(shared_.rewritten, replica_, exit)) return false;
-  publish({Record::Exit{made.regs, made.cause, inserting_}, stretch_time()});
-  replica_.handle(exit, inserting_);
+  in_inserted_exit_ = next() != nullptr;
+  if (in_inserted_exit_ && !is_trap_at(shared_.rewritten, replica_, exit)) return false;
+  publish({Record::Exit{made.regs, made.cause, in_inserted_exit_}, stretch_time()});
+  replica_.handle(exit, in_inserted_exit_);
   return true;
 }
 
 std::optional<Reply> Leader::stray(Request& request) {
-  return next() != nullptr ? std::nullopt : std::optional{ask(std::move(request))};
+  // A rollback may have come between an inserted exit and its request.
+  const bool live = next() == nullptr || (in_inserted_exit_ && !next()->is_call());
+  return live ? std::optional{ask(std::move(request))} : std::nullopt;
 }
 
 Reply Leader::ask(Request request) {

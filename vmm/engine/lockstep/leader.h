@@ -59,7 +59,7 @@ class Leader final : private Steps {
   SiteFinder finder_;
   std::optional<Ending> ending_;
   std::size_t old_checkpoints_;  ///< In the script, after going back a generation.
-  bool inserting_ = false;       ///< A step into the script.
+  bool in_inserted_exit_ = false;
   std::size_t epoch_bytes_ = 0;
   Instant epoch_began_ = Clock::now();
   Duration stretch_began_{};

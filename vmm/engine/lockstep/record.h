@@ -68,6 +68,7 @@ struct Record {
   bool confirmed = false;  ///< Two replicas made this step once, and its effects have happened.
   bool given = false;      ///< From a recording, so a rollback keeps it even if it is unconfirmed.
 
+  bool is_call() const { return std::holds_alternative<Call>(body); }
   bool is_checkpoint() const { return std::holds_alternative<Checkpoint>(body); }
   /// The point that the step runs to, unless that is an exit.
   const Target* target() const;

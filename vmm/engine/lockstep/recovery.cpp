@@ -237,14 +237,13 @@ bool Recovery::rewrite(const Case& affair, std::span<const Suspect> suspects, st
   std::optional<Proof> proof;
   const Duration more = affair.step ? affair.step->leader_time : shared_.pace.epoch();
   on_leader([&](Side&) { proof = prove(shared_, suspects, from, more); });
+  const auto culprit = std::ranges::find_if(suspects, [&](const Suspect& suspect) {
+    return proof && suspect.physical - proof->rewrite.address < proof->rewrite.trap.size();
+  });
+  if (culprit == suspects.end()) return false;
+  // Again, and alone: a trap on other bytes may have led there, or a fault.
+  on_leader([&](Side&) { proof = prove(shared_, {&*culprit, 1}, from, more); });
   if (!proof) return false;
-  if (suspects.size() > 1) {
-    // Again alone, since a trap on other bytes may have led there.
-    const auto it = std::ranges::find_if(suspects, [&](const Suspect& suspect) {
-      return suspect.physical - proof->rewrite.address < proof->rewrite.trap.size();
-    });
-    return it != suspects.end() && rewrite(affair, {&*it, 1}, from, checks);
-  }
 
   const auto step = static_cast<std::ptrdiff_t>(proof->step);
   script.insert(script.begin() + step, {.body = proof->rewrite, .confirmed = true});

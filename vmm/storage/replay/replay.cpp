@@ -46,9 +46,7 @@ void Replay::rewind(std::uint64_t position) {
 const Record* Replay::next() {
   const Record* record = recording_.at(position_);
   // The end of a truncated recording must be met now, and not with an exit half handled.
-  const auto is_call = [](const Record* step) {
-    return step != nullptr && std::holds_alternative<Record::Call>(step->body);
-  };
+  const auto is_call = [](const Record* step) { return step != nullptr && step->is_call(); };
   if (record == nullptr || record->is_checkpoint() || is_call(record)) return record;
   for (std::uint64_t ahead = position_ + 1; is_call(recording_.at(ahead));) ++ahead;
   return record;
