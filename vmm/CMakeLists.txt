@@ -6,7 +6,8 @@ foreach(folder
     engine/replica engine/checkpoint engine/rendezvous engine/lockstep engine/machine
     platforms/pc platforms/process
     storage/state storage/replay storage/durable
-    tools/gdb tools/inject tools/symbols tools/experiment tools/campaign tools/control tools/libvirt
+    tools/gdb tools/inject tools/symbols tools/experiment tools/campaign
+    tools/control tools/launch tools/libvirt
     cli)
   add_subdirectory(${folder})
 endforeach()

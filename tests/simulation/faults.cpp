@@ -30,6 +30,11 @@ void Faults::observe(const Event& event) {
   if (event.kind == Event::Kind::mode_switch) protected_ = is_reliable();
 }
 
+void Faults::land(const std::string& what) {
+  ++tally_.landed;
+  if (tally_.listener) tally_.listener(what);
+}
+
 /// Each copy has its own places in a word.
 unsigned Faults::own_bit(std::size_t copy, unsigned bits) {
   return dice_.below(bits / kCopies) * kCopies + copy;
@@ -45,7 +50,7 @@ Duration Faults::irradiate() {
     const std::size_t copy = dice_.below(system_.machines.size());
     const PageNumber page = some_page();
     system_.machines[copy][page * kPageSize + some_offset(page)] ^= 1U << own_bit(copy, 8);
-    ++tally_.landed;
+    land(fmt::format("a flip in page {} of replica {}", page, copy));
   }
   return plan_.count == 0 ? 1h : draw_gap() + 1us;
 }
@@ -58,24 +63,28 @@ void Faults::strike(Role role, Replica& replica, unsigned cpu) {
   next_.at(static_cast<std::size_t>(role)) = host().now() + draw_gap();
   if (!active() || plan_.kinds.empty()) return;
   switch (const Kind kind = plan_.kinds[dice_.below(plan_.kinds.size())]) {
-    case Kind::reg: flip_register(role, replica.hardware().vcpu(cpu)); break;
+    case Kind::reg:
+      flip_register(role, replica.hardware().vcpu(cpu));
+      return land(fmt::format("a flip in a register of the {}", name_of(role)));
     case Kind::image:
     case Kind::image_burst:
       // It belongs to that thread.
       if (role == Role::follower) flip_image(kind == Kind::image ? 1 : 3);
       return;
-    case Kind::lost_page:
-      replica.memory().poison().note(
-          some_page(),
-          dice_.one_of({MemoryError::corrected, MemoryError::action_optional, MemoryError::fatal}));
-      break;
+    case Kind::lost_page: {
+      using enum MemoryError;
+      const MemoryError error = dice_.one_of({corrected, action_optional, fatal});
+      const PageNumber page = some_page();
+      replica.memory().poison().note(page, error);
+      return land(fmt::format("a memory error in page {} of the {}", page, name_of(role)));
+    }
     case Kind::stall:
       if (!dice_.chance(0.1)) return;
       stalled_ = role;
-      break;
+      ++tally_.stalls;
+      return land(fmt::format("the {} stalls", name_of(role)));
     default: return;
   }
-  ++tally_.landed;
 }
 
 void Faults::flip_register(Role role, cpu::Vcpu& vcpu) {
@@ -99,7 +108,7 @@ void Faults::flip_image(unsigned bits) {
   // Finding one bit takes as long as a whole run, unless it is near the start.
   for (unsigned i = 0; i < bits; ++i) bytes[dice_.below(64)] ^= 1U << own_bit(kImage, 8);
   tally_.image_bits += bits;
-  ++tally_.landed;
+  land(fmt::format("{} flips in page {} of the image", bits, page));
 }
 
 void Faults::damage(Reply& reply, bool can_be_asked_again) {
@@ -108,7 +117,7 @@ void Faults::damage(Reply& reply, bool can_be_asked_again) {
   reply.sum = checksum(reply.data);
   reply.data[dice_.below(reply.data.size())] ^= 1;
   tally_.lasting_damage = tally_.lasting_damage || !can_be_asked_again;
-  ++tally_.landed;
+  land("a flip in a reply");
 }
 
 std::uint64_t Faults::defect_of(unsigned core) {
@@ -116,7 +125,7 @@ std::uint64_t Faults::defect_of(unsigned core) {
     return 0;
   if (plan_.bad_core == BadCore::steady) return 1ULL << own_bit(kImage, 4);
   if (!active() || !dice_.chance(0.01)) return 0;
-  ++tally_.landed;
+  land("a wrong product");
   return dice_.bits();
 }
 

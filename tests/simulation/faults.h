@@ -25,8 +25,10 @@ class Faults final : public Disturbance {
 
   /// What has happened so far, in all the lives of a guest.
   struct Tally {
+    std::function<void(const std::string&)> listener;
     unsigned landed = 0;
     unsigned image_bits = 0;
+    unsigned stalls = 0;
     bool lasting_damage = false;  ///< To an answer that cannot be asked for again.
   };
 
@@ -52,6 +54,7 @@ class Faults final : public Disturbance {
  private:
   bool active() const { return begun_ && protected_ && tally_.landed < plan_.count; }
   bool planned(Kind kind) const { return std::ranges::count(plan_.kinds, kind) != 0; }
+  void land(const std::string& what);
   Duration draw_gap() { return dice_.up_to(2 * plan_.gap * (plan_.replicas + 1)); }
   unsigned own_bit(std::size_t copy, unsigned bits);
   PageNumber some_page() { return dice_.below(plan_.cpus * Program::kPages); }

@@ -34,6 +34,11 @@ std::vector<Traffic> plain_run(Dice& dice, ToyGuest& guest) {
   return world.traffic;
 }
 
+void print(const std::string& line) {
+  fmt::print("{:12.3f} ms  {}\n",
+             1e3 * to_seconds(host().now().time_since_epoch() - Scheduler::kStart), line);
+}
+
 class Run {
  public:
   Run(Dice& dice, const Plan& plan, Marks& marks, bool verbose)
@@ -45,6 +50,7 @@ class Run {
         expected_(plain_run(dice, guest_)),
         system_(dice, plan.speed),
         crashes_left_(plan.crashes) {
+    if (verbose) tally_.listener = print;
     system_.slowness = [&plan](unsigned core) {
       const bool now = host().now().time_since_epoch() % 400ms < 300ms;
       return now && core == Scheduler::kFirstCore + 1 ? plan.slowness : 1;
@@ -133,6 +139,8 @@ class Run {
       ++marks_["end: answer lost"];
     } else if (says("times in a row") && tally_.landed >= landed_before_streak_ + kStorm / 2) {
       ++marks_["end: storm"];
+    } else if (says("cannot interrupt") && tally_.stalls > 2) {
+      ++marks_["end: stalls in a row"];
     } else {
       violated(fmt::format("the engine gave up: {}", message));
     }
@@ -192,8 +200,7 @@ class Run {
       }
     }
     host().trace = checksum(bytes_of_text(line), host().trace);
-    if (verbose_)
-      fmt::print("{:9.3f} ms, {} faults: {}\n", 1e3 * to_seconds(event.time), tally_.landed, line);
+    if (verbose_) print(line);
     if (event.kind == Event::Kind::divergence && tally_.landed == 0 && !plan_.unstable &&
         plan_.faults.bad_core != Faults::BadCore::steady) {
       violated("the replicas diverged with no fault: " + line);

@@ -51,6 +51,8 @@ class Scheduler {
   /// No host has such cores, so none of its topology is found.
   static constexpr unsigned kFirstCore = 1000;
 
+  static constexpr Duration kStart = 1h;
+
   /// Null outside `run`.
   static Scheduler* current;
 
@@ -87,7 +89,7 @@ class Scheduler {
 
   Dice& dice_;
   Temper temper_;
-  Instant now_{1h};
+  Instant now_{kStart};
   std::list<Fibre> fibres_;
   Fibre outside_;
   Fibre* running_ = &outside_;

@@ -1,17 +1,14 @@
-#include <fcntl.h>
-
-#include <algorithm>
-
-#include "base/child.h"
-#include "base/private_file.h"
 #include "base/units.h"
-#include "cli/campaign_run.h"
+#include "cli/campaign_plan.h"
 #include "cli/commands.h"
 #include "cli/run_options.h"
-#include "tools/campaign/report/report.h"
-#include "tools/campaign/slurm.h"
+#include "tools/launch/campaign_results.h"
+#include "tools/launch/campaign_run.h"
 
 namespace twinvm::cli {
+
+using namespace launch;
+
 namespace {
 
 /// Command::rest takes all that follows its first word. This reads the options among that after
@@ -30,22 +27,6 @@ void read_late_options(const std::function<void(Command&)>& declare, Arguments w
   if (!read) fail("give --help before any file");
 }
 
-bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  std::error_code missing;
-  return std::filesystem::equivalent(a, b, missing);
-}
-
-std::vector<campaign::Store> open_stores(const Arguments& paths) {
-  std::vector<campaign::Store> stores;
-  for (const std::string& path : paths) {
-    const auto is_open = [&](const campaign::Store& store) {
-      return same_file(store.path(), path);
-    };
-    if (std::ranges::none_of(stores, is_open)) stores.push_back(campaign::Store::open(path));
-  }
-  return stores;
-}
-
 struct RunCommand {
   CampaignFlags flags;
   bool record_only = false;
@@ -57,16 +38,11 @@ struct RunCommand {
 
   int perform() {
     read_late_options([&](Command& command) { declare(command); }, flags.take_file());
-    return run_campaign(flags.settings(), record_only);
+    return run_campaign(std::bind_front(make_plan, flags.settings()), record_only);
   }
 };
 
-struct ReportCommand {
-  Arguments databases;
-  bool json = false;
-  std::string html;
-  std::string csv;
-
+struct ReportCommand : ReportOptions {
   void declare(Command& command) {
     command.option("--db", "FILE", "A campaign's database; repeatable, to compare variants",
                    databases);
@@ -75,23 +51,7 @@ struct ReportCommand {
     command.option("--csv", "FILE", "Write a line for each experiment; - is stdout", csv);
   }
 
-  int perform() const {
-    if (databases.empty()) fail("a database is missing: twinvm campaign report --db FILE");
-    const std::vector<campaign::Store> stores = open_stores(databases);
-    const campaign::Summary summary = campaign::summarise(stores);
-    if (!html.empty()) write(html, campaign::as_html(summary));
-    if (!csv.empty()) write(csv, campaign::as_csv(stores));
-    if (json) print_out(campaign::as_json(summary));
-    if (!json && html.empty() && csv.empty()) print_out(campaign::as_table(summary));
-    return 0;
-  }
-
-  static void write(const std::string& path, std::string_view text) {
-    if (path == "-") return print_out(text);
-    if (campaign::is_database(path))
-      fail("{} is a database, and a report would overwrite it", path);
-    write_all(create_private(path, O_TRUNC).get(), bytes_of_text(text), path);
-  }
+  int perform() const { return report_campaign(*this); }
 };
 
 struct RerunCommand {
@@ -131,33 +91,8 @@ struct MergeCommand {
     }
     if (database.empty() || paths.empty())
       fail("files are missing: twinvm campaign merge --db FILE SHARD...");
-    merge(paths);
+    merge_campaigns(database, paths);
     return 0;
-  }
-
-  /// One shard is open at a time, as there may be thousands.
-  void merge(const Arguments& paths) const {
-    const campaign::Store first = campaign::Store::open(paths.front());
-    const campaign::Definition definition = first.definition();
-    for (const std::string& path : paths) campaign::Store::open(path).require(definition);
-
-    const campaign::GoldenRun golden = first.golden_runs().front();
-    campaign::Store whole =
-        campaign::Store::create(database, definition, golden, first.golden_bytes(golden.id));
-    campaign::Store::Merged total;
-    for (const std::string& path : paths) {
-      if (same_file(path, database)) continue;
-      const campaign::Store::Merged merged = whole.merge(campaign::Store::open(path));
-      total.added += merged.added;
-      total.duplicates += merged.duplicates;
-    }
-    say(fmt::format(
-        "added {} experiments to {}{}", total.added, database,
-        total.duplicates > 0 ? fmt::format("; {} more were there already", total.duplicates) : ""));
-    if (const std::size_t count = whole.golden_runs().size(); count > 1) {
-      say(fmt::format("they come from {} golden runs of the same command; --golden shares one",
-                      count));
-    }
   }
 };
 
@@ -185,29 +120,15 @@ struct SubmitCommand {
       fail("--shards N is missing: it says how many tasks share the work");
     if (plan.goal.margin || plan.goal.shard.count > 1)
       fail("submit takes neither --margin nor --shard");
-    campaign::require_sbatch();
-    submission.database = plan.database;
-    submission.twinvm = std::filesystem::read_symlink("/proc/self/exe");
-
-    // In a process of its own, which may have to go to the nested host, where Slurm is not.
-    Arguments record = as_arguments(settings);
-    record.insert(record.begin(), {submission.twinvm, "campaign", "run", "--record-only"});
-    if (const int failure = shell_status(Child{{.arguments = record}}.wait())) return failure;
-
     // The tasks find the rest in the database.
+    const Arguments all = as_arguments(settings);
     const Arguments passed{"experiments", "mode", "judge", "host"};
     std::erase_if(settings, [&](const auto& setting) {
       return std::ranges::count(passed, setting.key) == 0;
     });
-    const unsigned jobs = plan.jobs.value_or(1);
-    settings.push_back({"jobs", {std::to_string(jobs)}});
+    settings.push_back({"jobs", {std::to_string(plan.jobs.value_or(1))}});
     submission.run_options = as_arguments(settings);
-    submission.cores =
-        jobs * campaign::cores_wanted(std::ranges::max(plan.modes, {}, campaign::cores_wanted));
-    campaign::submit(submission);
-    if (submission.wait)
-      print_out(campaign::as_table(campaign::summarise(open_stores({plan.database}))));
-    return 0;
+    return submit_campaign(submission, plan, all);
   }
 };
 

@@ -1,27 +1,12 @@
 #pragma once
 
-#include "backends/nested/host.h"
 #include "cli/command_line.h"
-#include "tools/campaign/runner.h"
 #include "tools/campaign/settings.h"
+#include "tools/launch/campaign_plan.h"
 
 namespace twinvm::cli {
 
-/// All that `campaign run` is asked for.
-struct CampaignPlan {
-  campaign::Definition definition;
-  std::string database;
-  std::string golden;  ///< Another database, whose golden run is to be used.
-  std::string input;
-  std::vector<Mode> modes{Mode::reliable};
-  campaign::Goal goal;
-  std::optional<unsigned> jobs;
-  hosts::Kind host = hosts::Kind::automatic;
-
-  bool names_guest() const {
-    return !definition.subject.command.empty() || !definition.subject.kernel.empty();
-  }
-};
+using launch::CampaignPlan;
 
 /// Gathers a plan from flags and from a campaign file, whose keys are the flags' names.
 class CampaignFlags {

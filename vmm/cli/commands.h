@@ -6,7 +6,7 @@
 
 namespace twinvm::cli {
 
-// Each declares a subcommand, in the file of its name.
+// Each declares a subcommand.
 
 void add_boot(Command twinvm);
 void add_exec(Command twinvm);

@@ -5,8 +5,8 @@
 
 #include "base/letter_case.h"
 #include "cli/commands.h"
-#include "cli/watch.h"
 #include "tools/control/client.h"
+#include "tools/control/watch.h"
 
 namespace twinvm::cli {
 namespace {
@@ -74,7 +74,7 @@ int ctl(const Arguments& words) {
 
   control::Client client{words[0]};
   const bool terminal = ::isatty(STDOUT_FILENO) != 0;
-  if (verb->command == nullptr) return watch(client, terminal);
+  if (verb->command == nullptr) return control::watch(client, terminal);
 
   Json arguments = Json::object();
   if (verb->parameter != nullptr) arguments[verb->parameter] = words[2];

@@ -5,7 +5,6 @@
 #include "base/letter_case.h"
 #include "base/units.h"
 #include "engine/lockstep/pace.h"
-#include "tools/inject/fault.h"
 
 namespace twinvm::cli {
 namespace {
@@ -46,11 +45,6 @@ unsigned parse_threshold(const std::string& text) {
 
 }  // namespace
 
-bool RunOptions::uses_overlay() const {
-  const bool struck = fault_rate > 0 || std::ranges::any_of(faults, inject::can_corrupt);
-  return overlay || (machine.mode == Mode::performance && struck);
-}
-
 Duration parse_interval(const std::string& text) {
   const Duration interval = parse_duration(text);
   if (interval < 1ms || interval > 1h) fail("{} is out of range; it can be 1ms to 1h", text);
@@ -70,22 +64,7 @@ std::uint64_t parse_memory(const std::string& text) {
   return round_up(size, kHugePageSize);
 }
 
-bool RunOptions::choose_host(bool booted, const std::optional<cpu::Cpuid>& stored) {
-  const auto needs_kvm = [](const std::string& spec) {
-    try {
-      inject::Random any{0};  // NOLINT(cert-msc*): what is drawn is not looked at.
-      return inject::is_privileged(inject::parse_fault(spec, any).place);
-    } catch (const Error&) {
-      return false;  // The injector will say what is wrong with it.
-    }
-  };
-  const auto need =
-      std::ranges::any_of(faults, needs_kvm) ? hosts::Need::program_on_kvm : hosts::Need::program;
-  host = hosts::choose(host, booted ? hosts::Need::kernel : need, stored);
-  return host == hosts::Kind::nested;
-}
-
-void add_run_options(Command& command, RunOptions& options) {
+void add_run_options(Command& command, launch::RunOptions& options) {
   const auto parsed = [&](const char* name, const char* value, const char* help, auto& field,
                           auto parse) {
     command.option(name, value, help,
@@ -135,6 +114,18 @@ void add_run_options(Command& command, RunOptions& options) {
   command.flag("--allow-switch", "Let the guest itself ask for a mode", options.allow_switch);
   command.flag("--paused", "Wait for the command to resume before starting the guest",
                options.machine.paused);
+}
+
+void add_device_options(Command& command, launch::RunOptions& options) {
+  options.unconfined = false;
+  command.flag("--no-seccomp", "Do not limit the monitor's system calls", options.unconfined);
+  command.option(
+      "--disk-timeout", "TIME", "After which a disk request is made anew (default 30s)",
+      [&options](const std::string& text) { options.disk_timeout = parse_interval(text); });
+  command.option("--net", "KIND", "A network card: user, user,restrict or tap=NAME",
+                 options.network);
+  command.option("--forward", "[ADDRESS:]PORT:GUEST_PORT",
+                 "Lead a host port to the guest, with --net user; repeatable", options.forwards);
 }
 
 }  // namespace twinvm::cli

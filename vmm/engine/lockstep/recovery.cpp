@@ -14,6 +14,8 @@ using enum Rehearsal::Result;
 /// So many rollbacks in a row are seldom bad luck, and are worth every test. While they go on, the
 /// tests are made again each time that their number has doubled.
 constexpr unsigned kStuckAt = 3;
+/// The same for rollbacks in all, since a timer can make a guest that is stuck seem to move.
+constexpr unsigned kSuspiciousAt = 32;
 constexpr unsigned kMostFailures = 80;
 /// Looking at all of so little memory costs no more than thinking about it.
 constexpr std::size_t kCheapScrub = 16 * kMiB;
@@ -113,11 +115,15 @@ bool Recovery::is_only_slow(Case& affair) {
 
 Recovery::Cause Recovery::diagnose(Case& affair) {
   const unsigned failures = shared_.pace.failures();
-  const bool stuck = failures % kStuckAt == 0 && std::has_single_bit(failures / kStuckAt);
+  const auto has_doubled = [](unsigned count, unsigned first) {
+    return count % first == 0 && std::has_single_bit(count / first);
+  };
+  ++rollbacks_;
+  const bool stuck = has_doubled(failures, kStuckAt) || has_doubled(rollbacks_, kSuspiciousAt);
   // One divergence of a program that uses the x87 unit is more likely a fault, and where faults are
   // frequent the search must not be.
-  const bool x87 = !booted_ && has_used_x87(shared_.sides[0].replica()) &&
-                   ++rollbacks_with_x87_ > 1 && std::has_single_bit(rollbacks_with_x87_);
+  const bool x87 =
+      !booted_ && has_used_x87(shared_.sides[0].replica()) && has_doubled(++rollbacks_with_x87_, 2);
   // Now, as generated code may be gone after the rollback.
   if (stuck) suspects_ = find_suspects(shared_, Suspicion::unstable);
   std::vector<Suspect> stores;
@@ -135,8 +141,8 @@ Recovery::Cause Recovery::diagnose(Case& affair) {
   }
   const auto both = [&](Rehearsal::Result result) { return results == Results{result, result}; };
   // A step that comes out the same twice more has no unstable instruction in it.
-  if ((stuck && !both(made_all) && rewrite_unstable(affair)) ||
-      rewrite_x87_stores(affair, stores)) {
+  const bool is_stable = affair.step && both(made_all);
+  if ((stuck && !is_stable && rewrite_unstable(affair)) || rewrite_x87_stores(affair, stores)) {
     return Cause::instruction;
   }
   const bool past_is_lost = both(fell_short) || (both(missed_the_last) && affair.step->confirmed);
@@ -206,7 +212,7 @@ bool Recovery::rewrite_unstable(const Case& affair) {
   const std::span all{suspects_};
   if (rewrite(affair, all.first(std::ranges::count_if(all, &Suspect::likely)), 0, false))
     return true;
-  const std::size_t alone = std::min<std::size_t>(all.size(), shared_.pace.failures() / 2 - 1);
+  const std::size_t alone = std::min<std::size_t>(all.size(), shared_.pace.failures() / 2);
   for (std::size_t i = 0; i < alone; ++i) {
     if (rewrite(affair, all.subspan(i, 1), 0, false)) return true;
   }
@@ -259,6 +265,7 @@ bool Recovery::rewrite(const Case& affair, std::span<const Suspect> suspects, st
     return false;
   }
   shared_.pace.on_rewrite();
+  rollbacks_ = 0;
   shared_.telemetry.count([](Statistics& all) { ++all.instructions_rewritten; });
   shared_.telemetry.emit({Event::Kind::rewrite,
                           {{"instruction", std::string{proof->name}},

@@ -59,6 +59,7 @@ class Recovery {
   Placement& placement_;
   bool referees_;
   bool booted_;
+  unsigned rollbacks_ = 0;  ///< Since an instruction was last rewritten.
   unsigned rollbacks_with_x87_ = 0;
   std::vector<Suspect> suspects_;
   std::optional<cpu::Registers> disputed_registers_;  ///< The leader has run on since.

@@ -22,11 +22,6 @@ class Side final : public Runner {
         scrubber(replica, sums, name_of(role), store, role == Role::follower),
         phases_(phases) {}
 
-  cpu::Exit run(Instant until) override {
-    phases_.check();
-    return Runner::run(until);
-  }
-
   /// Does what is due between two runs of the guest: it lets faults happen, takes in memory errors,
   /// and patrols. Returns when to call again. Throws a Divergence for a page that only a rollback
   /// can repair. For `pristine`, see Scrubber.
@@ -37,6 +32,10 @@ class Side final : public Runner {
   Scrubber scrubber;
 
  private:
+  void before_running() override;
+  void take_errors(bool pristine);
+  [[noreturn]] void diverge(PageNumber page, std::string_view how) const;
+
   const Phases& phases_;
 };
 

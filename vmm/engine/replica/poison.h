@@ -37,6 +37,7 @@ class PoisonWatch {
   /// Says that another replica checks this one. A lost page is then replaced with zeros at once,
   /// which is no worse than any silent fault, so that whoever wanted it can go on.
   void set_mirrored(bool mirrored) { mirrored_ = mirrored; }
+  bool is_mirrored() const { return mirrored_; }
 
   /// Notes an error, as the handler of SIGBUS does. False if too many are waiting.
   bool note(PageNumber page, MemoryError error);

@@ -60,6 +60,7 @@ class Runner {
   virtual cpu::Exit run(Instant until) {
     if (std::exchange(exited_, false)) disturbance_.after_exit(role_, replica_);
     alarm_.set(std::min(until, disturb()));
+    before_running();
     if (disturbance_.stalled(role_)) return stall(until);
     cpu::Exit exit = replica_.vcpu().run();
     exited_ = !kicked(exit);
@@ -80,6 +81,8 @@ class Runner {
   x86::Decoder decoder;
 
  private:
+  virtual void before_running() {}
+
   static cpu::Exit stall(Instant until) {
     until = std::min(until, Clock::now() + 5ms);
     while (Clock::now() < until) __builtin_ia32_pause();

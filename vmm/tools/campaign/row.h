@@ -12,8 +12,8 @@ namespace twinvm::campaign {
 
 using experiment::Verdict;
 
-constexpr std::array kVerdicts{Verdict::masked, Verdict::recovered, Verdict::sdc,
-                               Verdict::crash,  Verdict::hang,      Verdict::unrecovered};
+inline constexpr std::array kVerdicts{Verdict::masked, Verdict::recovered, Verdict::sdc,
+                                      Verdict::crash,  Verdict::hang,      Verdict::unrecovered};
 
 /// Whether the guest's user was let down.
 constexpr bool is_failure(Verdict verdict) {

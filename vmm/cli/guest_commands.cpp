@@ -1,0 +1,98 @@
+#include "base/letter_case.h"
+#include "cli/commands.h"
+#include "cli/run_options.h"
+#include "tools/launch/boot.h"
+#include "tools/launch/doctor.h"
+#include "tools/launch/exec.h"
+#include "tools/launch/replay.h"
+#include "tools/launch/resume.h"
+
+namespace twinvm::cli {
+
+using namespace launch;
+
+namespace {
+
+pc::WatchdogAction parse_watchdog_action(const std::string& text) {
+  const std::string name = lowered(text);
+  if (name == "report") return pc::WatchdogAction::report;
+  if (name == "rollback") return pc::WatchdogAction::rollback;
+  if (name == "reset") return pc::WatchdogAction::reset;
+  if (name == "dump") return pc::WatchdogAction::dump;
+  fail("'{}' is not an action; the actions are report, rollback, reset and dump", text);
+}
+
+}  // namespace
+
+void add_exec(Command twinvm) {
+  const auto options = std::make_shared<ExecOptions>();
+  Command command = twinvm.subcommand("exec", "Run an unmodified Linux program");
+  add_run_options(command, options->run);
+  command.rest("PROGRAM", "The program and its arguments, best after --", options->program);
+  command.action([options] { return exec(*options); });
+}
+
+void add_boot(Command twinvm) {
+  const auto options = std::make_shared<BootOptions>();
+  Command command = twinvm.subcommand("boot", "Boot an unmodified Linux or a bare-metal kernel");
+  command.option("--kernel", "FILE", "A bzImage, vmlinux, 64-bit ELF or Multiboot image",
+                 options->kernel);
+  command.option("--initrd", "FILE", "An initial RAM disk, or a Multiboot module", options->initrd);
+  command.option("--append", "TEXT", "Arguments for the kernel", options->append);
+  command.option("--disk", "FILE[,ro][,serial=TEXT][,mirror=FILE]", "A raw disk image; repeatable",
+                 options->disks);
+  add_device_options(command, options->run);
+  command.option("--mac", "ADDRESS", "The network card's address", options->mac);
+  command.option(
+      "--watchdog", "ACTION", "Add a watchdog: report, rollback, reset or dump",
+      [options](const std::string& text) { options->watchdog = parse_watchdog_action(text); });
+  command.flag("--no-reboot", "End the run when the guest reboots", options->no_reboot);
+  add_run_options(command, options->run);
+  command.flag("--count-exits", "At the end, say how often the guest exited and why",
+               options->count_exits);
+  command.action([options] { return boot(*options); });
+}
+
+void add_resume(Command twinvm) {
+  const auto options = std::make_shared<ResumeOptions>();
+  Command command = twinvm.subcommand("resume", "Go on from the last durable checkpoint");
+  add_run_options(command, options->run);
+  add_device_options(command, options->run);
+  command.option("--accept-changed", "FILE",
+                 "Go on although someone else has changed this file or folder, or with - "
+                 "an inherited pipe; repeatable",
+                 options->resume.accepted);
+  command.flag("--again", "Go on although the guest has run to its end since",
+               options->resume.again);
+  command.option("DIR", "", "What --checkpoint-dir was", options->directory);
+  command.action([options] { return resume(*options); });
+}
+
+void add_replay(Command twinvm) {
+  const auto options = std::make_shared<ReplayOptions>();
+  Command command = twinvm.subcommand("replay", "Run a recorded guest again, exactly");
+  command.option("--gdb", "ADDRESS", "Wait for gdb on a loopback port or a Unix socket",
+                 options->run.gdb);
+  command.flag("--verify", "Also restore each checkpoint, and replay from it to the next",
+               options->verify);
+  command.flag("--verify-to-end", "The same, but from each to the end, which takes far longer",
+               options->verify_to_end);
+  command.option("--host", "HOST", kHostHelp,
+                 [options](const std::string& text) { options->run.host = hosts::parse(text); });
+  command.option("--report", "FILE", "Write a JSON summary, however the replay ends",
+                 options->run.report);
+  command.rest("FILE", "What --record wrote", options->files);
+  command.action([options] { return replay_file(*options); });
+}
+
+void add_doctor(Command twinvm) {
+  const auto guests = std::make_shared<std::string>();
+  Command command =
+      twinvm.subcommand("doctor", "Find out what this host can run, and how to fix it");
+  command.option("--can", "GUESTS",
+                 "Only say by the exit status whether this host's KVM runs programs, or kernels",
+                 *guests);
+  command.action([guests] { return guests->empty() ? examine() : answer(*guests); });
+}
+
+}  // namespace twinvm::cli

@@ -1,0 +1,2 @@
+twinvm_module(launch twinvm_campaign twinvm_control twinvm_durable twinvm_gdb twinvm_hosts)
+twinvm_optimise_lightly(twinvm_launch)

@@ -1,0 +1,116 @@
+#include "tools/launch/debugging.h"
+
+#include <csignal>
+
+#include "tools/control/socket.h"
+#include "tools/gdb/doorkeeper.h"
+#include "tools/gdb/live.h"
+#include "tools/gdb/port.h"
+#include "tools/gdb/replayed.h"
+#include "tools/gdb/session.h"
+
+namespace twinvm::launch {
+
+/// Where gdb connects. In the nested host the socket was made outside.
+class DebuggerSocket {
+ public:
+  static constexpr const char* kHandover = "gdb";
+
+  explicit DebuggerSocket(const std::string& address)
+      : port_(gdb::parse_port(address)),
+        name_(port_ ? port_->name() : address),
+        listener_(nested::handed_over(kHandover)) {
+    if (!listener_) listener_ = port_ ? port_->listen() : path_.emplace(address).take();
+  }
+
+  Fd take() { return std::move(listener_); }
+
+  /// Only one gdb gets in.
+  gdb::Connection accept(std::function<void()> meanwhile) {
+    say(fmt::format("waiting for gdb: target remote {}", name_));
+    gdb::Connection connection{take(), std::move(meanwhile)};
+    path_.reset();
+    return connection;
+  }
+
+ private:
+  std::optional<gdb::Port> port_;
+  std::string name_;
+  std::optional<control::ListeningSocket> path_;
+  Fd listener_;
+};
+
+namespace {
+
+std::optional<Outcome> serve_gdb(gdb::Connection& connection, gdb::Motion& motion) {
+  if (gdb::Session{connection, motion}.serve() == gdb::Session::End::released) return std::nullopt;
+  return Outcome{status::kSignalBase + SIGKILL, "the guest was killed by gdb"};
+}
+
+/// A stopped guest cannot take a signal, and whoever sent one of these wants it to end. Any other
+/// is left for later.
+void end_if_told_to(Host& host) {
+  if (!host.has_events()) return;
+  const Reply waiting = host.anticipate({.op = Op::take_events}).value();
+  host.retract();
+  for (const auto [kind, number] : load_all<OutsideEvent>(waiting.data)) {
+    const bool terminating = number == SIGINT || number == SIGTERM || number == SIGHUP;
+    if (kind == OutsideEvent::Kind::signal && terminating)
+      throw Outcome{status::kSignalBase + number};
+  }
+}
+
+std::optional<Outcome> debug_live(DebuggerSocket& socket, Replica& replica, cpu::Alarm& alarm,
+                                  Host& host) {
+  const auto inferior =
+      gdb::inspect(replica, [&](Handle file, std::uint64_t offset, std::size_t size) {
+        return host
+            .call({.op = Op::read_at,
+                   .handle = file,
+                   .args = {static_cast<std::int64_t>(size), static_cast<std::int64_t>(offset)}})
+            .data;
+      });
+  NoDisturbance no_faults;
+  gdb::Trapper trapper{replica, *inferior, alarm, no_faults};
+  gdb::Live live{trapper, host};
+  try {
+    gdb::Connection connection = socket.accept([&] { end_if_told_to(host); });
+    return serve_gdb(connection, live);
+  } catch (const Outcome& outcome) {
+    return outcome;
+  }
+}
+
+}  // namespace
+
+void add_debugger(const RunOptions& options, Guest& /*guest*/, Host& host,
+                  Machine::Settings& settings) {
+  if (options.gdb.empty()) return;
+  settings.prelude = [&host, socket = std::make_shared<DebuggerSocket>(options.gdb)](
+                         Replica& replica, Worker& worker) {
+    return debug_live(*socket, replica, worker.alarm(), host);
+  };
+}
+
+std::optional<Outcome> debug_replay(const std::string& address, replay::Replay& replay,
+                                    gdb::Trapper& trapper) {
+  DebuggerSocket socket{address};
+  gdb::Replayed replayed{trapper, replay};
+  gdb::Connection connection = socket.accept([] {});
+  std::optional<Outcome> outcome;
+  replay.explaining([&] {
+    outcome = serve_gdb(connection, replayed);
+    if (!outcome) replayed.let_go();
+  });
+  return outcome;
+}
+
+std::shared_ptr<void> hand_over_debugger(const RunOptions& options, nested::Job& job) {
+  if (options.gdb.empty()) return nullptr;
+  auto socket = std::make_shared<DebuggerSocket>(options.gdb);
+  job.handover.emplace(DebuggerSocket::kHandover, socket->take());
+  job.admits[DebuggerSocket::kHandover] = gdb::Doorkeeper{};
+  return socket;
+}
+
+}  // namespace twinvm::launch
