@@ -78,6 +78,7 @@ TEST_F(DirectProcess, ThatIsKilledIsOneMoreFaultInReliableMode) {
   guest.send(rest);
   EXPECT_TRUE(same_outcome(run({{guest_program("victim")}, first + rest}), guest.finish()));
   EXPECT_GE(experiment_.report().count("rollbacks"), 1);
+  EXPECT_THAT(experiment_.events(), testing::ContainsRegex("differs|missed the rendezvous"));
 }
 
 TEST_F(DirectProcess, ThatIsKilledEndsPerformanceModeWithTheCause) {

@@ -46,6 +46,11 @@ class EngineRecovery : public testing::TestWithParam<std::string> {
     EXPECT_GT(report.number("recovery_ms/max"), 0);
   }
 
+  /// A replica that has gone astray would also be noticed later, by making other steps.
+  void expect_found_by(const std::string& comparison) {
+    EXPECT_THAT(experiment_.events(), testing::ContainsRegex(comparison));
+  }
+
   /// Stock KVM may log a page that was only read, and then the rollback itself restores it.
   void expect_found_by_scrub() {
     const bool stock = run({{twinvm_binary(), "doctor", "--can", "kernels"}}).status == 0;
@@ -121,6 +126,7 @@ TEST_P(EngineRecovery, FromAFlipThatCrashesIt) {
   inject("mem=pointer,bit=44");
   ask("work 5", "worked");
   expect_recovered(1);
+  expect_found_by("differs at the exit");
 }
 
 TEST_P(EngineRecovery, FromAFlipDuringRecovery) {
@@ -166,6 +172,7 @@ TEST_P(EngineRecovery, FromAFlippedSleepWithoutSleepingIt) {
   inject("mem=nap,bit=20");
   ask("nap", "napped");
   expect_recovered(1);
+  expect_found_by("waits for that time");
 }
 
 TEST_P(EngineRecovery, StopsWith123WhenEveryCopyOfAPageIsHit) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
 #include <thread>
 
 #include "backends/nested/host.h"
@@ -82,6 +83,7 @@ TEST(EngineRendezvous, WorksOnOneCoreAndSaysWhatIsLost) {
 
 /// Runs real programs in turn, with no fault, until they have taken that many checkpoints.
 void expect_no_divergence(std::int64_t checkpoints) {
+  std::int64_t late = 0;
   const std::string text = wordy_text(std::stoul(scaled(2 * kMiB)), seed());
   const std::string rounds = scaled(4'000'000);
   const std::vector<Command> commands{
@@ -89,7 +91,8 @@ void expect_no_divergence(std::int64_t checkpoints) {
       {{"lua5.4", "-e", "t={} for i=1," + rounds + " do t[i%999]=tostring(i%77) end print(#t)"}},
       {{"xz", "-1", "-T1"}, text},
       {{"/usr/bin/python3", "-Sc", "print(sum(len(str(i*i)) for i in range(" + rounds + "//2)))"}},
-      {{"sort", "--parallel=1"}, text}};
+      {{"sort", "--parallel=1"}, text},
+      {{"zstd", "-T2", "-9"}, text}};
   std::vector<Outcome> expected;
   for (std::size_t turn = 0; checkpoints > 0; ++turn) {
     const Command& command = commands[turn % commands.size()];
@@ -100,23 +103,25 @@ void expect_no_divergence(std::int64_t checkpoints) {
     ASSERT_EQ(experiment.report().count("divergences"), 0) << command.arguments[0] << '\n'
                                                            << experiment.events();
     checkpoints -= experiment.report().count("checkpoints");
+    late += experiment.report().count("late_arrivals");
   }
+  fmt::print("the follower was late {} times\n", late);
 }
 
 TEST(EngineRendezvous, RealProgramsNeverDiverge) { expect_no_divergence(std::stol(scaled(500))); }
 
-TEST(LongRendezvous, TenThousandCheckpoints) { expect_no_divergence(10'000); }
-
-TEST(LongRendezvous, TenThousandCheckpointsOnLoadedCores) {
-  std::vector<std::jthread> load;
-  for (unsigned core = 0; core < std::thread::hardware_concurrency(); ++core) {
-    load.emplace_back([](const std::stop_token& stop) {
-      std::vector<char> memory(32 * kMiB);
-      while (!stop.stop_requested())
-        std::rotate(memory.begin(), memory.begin() + 4099, memory.end());
-    });
+/// TWINVM_TEST_CHECKPOINTS asks for another number.
+TEST(LongRendezvous, ManyCheckpointsBesideEightBusyProcesses) {
+  constexpr int kBusy = 8, kGuests = 4;
+  const char* asked = std::getenv("TWINVM_TEST_CHECKPOINTS");
+  const std::int64_t checkpoints = asked != nullptr ? std::stol(asked) : 10'000;
+  std::deque<Running> load;
+  for (int i = 0; i < kBusy; ++i) {
+    load.emplace_back(Command{.arguments = {"sha256sum", "/dev/zero"}, .timeout = 24h});
   }
-  expect_no_divergence(10'000);
+  std::array<std::jthread, kGuests> guests;
+  for (std::jthread& guest : guests)
+    guest = std::jthread{expect_no_divergence, checkpoints / kGuests};
 }
 
 }  // namespace

@@ -81,7 +81,7 @@ TEST(EngineOwnCode, NeverShowsAProbeToALoopThatReadsItself) {
   const Command command{{guest_program("own_code"), "watch_loop"}};
   Experiment experiment;
   EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "2ms"})));
-  EXPECT_LT(experiment.report().count("rollbacks"), 40) << experiment.events();
+  EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
 }
 
 TEST(EngineOwnCode, ALeaderThatWasStoppedBeforeItRanIsFound) {

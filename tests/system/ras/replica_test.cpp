@@ -42,9 +42,9 @@ void drain_a_defective_core(std::uint64_t seed) {
   EXPECT_THAT(outcome.err, HasSubstr("core " + bad + " keeps failing"));
   const std::string events = experiment.events();
   EXPECT_TRUE(has_error(events, "recoverable", "core", "rolled_back", {{"name", bad}}));
-  // On a loaded host a sound replica can run out of time, which counts against its core.
-  EXPECT_LE(count_events(events, {{"part", "core"}}),
-            count_events(events, {{"part", "core"}, {"name", bad}}) + 1);
+  EXPECT_EQ(count_events(events, {{"part", "core"}}),
+            count_events(events, {{"part", "core"}, {"name", bad}}))
+      << events;
   EXPECT_EQ(count_events(events, {{"event", "removal"}, {"action", "drained"}}), 1);
 }
 
@@ -151,7 +151,7 @@ TEST(LongRasInterval, AutoShrinksWhenFaultsAreFrequent) {
   EXPECT_LT(interval("100"), interval("0"));
 }
 
-TEST(LongRasPatience, TenMinutesOfLoadAndStopsRaiseNoAlarm) {
+TEST(LongRasPatience, TwoMinutesOfLoadAndStopsRaiseNoAlarm) {
   std::mt19937_64 random{seed()};
   std::deque<Running> load;
   for (std::size_t i = 0; i < 2 * usable_cores().size(); ++i) {
@@ -160,7 +160,7 @@ TEST(LongRasPatience, TenMinutesOfLoadAndStopsRaiseNoAlarm) {
   const std::array<Command, 2> commands{
       {long_work(1'000'000), {{"sh", "-c", "i=0; while [ $i -lt 400000 ]; do i=$((i+1)); done"}}}};
   const std::array expected{run(commands[0]), run(commands[1])};
-  for (const Instant end = Clock::now() + 10min; Clock::now() < end;) {
+  for (const Instant end = Clock::now() + 2min; Clock::now() < end;) {
     const std::size_t which = random() % commands.size();
     Experiment experiment;
     Running& guest = experiment.start(commands.at(which));

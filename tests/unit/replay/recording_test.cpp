@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "base/fd.h"
-#include "storage/replay/echo.h"
+#include "storage/replay/replay.h"
 #include "support/product.h"
 
 namespace twinvm::replay {

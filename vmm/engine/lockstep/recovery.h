@@ -42,6 +42,8 @@ class Recovery {
   Cause blame(const Case& affair);
   bool wants_referee() const;
   Results rehearse(Case& affair, bool follower_goes_on);
+
+  // rewriting.cpp
   bool rewrite_unstable(const Case& affair);
   bool rewrite_x87_stores(const Case& affair, std::span<const Suspect> stores);
   bool rewrite(const Case& affair, std::span<const Suspect> suspects, std::size_t from,

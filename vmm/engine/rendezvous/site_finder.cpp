@@ -4,8 +4,8 @@
 
 #include "backends/x86/paging.h"
 #include "base/usage.h"
-#include "engine/rendezvous/code_reading.h"
 #include "engine/rendezvous/probe.h"
+#include "engine/rendezvous/survey.h"
 
 namespace twinvm {
 namespace {

@@ -1,11 +1,31 @@
 #pragma once
 
+#include <functional>
+#include <map>
+
 #include "engine/lockstep/player.h"
-#include "storage/replay/echo.h"
 #include "storage/replay/recording.h"
 #include "storage/replay/timeline.h"
+#include "world/request.h"
 
 namespace twinvm::replay {
+
+/// Finds what a guest printed among its requests. However often a replay goes back, each piece is
+/// printed once.
+class Echo {
+ public:
+  /// `stream` is 1 or 2.
+  using Printer = std::function<void(int stream, ByteView text)>;
+
+  explicit Echo(Printer print) : print_(std::move(print)) {}
+
+  void observe(std::uint64_t position, const Request& request, const Reply& reply);
+
+ private:
+  Printer print_;
+  std::uint64_t seen_ = 0;
+  std::map<Handle, int> streams_{{Handle::standard_output, 1}, {Handle::standard_error, 2}};
+};
 
 /// A recording on its way through a new replica, with its output and its progress. Nothing reaches
 /// the host. A step throws state::Damaged, before it is begun, if the recording is cut short.

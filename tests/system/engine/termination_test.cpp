@@ -1,0 +1,37 @@
+// SIGTERM for a guest whose follower is far behind.
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <thread>
+
+#include "support/experiment.h"
+#include "support/product.h"
+
+namespace twinvm::test {
+namespace {
+
+Outcome terminated(Experiment& experiment, const std::string& prelude) {
+  Running& guest = experiment.start({{"sh", "-c", prelude + "echo ready; while :; do :; done"}},
+                                    {"--interval", "1h"});
+  EXPECT_TRUE(guest.await("ready\n"));
+  experiment.inject("error=stall,replica=follower");
+  std::this_thread::sleep_for(500ms);
+  guest.signal(SIGTERM);
+  return guest.wait();
+}
+
+TEST(Termination, DoesNotWaitForTheFollowerIfTheGuestWouldDie) {
+  Experiment experiment;
+  EXPECT_EQ(terminated(experiment, ""), (Outcome{128 + SIGTERM, "ready\n", ""}));
+  EXPECT_EQ(experiment.report().count("checkpoints"), 0);
+}
+
+TEST(Termination, StillReachesAHandler) {
+  Experiment experiment;
+  EXPECT_EQ(terminated(experiment, "trap 'echo bye; exit 7' TERM; "),
+            (Outcome{7, "ready\nbye\n", ""}));
+  EXPECT_EQ(experiment.report().count("rollbacks"), 1);
+}
+
+}  // namespace
+}  // namespace twinvm::test
