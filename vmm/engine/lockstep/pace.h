@@ -38,6 +38,8 @@ class Pace {
   void on_stall() { ++stalls_; }
   /// Whether the guest has yet to get well past the point of its last rollback.
   bool is_redoing() const { return to_redo_ > 0s; }
+  /// Whether more than one has been shown in the last few seconds of work.
+  bool faults_are_frequent() const { return recent_faults_ >= 1.5; }
   /// Faults strike during checkpoints too, so very short epochs help only when all others fail.
   bool is_desperate() const { return failures_ >= 6; }
 
@@ -66,8 +68,8 @@ class Pace {
   /// A missed rendezvous costs most while the follower uses up its budget. Once faults have been
   /// shown to be frequent, a needless rollback is the lesser evil, and this is the most to allow.
   Duration hurried(Duration leader_time) const {
-    constexpr double kMargin = 1.5, kFrequent = 1.5;
-    if (!may_hurry_ || recent_faults_ < kFrequent) return Duration::max();
+    constexpr double kMargin = 1.5;
+    if (!may_hurry_ || !faults_are_frequent()) return Duration::max();
     return std::chrono::duration_cast<Duration>(leader_time * (kMargin * slowdown_)) +
            2ms * patience();
   }

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "base/finally.h"
 
 namespace twinvm {
 namespace {
@@ -67,12 +68,12 @@ void Recovery::recover(const Finding& finding, bool after_a_vote) {
   if (failures >= kMostFailures) give_up(divergence);
   const Cause cause = diagnose(affair);
 
-  const Duration took = Clock::now() - finding.time - affair.rehearsing;
+  const Duration took = Clock::now() - finding.time - affair.examining;
   telemetry.count([&](Statistics& all) {
     ++all.rollbacks;
     all.scrubs += affair.depth != Depth::written ? 1 : 0;
-    all.overhead += took + affair.rehearsing;
-    all.blame_time += affair.rehearsing;
+    all.overhead += took + affair.examining;
+    all.blame_time += affair.examining;
     all.recovery.add(took);
   });
   // A verdict or a vote must not rest on impatience, and neither must two rollbacks in a row.
@@ -94,11 +95,13 @@ bool Recovery::is_only_slow(Case& affair) {
   const bool lost_pages = std::ranges::any_of(
       shared_.sides, [](const Side& side) { return side.scrubber.has_lost_pages(); });
   if (!referees_ || finding.divergence.kind != Kind::overrun || finding.finder != Role::follower ||
-      !affair.step || lost_pages || (shared_.pace.is_redoing() && !wants_referee())) {
+      !affair.step || lost_pages || (shared_.pace.faults_are_frequent() && !wants_referee())) {
     return false;
   }
+  const Instant began = Clock::now();
   roll_back(Depth::written, ras::Action::rolled_back, 1);
   const Results results = rehearse(affair, true);
+  affair.examining = Clock::now() - began;
   if (results[1] != made_all) {
     if (results[0] == made_all) affair.culprit = Role::follower;
     if (results[0] == missed_the_last && !affair.culprit) affair.culprit = Role::leader;
@@ -114,12 +117,14 @@ bool Recovery::is_only_slow(Case& affair) {
 }
 
 Recovery::Cause Recovery::diagnose(Case& affair) {
-  const unsigned failures = shared_.pace.failures();
   const auto has_doubled = [](unsigned count, unsigned first) {
     return count % first == 0 && std::has_single_bit(count / first);
   };
-  ++rollbacks_;
-  const bool stuck = has_doubled(failures, kStuckAt) || has_doubled(rollbacks_, kSuspiciousAt);
+  // A follower that was hurried has shown nothing.
+  const bool shown = affair.finding.divergence.kind != Kind::hurried;
+  if (shared_.pace.failures() == 1) in_a_row_ = 0;
+  const bool stuck =
+      shown && (has_doubled(++in_a_row_, kStuckAt) || has_doubled(++in_all_, kSuspiciousAt));
   // One divergence of a program that uses the x87 unit is more likely a fault, and where faults are
   // frequent the search must not be.
   const bool x87 =
@@ -127,12 +132,13 @@ Recovery::Cause Recovery::diagnose(Case& affair) {
   // Now, as generated code may be gone after the rollback.
   if (stuck) suspects_ = find_suspects(shared_, Suspicion::unstable);
   std::vector<Suspect> stores;
-  if (x87 || (!booted_ && stuck && failures > kStuckAt)) {
+  if (x87 || (!booted_ && stuck && in_a_row_ > kStuckAt)) {
     stores = find_suspects(shared_, Suspicion::stores_x87_state);
   }
 
   if (stuck) affair.depth = Depth::all_afresh;
   if (roll_back(affair.depth)) return Cause::memory;
+  const Finally account{[&, began = Clock::now()] { affair.examining += Clock::now() - began; }};
 
   std::optional<Results> results;
   if (stuck || (!affair.culprit && affair.blames && wants_referee())) {
@@ -189,8 +195,7 @@ bool Recovery::wants_referee() const {
 }
 
 /// The leader and the follower try the disputed step, or without one the script.
-Recovery::Results Recovery::rehearse(Case& affair, bool follower_goes_on) {
-  const Instant began = Clock::now();
+Recovery::Results Recovery::rehearse(const Case& affair, bool follower_goes_on) {
   // The script goes on beyond a step that was being replayed.
   const std::size_t count = affair.step ? affair.finding.position - shared_.image.newest().position
                                         : shared_.script.size();
@@ -202,7 +207,6 @@ Recovery::Results Recovery::rehearse(Case& affair, bool follower_goes_on) {
         results.at(static_cast<std::size_t>(side.role())) = rehearsal.run();
       },
       results.size());
-  affair.rehearsing += Clock::now() - began;
   return results;
 }
 

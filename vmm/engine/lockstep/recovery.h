@@ -33,7 +33,7 @@ class Recovery {
     bool blames = true;
     std::optional<Role> culprit;
     Depth depth = Depth::written;
-    Duration rehearsing{};
+    Duration examining{};  ///< Which is no part of the rollback's own time.
   };
 
   // recovery.cpp
@@ -41,7 +41,7 @@ class Recovery {
   Cause diagnose(Case& affair);
   Cause blame(const Case& affair);
   bool wants_referee() const;
-  Results rehearse(Case& affair, bool follower_goes_on);
+  Results rehearse(const Case& affair, bool follower_goes_on);
 
   // rewriting.cpp
   bool rewrite_unstable(const Case& affair);
@@ -61,7 +61,9 @@ class Recovery {
   Placement& placement_;
   bool referees_;
   bool booted_;
-  unsigned rollbacks_ = 0;  ///< Since an instruction was last rewritten.
+  // Divergences that were shown, since an instruction was last rewritten.
+  unsigned in_a_row_ = 0;
+  unsigned in_all_ = 0;
   unsigned rollbacks_with_x87_ = 0;
   std::vector<Suspect> suspects_;
   std::optional<cpu::Registers> disputed_registers_;  ///< The leader has run on since.

@@ -8,10 +8,11 @@ namespace twinvm {
 /// A trap on bytes that are not an instruction can spoil a run before it meets the real one. So
 /// after the likely ones together, some are tried alone: the more, the longer it has been stuck.
 bool Recovery::rewrite_unstable(const Case& affair) {
+  constexpr unsigned kFew = 6;
   const std::span all{suspects_};
   if (rewrite(affair, all.first(std::ranges::count_if(all, &Suspect::likely)), 0, false))
     return true;
-  const std::size_t alone = std::min<std::size_t>(all.size(), shared_.pace.failures() / 2);
+  const std::size_t alone = std::min<std::size_t>(all.size(), in_a_row_ > kFew ? in_a_row_ : 0);
   for (std::size_t i = 0; i < alone; ++i) {
     if (rewrite(affair, all.subspan(i, 1), 0, false)) return true;
   }
@@ -65,7 +66,7 @@ bool Recovery::rewrite(const Case& affair, std::span<const Suspect> suspects, st
     return false;
   }
   shared_.pace.on_rewrite();
-  rollbacks_ = 0;
+  in_all_ = 0;
   shared_.telemetry.count([](Statistics& all) { ++all.instructions_rewritten; });
   shared_.telemetry.emit({Event::Kind::rewrite,
                           {{"instruction", std::string{proof->name}},
