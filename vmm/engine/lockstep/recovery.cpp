@@ -146,8 +146,9 @@ Recovery::Cause Recovery::diagnose(Case& affair) {
     roll_back(Depth::written);
   }
   const auto both = [&](Rehearsal::Result result) { return results == Results{result, result}; };
-  // A step that comes out the same twice more has no unstable instruction in it.
-  const bool is_stable = affair.step && both(made_all);
+  // A step that comes out the same twice more has no unstable instruction in it. After a vote,
+  // though, the first to differ may have done so at another.
+  const bool is_stable = affair.step && affair.blames && both(made_all);
   if ((stuck && !is_stable && rewrite_unstable(affair)) || rewrite_x87_stores(affair, stores)) {
     return Cause::instruction;
   }
