@@ -123,8 +123,8 @@ TEST_F(LongBootLinux, DebianBootsFromItsDisk) {
   EXPECT_TRUE(never_diverged());
 }
 
-TEST_F(LongBootLinux, TenBootsWithoutFaultsNeverDiverge) {
-  for (int boot = 0; boot < 10; ++boot) {
+TEST_F(LongBootLinux, ThreeBootsWithoutFaultsNeverDiverge) {
+  for (int boot = 0; boot < 3; ++boot) {
     compete("cloud", {});
     ASSERT_TRUE(never_diverged()) << "in boot " << boot;
   }

@@ -75,7 +75,8 @@ std::string outcome_of_a_flip(const Command& command, const std::string& right,
       under_exec({.arguments = command.arguments},
                  {"--host", "direct", "--interval", "10ms", "--core", "none", "--fault-rate", "20",
                   "--seed", std::to_string(seed), "--report", scratch / "report"})};
-  const std::size_t first = 1 + random() % command.input.size();
+  // Enough to fill the program's buffer, so that some output comes.
+  const std::size_t first = std::uniform_int_distribution{64 * kKiB, command.input.size()}(random);
   monitor.send(command.input.substr(0, first));
   EXPECT_TRUE(monitor.await(right.substr(0, 1)) && monitor.flush());
   monitor.send(command.input.substr(first));
