@@ -113,7 +113,7 @@ class Run {
 
   Outcome run_machine(Machine& machine) {
     try {
-      const Outcome outcome = machine.run();
+      Outcome outcome = machine.run();
       const int exit_status = outcome.exit_status;
       if (signalled_ && host().now() > *signalled_ + 1s) violated("SIGTERM took over a second");
       if (exit_status != 0 && exit_status != kCrashed &&

@@ -1,5 +1,6 @@
 // Checkpoints in code that never exits, and no divergence without a fault.
 
+#include <fmt/format.h>
 #include <sched.h>
 
 #include <algorithm>

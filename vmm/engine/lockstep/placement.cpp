@@ -12,7 +12,8 @@ void Placement::pin() {
 
 void Placement::rotate() {
   const std::ptrdiff_t count = std::ssize(shared_.sides);
-  std::ranges::rotate(cores_, cores_.begin() + (std::ssize(cores_) >= 2 * count ? count : 1));
+  const std::ptrdiff_t by = std::ssize(cores_) >= 2 * count ? count : 1;
+  std::rotate(cores_.begin(), cores_.begin() + by, cores_.end());
   pin();
 }
 
