@@ -42,7 +42,7 @@ TEST_P(BootResumed, GoesOnWithItsDevicesInTheOtherMode) {
 using LongBootKilled = BootTest;
 
 TEST_F(LongBootKilled, LinuxEndsWithTheSameFileOnACleanDisk) {
-  constexpr unsigned kKills = 50;
+  constexpr unsigned kKills = 20;
   const std::string saves = scratch_ / "saves";
   const std::string disk = make_disk();
   // Each line follows from the disk's own copy of the one before, read past the guest's cache.

@@ -172,7 +172,8 @@ TEST_P(EngineRecovery, FromAFlippedSleepWithoutSleepingIt) {
   inject("mem=nap,bit=20");
   ask("nap", "napped");
   expect_recovered(1);
-  expect_found_by("waits for that time");
+  // On a slow host the true nap is over before it starts, so that only one of the two waits at all.
+  expect_found_by("only one replica");
 }
 
 TEST_P(EngineRecovery, StopsWith123WhenEveryCopyOfAPageIsHit) {

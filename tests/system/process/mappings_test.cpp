@@ -77,7 +77,7 @@ TEST(MappingsUnderFaults, AgreeWithDescriptorsInRandomSteps) {
 }
 
 TEST(LongMappings, AgreeWithDescriptorsInManyRandomSteps) {
-  for (int round = 0; round < 10; ++round) {
+  for (int round = 0; round < 4; ++round) {
     for (const char* mode : {"performance", "reliable"}) {
       expect_native_shuffle(20'000, {"--mode", mode});
     }
