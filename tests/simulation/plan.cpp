@@ -51,7 +51,7 @@ Plan::Plan(Dice& dice) {
   tick = dice.one_of<Duration>({0ms, 0ms, 1ms, 10ms});
 
   between_orders = dice.spread(2ms, 100ms);
-  records = !terminates && dice.chance(0.1);
+  records = dice.chance(terminates ? 0.4 : 0.1);
   switches = !records && dice.chance(0.3);
   pauses = dice.chance(0.2);
   saves = !records && dice.chance(0.25);
@@ -61,6 +61,7 @@ Plan::Plan(Dice& dice) {
              .replicas = faults.replicas,
              .scrub_rate = dice.one_of<std::uint64_t>({0, 16 * kMiB}),
              .mirror = dice.chance(0.3),
+             .grace = dice.one_of<Duration>({0ms, 2ms, Machine::Settings{}.grace}),
              .self_test = false};
 }
 

@@ -100,7 +100,7 @@ class Run {
     if (plan_.records) {
       recorder.finish(outcome);
       writer.finish();
-      replay_again(recording);
+      replay_again(recording, world.traffic[0].output);
     }
     return outcome.exit_status;
   }
@@ -120,7 +120,7 @@ class Run {
           (!signalled_ || exit_status != kTerminated)) {
         violated(fmt::format("the guest ended with status {}", exit_status));
       }
-      const bool late = signalled_ && host().now() > *signalled_ + 500ms;
+      const bool late = signalled_ && host().now() > *signalled_ + plan_.machine.grace;
       if (exit_status == kTerminated) ++marks_[late ? "end: abandoned" : "end: signal"];
       return outcome;
     } catch (const Error& error) {
@@ -173,7 +173,7 @@ class Run {
     return true;
   }
 
-  void replay_again(ByteView bytes) {
+  void replay_again(ByteView bytes, const Bytes& output) {
     state::Reader reader{state::source_of(bytes), state::Content::recording, "the recording"};
     replay::Recording recording{reader};
     Replica replica{system_, guest_};
@@ -185,7 +185,7 @@ class Run {
                             if (stream == 1) state::sink_of(printed)(text);
                           }};
     replay.finish(replay::Replay::Verification::to_next);
-    if (printed != expected_[0].output) violated("the replay printed something else");
+    if (printed != output) violated("the replay printed something else");
     ++marks_["recording: replayed"];
   }
 

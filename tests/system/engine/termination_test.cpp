@@ -10,9 +10,10 @@
 namespace twinvm::test {
 namespace {
 
-Outcome terminated(Experiment& experiment, const std::string& prelude) {
-  Running& guest = experiment.start({{"sh", "-c", prelude + "echo ready; while :; do :; done"}},
-                                    {"--interval", "1h"});
+Outcome terminated(Experiment& experiment, const std::string& prelude, Arguments options = {}) {
+  options.insert(options.end(), {"--interval", "1h"});
+  Running& guest =
+      experiment.start({{"sh", "-c", prelude + "echo ready; while :; do :; done"}}, options);
   EXPECT_TRUE(guest.await("ready\n"));
   experiment.inject("error=stall,replica=follower");
   std::this_thread::sleep_for(500ms);
@@ -24,6 +25,15 @@ TEST(Termination, DoesNotWaitForTheFollowerIfTheGuestWouldDie) {
   Experiment experiment;
   EXPECT_EQ(terminated(experiment, ""), (Outcome{128 + SIGTERM, "ready\n", ""}));
   EXPECT_EQ(experiment.report().count("checkpoints"), 0);
+}
+
+TEST(Termination, LeavesARecordingThatReplaysAllThatWasPrinted) {
+  Experiment experiment;
+  const std::string recording = experiment.scratch() / "recording";
+  const Outcome expected{128 + SIGTERM, "ready\n", ""};
+  EXPECT_EQ(terminated(experiment, "", {"--record", recording}), expected);
+  EXPECT_EQ(experiment.report().count("checkpoints"), 0);
+  EXPECT_EQ(run({{twinvm_binary(), "replay", recording}}), expected);
 }
 
 TEST(Termination, StillReachesAHandler) {

@@ -146,15 +146,23 @@ Ending Pair::run() {
   } catch (const Phases::Stop&) {
     // It was abandoned during a recovery.
   }
-  if (shared_.phases.now() == Phase::abandoned) {
-    shared_.host.retract();
-    return Ending::abandoned;
-  }
+  if (shared_.phases.now() == Phase::abandoned) return abandon();
   if (shared_.sides.size() > 2 && shared_.ending == Ending::pause) recovery_.bring_up_witness();
   // The older generations are given up, so that the historian can be told everything.
   if (shared_.historian != nullptr) shared_.image.forget_before(shared_.log.matched());
   shared_.log.forget_before(shared_.image.oldest().position, shared_.historian);
   return shared_.ending;
+}
+
+/// What is confirmed has had its effects, so the history reaches that far.
+Ending Pair::abandon() {
+  shared_.host.retract();
+  if (Historian* historian = shared_.historian) {
+    shared_.log.rewind(shared_.log.matched(), shared_.script);
+    shared_.log.forget_before(shared_.log.matched(), historian);
+    for (const Record& record : shared_.script) historian->append(record);
+  }
+  return Ending::abandoned;
 }
 
 void Pair::run_replicas() {
@@ -245,11 +253,12 @@ void Pair::request_release() {
 }
 
 void Pair::abandon_for(int signal, Instant sent) {
+  // A script that is older than a trap lacks its exits, and could not be replayed.
+  if (shared_.historian != nullptr && recovery_.has_rewritten()) return;
   for (std::size_t i = 0; i < Follower::kEndingSignals.size(); ++i) {
-    const bool dies =
-        Follower::kEndingSignals.at(i) == signal && shared_.mortal_since.at(i).load() <= sent;
-    // A recording must reach as far as the output has.
-    if (dies && shared_.historian == nullptr) shared_.enter(Phase::abandoned);
+    if (Follower::kEndingSignals.at(i) == signal && shared_.mortal_since.at(i).load() <= sent) {
+      shared_.enter(Phase::abandoned);
+    }
   }
 }
 

@@ -75,6 +75,7 @@ class Pair {
   PageSet take_changes();
   std::size_t copy_pages(const PageSet& pages);
   void set_mirrored(bool mirrored);
+  Ending abandon();
   void run_replicas();
   std::future<void> start(Side& side, std::function<void()> job);
   void follow(std::uint64_t position);

@@ -91,8 +91,8 @@ class Historian {
 
   /// The first checkpoint.
   virtual void begin(const Image& image) = 0;
-  /// The next step. When the pair pauses or the guest ends, every step has been told, and the last
-  /// is a checkpoint.
+  /// The next step. When the pair stops, every confirmed step has been told. The last is a
+  /// checkpoint, unless the pair was abandoned.
   virtual void append(const Record& record) = 0;
 };
 

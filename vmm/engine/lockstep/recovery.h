@@ -19,6 +19,8 @@ class Recovery {
   void regroup(const Finding& outvoted);
   /// The witness is not waited for when the others stop at a checkpoint.
   void bring_up_witness();
+  /// Whether an instruction has become a trap, or is about to. Any thread may ask.
+  bool has_rewritten() const { return has_rewritten_; }
 
  private:
   enum class Cause { transient, memory, core, instruction, checkpoint };
@@ -65,6 +67,7 @@ class Recovery {
   unsigned in_a_row_ = 0;
   unsigned in_all_ = 0;
   unsigned rollbacks_with_x87_ = 0;
+  std::atomic<bool> has_rewritten_ = false;
   std::vector<Suspect> suspects_;
   std::optional<cpu::Registers> disputed_registers_;  ///< The leader has run on since.
 };

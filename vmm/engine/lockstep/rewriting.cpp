@@ -47,6 +47,7 @@ bool Recovery::rewrite(const Case& affair, std::span<const Suspect> suspects, st
     return proof && suspect.physical - proof->rewrite.address < proof->rewrite.trap.size();
   });
   if (culprit == suspects.end()) return false;
+  has_rewritten_ = true;
   // Again, and alone: a trap on other bytes may have led there, or a fault.
   on_leader([&](Side&) { proof = prove(shared_, {&*culprit, 1}, from, more); });
   if (!proof) return false;

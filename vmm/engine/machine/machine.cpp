@@ -112,8 +112,7 @@ void Machine::run_solo() {
 
 /// Returns the guest's outcome if the pair was abandoned.
 std::optional<Outcome> Machine::run_pair() {
-  // Mostly the guest takes the signal in the usual way, with all that it wrote before.
-  const Duration grace = 500ms * settings_.patience;
+  const Duration grace = settings_.grace * settings_.patience;
   // This thread stays free to scrub while the pair runs on.
   std::future<Ending> running = std::async(std::launch::async, [this] {
     const Finally tell{[this] { change([this] { engine_stopped_ = true; }); }};

@@ -29,6 +29,8 @@ class Machine {
     std::uint64_t scrub_rate = 16 * kMiB;
     bool mirror = false;    ///< In performance mode.
     unsigned patience = 1;  ///< More on a host whose speed is erratic.
+    /// How long a guest has to take a deadly signal in the usual way, with all that it wrote.
+    Duration grace = 500ms;
     bool paused = false;
     bool self_test = true;
     Historian* historian = nullptr;      ///< With one, the guest stays in reliable mode.

@@ -8,6 +8,11 @@ namespace {
 /// Taking a slow replica for a lost one ends a replay, where it costs a pair only a rollback.
 constexpr unsigned kExtraPatience = 32;
 
+/// A run that was abandoned may have ended before an exit had made all its requests.
+struct EndWithinAnExit : state::Damaged {
+  EndWithinAnExit() : Damaged("the run was ended here", true) {}
+};
+
 std::string describe(const Record* record) {
   constexpr std::array kKinds{"an exit",
                               "a request to the host",
@@ -88,6 +93,11 @@ void Replay::reach(Snapshot&& own, const std::vector<Term>& /*terms*/) {
   if (!looking_ahead_) timeline_.add(position_, std::move(own));
 }
 
+std::optional<Reply> Replay::stray(Request& /*request*/) {
+  if (next() == nullptr) throw EndWithinAnExit{};
+  return std::nullopt;
+}
+
 Outcome Replay::finish(Verification verification) {
   explaining([&] {
     if (verification != Verification::none) return verify(verification);
@@ -128,6 +138,8 @@ void Replay::explaining(const std::function<void()>& play) {
   } catch (const Divergence& divergence) {
     fail("the replay differs from the recording at event {}, {}: {}", position_,
          describe(recording_.at(position_)), divergence.reason);
+  } catch (const EndWithinAnExit&) {
+    // All that was recorded has been played.
   } catch (const state::Damaged& damage) {
     fail("{}; the replay went as far as event {}", damage.what(), position_);
   }

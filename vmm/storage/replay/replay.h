@@ -75,6 +75,8 @@ class Replay final : private Steps {
   void advance() override { ++position_; }
   Reply answer(Request& request, const Record::Call& logged) override;
   void reach(Snapshot&& own, const std::vector<Term>& terms) override;
+  using Steps::stray;
+  std::optional<Reply> stray(Request& request) override;
 
   bool play_epoch();
   void verify(Verification verification);
