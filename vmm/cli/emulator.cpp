@@ -5,7 +5,7 @@ namespace twinvm::cli {
 
 std::optional<int> run_as_emulator(const Arguments& arguments) {
   if (!libvirt::is_for_qemu(arguments)) return std::nullopt;
-  return libvirt::emulate(libvirt::parse_invocation(arguments));
+  return libvirt::emulate(arguments);
 }
 
 }  // namespace twinvm::cli

@@ -172,6 +172,19 @@ TEST_F(Emulator, EndsWithTheCauseIfItCannotStart) {
   }
 }
 
+TEST_F(Emulator, RefusesOnlyOnceLibvirtHasConnected) {
+  control::ListeningSocket socket{scratch_ / "monitor"};
+  Fd listener = socket.take();
+  checked(::fcntl(listener.get(), F_SETFD, 0), "fcntl");
+  process_.emplace(command(
+      "echo", {"-chardev", fmt::format("socket,id=charmonitor,fd={},server=on", listener.get()),
+               "-vnc", ":0"}));
+  listener = {};
+  std::this_thread::sleep_for(300ms);
+  EXPECT_NO_THROW(control::connect_to(scratch_ / "monitor"));
+  EXPECT_THAT(process_->wait().err, HasSubstr("-vnc :0 is not supported"));
+}
+
 TEST_F(LongBootEmulator, OutlivesItsGuestAndStartsItAgainInTheSameMode) {
   start("echo", {"--qmp", scratch_ / "second"});
   execute("cont");

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <charconv>
 #include <climits>
 #include <cstdlib>
 
@@ -72,9 +73,25 @@ void keep_memory_out_of_core_dumps() {
     write_all(open_file(kFilter, O_WRONLY).get(), bytes_of_text("0"), kFilter);
 }
 
+/// libvirt shows why a domain did not start only if it has got through to the monitor, or the
+/// process is already reaped. So nothing may be refused until it has connected.
+void await_libvirt(const std::vector<std::string>& arguments) {
+  constexpr std::string_view kMonitor = "socket,id=charmonitor,fd=";
+  for (const std::string_view word : arguments) {
+    if (!word.starts_with(kMonitor)) continue;
+    int listener = -1;
+    std::from_chars(word.data() + kMonitor.size(), word.data() + word.size(), listener);
+    Poller poller;
+    poller.watch(listener, POLLIN, [](int) {});
+    poller.wait_until(Clock::now() + 5s);
+  }
+}
+
 }  // namespace
 
-int emulate(const Invocation& invocation) {
+int emulate(const std::vector<std::string>& arguments) {
+  await_libvirt(arguments);
+  const Invocation invocation = parse_invocation(arguments);
   std::signal(SIGPIPE, SIG_IGN);
   if (invocation.probe) return answer_probe(invocation);
 

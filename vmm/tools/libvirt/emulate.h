@@ -5,6 +5,6 @@
 namespace twinvm::libvirt {
 
 /// Stands in for QEMU: answers a probe, or runs a domain. Returns the exit status.
-int emulate(const Invocation& invocation);
+int emulate(const std::vector<std::string>& arguments);
 
 }  // namespace twinvm::libvirt
