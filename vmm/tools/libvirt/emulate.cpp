@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 
-#include <charconv>
 #include <climits>
 #include <cstdlib>
 
 #include "tools/libvirt/capabilities.h"
 #include "tools/libvirt/domain.h"
+#include "tools/libvirt/properties.h"
 
 namespace twinvm::libvirt {
 namespace {
@@ -76,11 +76,9 @@ void keep_memory_out_of_core_dumps() {
 /// libvirt shows why a domain did not start only if it has got through to the monitor, or the
 /// process is already reaped. So nothing may be refused until it has connected.
 void await_libvirt(const std::vector<std::string>& arguments) {
-  constexpr std::string_view kMonitor = "socket,id=charmonitor,fd=";
   for (const std::string_view word : arguments) {
-    if (!word.starts_with(kMonitor)) continue;
-    int listener = -1;
-    std::from_chars(word.data() + kMonitor.size(), word.data() + word.size(), listener);
+    if (!word.starts_with("socket,id=charmonitor,fd=")) continue;
+    const int listener = descriptor_number(Properties{"-chardev", word, "backend"}.require("fd"));
     Poller poller;
     poller.watch(listener, POLLIN, [](int) {});
     poller.wait_until(Clock::now() + 5s);

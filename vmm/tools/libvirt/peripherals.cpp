@@ -2,22 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <utility>
 
 #include "base/error.h"
 
 namespace twinvm::libvirt {
 namespace {
-
-int descriptor_number(const std::string& text) {
-  int number = -1;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, number).ptr != end || number < 0) {
-    fail("fd={} is not a descriptor's number", text);
-  }
-  return number;
-}
 
 template <class T>
 const T& defined(const std::map<std::string, T>& all, const std::string& name,

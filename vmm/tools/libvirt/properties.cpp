@@ -1,6 +1,7 @@
 #include "tools/libvirt/properties.h"
 
 #include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -95,6 +96,15 @@ void Properties::finish() const {
 
 void Properties::refuse(std::string_view what, std::string_view advice) const {
   fail("{} {} is not supported{}{}", option_, what, advice.empty() ? "" : ": ", advice);
+}
+
+int descriptor_number(const std::string& text) {
+  int number = -1;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, number).ptr != end || number < 0) {
+    fail("fd={} is not a descriptor's number", text);
+  }
+  return number;
 }
 
 }  // namespace twinvm::libvirt

@@ -40,4 +40,7 @@ class Properties {
   std::map<std::string, std::string> values_;
 };
 
+/// Reads the value of a property `fd`.
+int descriptor_number(const std::string& text);
+
 }  // namespace twinvm::libvirt
