@@ -17,7 +17,7 @@ class ToyGuest final : public Guest {
 
   Shape shape() const override;
   std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) override;
-  std::optional<VirtualAddress> locate(const Platform& /*platform*/,
+  std::optional<VirtualAddress> locate(const Platform& /*platform*/, unsigned /*cpu*/,
                                        std::string_view /*symbol*/) override {
     return std::nullopt;
   }

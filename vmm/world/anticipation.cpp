@@ -87,6 +87,7 @@ auto HostWorld::try_early(const Request& request) -> std::optional<Anticipation>
   const Traits traits = traits_of(request.op);
   if (traits.nature == Nature::effect) return std::nullopt;
   if (traits.subject == Subject::nothing) return try_on_nothing(request);
+  if (traits.subject == Subject::socket) return try_on_socket(request);
   if (traits.subject == Subject::place) return try_on_place(request);
   const ChannelPtr channel = handles_.find(request.handle);
   if (!channel) return Anticipation{{-EBADF}};
@@ -99,10 +100,26 @@ auto HostWorld::try_early(const Request& request) -> std::optional<Anticipation>
 }
 
 auto HostWorld::try_on_nothing(const Request& request) -> std::optional<Anticipation> {
+  if (request.op == Op::release_id) {
+    return Anticipation{.keep = [this](const Request& confirmed) { perform(confirmed); }};
+  }
   Reply reply = perform_on_nothing(request, 2);  // Only the leader of a pair anticipates.
-  if (request.op == Op::create_anonymous) return closed_on_retraction(std::move(reply));
+  if (request.op == Op::create_anonymous || request.op == Op::make_notifier)
+    return closed_on_retraction(std::move(reply));
+  if (request.op == Op::reserve_id)
+    return Anticipation{reply, [this, id = reply.result] { ids_.release(id); }};
   if (request.op != Op::take_events) return Anticipation{std::move(reply)};
   auto undo = [this, taken = load_all<OutsideEvent>(reply.data)] { events_.put_back(taken); };
+  return Anticipation{std::move(reply), std::move(undo)};
+}
+
+auto HostWorld::try_on_socket(const Request& request) -> std::optional<Anticipation> {
+  if (traits_of(request.op).nature == Nature::deferrable) {
+    if (request.args[2] != 0) return std::nullopt;
+    return Anticipation{.keep = [this](const Request& confirmed) { sockets_.perform(confirmed); }};
+  }
+  Reply reply = sockets_.perform(request);
+  auto undo = sockets_.undoing(request, reply);
   return Anticipation{std::move(reply), std::move(undo)};
 }
 
@@ -160,6 +177,9 @@ auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
       bad_offset || size == 0) {
     return std::nullopt;
   }
+  // The guest itself may be the reader, and could not read while an effect waits for the backlog.
+  if (S_ISFIFO(channel->file->type()) && !handles_.is_inherited(*channel->file))
+    return std::nullopt;
   const bool to_file = !channel->stream && !channel->device;
   if (to_file && !can_wait(*channel, request)) return std::nullopt;
   if (!output_.has_room()) {

@@ -1,5 +1,8 @@
 #include "world/channel.h"
 
+#include "world/paths.h"
+#include "world/process_facts.h"
+
 namespace twinvm::world {
 namespace {
 
@@ -22,7 +25,10 @@ Reply Channel::perform(const Request& request) {
   if (continued && (request.op == Op::seek || request.op == Op::write_at)) return {-ESPIPE};
   controlled = controlled || request.op == Op::control;
   if (journal != nullptr && !copied) journal->before_request(*file, request, inherited_as >= 0);
-  return file->perform(request);
+  Reply reply = file->perform(request);
+  if (request.op != Op::list || reply.result <= 0 || !is_proc_root(*file)) return reply;
+  hide_own_processes(reply.data);
+  return reply.data.empty() ? perform(request) : reply_with(reply.data);
 }
 
 Reply Channel::read(const Request& request, Reply* taken) {

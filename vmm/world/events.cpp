@@ -10,7 +10,8 @@ namespace twinvm::world {
 bool is_terminating(OutsideEvent event) {
   constexpr std::array kMild{SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP,
                              SIGTTIN, SIGTTOU, SIGURG,  SIGWINCH};
-  return event.kind == OutsideEvent::Kind::signal &&
+  return (event.kind == OutsideEvent::Kind::signal ||
+          event.kind == OutsideEvent::Kind::terminal_signal) &&
          std::ranges::find(kMild, event.value) == kMild.end();
 }
 

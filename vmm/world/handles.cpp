@@ -1,6 +1,7 @@
 #include "world/handles.h"
 
 #include <fcntl.h>
+#include <sys/inotify.h>
 #include <sys/resource.h>
 
 #include "base/error.h"
@@ -12,13 +13,6 @@ namespace {
 
 /// With this many handles open, the monitor's own descriptors could cost the guest some of its own.
 constexpr std::size_t kManyHandles = 64;
-
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) < 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 mode_t current_umask() {
   const mode_t mask = ::umask(0);
@@ -37,6 +31,13 @@ Last last_for(const Request& request) {
 }
 
 }  // namespace
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) < 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 Handles::Handles(std::unique_ptr<FileSystem> file_system) : file_system_(std::move(file_system)) {
   const std::vector<int> inherited = inherited_descriptors();
@@ -82,6 +83,25 @@ Handle Handles::adopt(FilePtr device) {
 
 Reply Handles::create_anonymous() { return opened(file_system_->create_anonymous(), -1); }
 
+Reply Handles::make_notifier() {
+  Fd fd{::inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
+  return fd ? opened({std::make_shared<HostFile>(std::move(fd))}, -1) : Reply{-errno};
+}
+
+Reply Handles::add_watch(const File& file, const Request& request) const {
+  const ChannelPtr notifier = find(request.new_handle);
+  if (!notifier) return {-EBADF};
+  const std::string path = path_to_descriptor(file.descriptor());
+  return {
+      result_of(::inotify_add_watch(notifier->file->descriptor(), path.c_str(), request.args[1]))};
+}
+
+InheritedDescriptor Handles::take_passed(Fd fd) {
+  const Handle handle = next_handle();
+  const File& file = *insert(handle, std::make_shared<HostFile>(std::move(fd))).file;
+  return {.handle = handle, .flags = flags_on_host(file), .mode = file.status().st_mode};
+}
+
 std::int64_t Handles::close(Handle handle, bool keep_locks) {
   const ChannelPtr channel = std::move(channels_.extract(handle).mapped());
   if (keep_locks) {
@@ -102,13 +122,15 @@ std::int64_t Handles::close(Handle handle, bool keep_locks) {
 }
 
 Route Handles::route(const Request& request) const {
-  return route(request.handle, request.path, last_for(request));
+  return route(request.handle, request.path, last_for(request),
+               request.op == Op::open ? request.args[3] : 0);
 }
 
-Route Handles::route(Handle start, const std::string& path, Last last) const {
-  if (start == Handle::none) return walk(root_, working_directory_, path, last);
+Route Handles::route(Handle start, const std::string& path, Last last,
+                     std::uint64_t resolve) const {
+  if (start == Handle::none) return walk(root_, working_directory_, path, last, resolve);
   const ChannelPtr channel = find(start);
-  return walk(root_, channel ? Found{channel->file} : Found{.error = EBADF}, path, last);
+  return walk(root_, channel ? Found{channel->file} : Found{.error = EBADF}, path, last, resolve);
 }
 
 Reply Handles::perform_on_place(File& file, const Request& request) const {

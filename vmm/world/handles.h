@@ -25,18 +25,26 @@ class Handles {
 
   Handle adopt(FilePtr device);
   Reply create_anonymous();
+  Reply make_notifier();
+  /// Takes a descriptor that another process has sent.
+  InheritedDescriptor take_passed(Fd fd);
+  Handle next_handle();
+  bool is_inherited(const File& file) const { return inherited_.contains(file.identity()); }
+  Aliases& aliases() { return aliases_; }
 
   /// Returns the error of a write that failed late, or 0.
   std::int64_t close(Handle handle, bool keep_locks);
 
   /// Where the handle and path of a request lead.
   Route route(const Request& request) const;
+  Route route(Handle start, const std::string& path, Last last, std::uint64_t resolve = 0) const;
 
   /// Serves a request whose place is this file.
   Reply perform_on_place(File& file, const Request& request) const;
 
   Reply open(const Route& route, const Request& request);
   Reply change_entry(const Request& request);
+  Reply add_watch(const File& file, const Request& request) const;
 
   /// Closing any descriptor of a file drops the process's record locks on it. So once the guest may
   /// hold some, not even a read-only open of that file can be taken back.
@@ -62,9 +70,7 @@ class Handles {
   FilePtr unpark(File& target, int flags);
   void inherit(const std::vector<int>& descriptors);
   Channel& insert(Handle handle, FilePtr file);
-  Handle next_handle();
   Reply opened(const Found& found, int flags);
-  Route route(Handle start, const std::string& path, Last last) const;
 
   std::unique_ptr<FileSystem> file_system_;
   FilePtr root_;
@@ -79,5 +85,8 @@ class Handles {
   Aliases aliases_;
   Journal* journal_ = nullptr;
 };
+
+/// Lets this process have as many descriptors as it may.
+void raise_descriptor_limit();
 
 }  // namespace twinvm::world

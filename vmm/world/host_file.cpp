@@ -5,6 +5,7 @@
 #include <linux/limits.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/statfs.h>
@@ -22,18 +23,6 @@
 
 namespace twinvm::world {
 namespace {
-
-/// Lets the kernel apply the guest's umask, since a default ACL can override it.
-class ScopedUmask {
- public:
-  explicit ScopedUmask(mode_t mask) : previous_(::umask(mask)) {}
-  ScopedUmask(const ScopedUmask&) = delete;
-  ScopedUmask& operator=(const ScopedUmask&) = delete;
-  ~ScopedUmask() { ::umask(previous_); }
-
- private:
-  mode_t previous_;
-};
 
 struct stat status_of(const Fd& fd) {
   struct stat status {};
@@ -163,6 +152,7 @@ Reply HostFile::perform_on_handle(const Request& request) {
     case Op::lock_file: return {result_of(::flock(fd, static_cast<int>(args[0]) | LOCK_NB))};
     case Op::lock_range: return lock_range(fd, args[0], data);
     case Op::control_file: return {control_file(fd, args[0], static_cast<int>(args[1]))};
+    case Op::remove_watch: return {result_of(::inotify_rm_watch(fd, static_cast<int>(args[0])))};
     case Op::has_writer: return {has_writer(fd)};
     case Op::inspect_socket: return inspect_socket(fd, request);
     case Op::shut_down: return {result_of(::shutdown(fd, static_cast<int>(args[0])))};

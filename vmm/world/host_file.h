@@ -7,6 +7,18 @@ namespace twinvm::world {
 /// A path by which this process reaches whatever one of its descriptors refers to.
 std::string path_to_descriptor(int fd);
 
+/// Lets the kernel apply the guest's umask, since a default ACL can override it.
+class ScopedUmask {
+ public:
+  explicit ScopedUmask(mode_t mask) : previous_(::umask(mask)) {}
+  ScopedUmask(const ScopedUmask&) = delete;
+  ScopedUmask& operator=(const ScopedUmask&) = delete;
+  ~ScopedUmask() { ::umask(previous_); }
+
+ private:
+  mode_t previous_;
+};
+
 /// A file of the host's.
 class HostFile : public File {
  public:

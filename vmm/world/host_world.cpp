@@ -51,7 +51,11 @@ Reply stop_monitor(int signal) {
   sigemptyset(&only);
   sigaddset(&only, signal);
   ::pthread_sigmask(SIG_UNBLOCK, &only, &before);
+  struct sigaction handler {};
+  const struct sigaction by_default {};
+  const bool replaced = ::sigaction(signal, &by_default, &handler) == 0;
   const int result = ::raise(signal) == 0 ? 0 : -errno;
+  if (replaced) ::sigaction(signal, &handler, nullptr);
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return {result};
 }
@@ -64,7 +68,8 @@ bool can_say_at_once() {
 
 }  // namespace
 
-HostWorld::HostWorld(Options options) : handles_(make_file_system(options, custody_)) {}
+HostWorld::HostWorld(Options options)
+    : handles_(make_file_system(options, custody_)), overlaid_(options.overlay) {}
 
 Handle HostWorld::adopt(Fd fd) {
   const Lock lock{mutex_};
@@ -94,7 +99,9 @@ Reply HostWorld::carry_out(Request& request) {
   }
   Lock lock{mutex_};
   custody_.check();
-  if (traits_of(request.op).nature == Nature::effect || request.op == Op::open) {
+  const Traits traits = traits_of(request.op);
+  if ((traits.nature == Nature::effect && traits.subject != Subject::socket) ||
+      request.op == Op::open) {
     // A stuck console must not hold up a disk.
     const ChannelPtr channel = handles_.find(request.handle);
     if (!channel || !channel->device) hold_behind_output(lock, request);
@@ -122,6 +129,7 @@ void HostWorld::set_journal(Journal* journal) {
 Reply HostWorld::perform(const Request& request) {
   switch (traits_of(request.op).subject) {
     case Subject::nothing: return perform_on_nothing(request, 1);
+    case Subject::socket: return sockets_.perform(request);
     case Subject::entry: return handles_.change_entry(request);
     case Subject::place: {
       const Route route = handles_.route(request);
@@ -132,6 +140,7 @@ Reply HostWorld::perform(const Request& request) {
       }
       if (request.op == Op::open) return handles_.open(route, request);
       if (!route.target.file) return route.no_target();
+      if (request.op == Op::add_watch) return handles_.add_watch(*route.target.file, request);
       return handles_.perform_on_place(*route.target.file, request);
     }
     case Subject::handle: break;
@@ -153,9 +162,15 @@ Reply HostWorld::perform_on_nothing(const Request& request, int replicas) {
     case Op::system_load: return read_system_load();
     case Op::inquire: return inquire(request, process_facts_);
     case Op::sync_all: sync_everything(); return {};
+    case Op::reserve_id: return {overlaid_ ? -ENOSYS : ids_.reserve()};
+    case Op::release_id: ids_.release(request.args[0]); return {};
+    case Op::make_notifier: return overlaid_ ? Reply{-EROFS} : handles_.make_notifier();
     case Op::create_anonymous: return handles_.create_anonymous();
     case Op::poll:
-      return {0, copy_all(Readiness{handles_, output_, load_all<PollEntry>(request.data)}.ready())};
+      return {
+          0,
+          copy_all(
+              Readiness{handles_, output_, sockets_, load_all<PollEntry>(request.data)}.ready())};
     default: return {-ENOSYS};
   }
 }
@@ -163,6 +178,9 @@ Reply HostWorld::perform_on_nothing(const Request& request, int replicas) {
 Reply HostWorld::perform_on_handle(const ChannelPtr& channel, const Request& request) {
   switch (request.op) {
     case Op::read: return channel->read(request);
+    case Op::peek:
+      return channel->stream ? channel->stream->peek(transfer_size(request.args[0]))
+                             : Reply{-EINVAL};
     case Op::write:
     case Op::write_at: return {output_.write(channel, request)};
     case Op::close: {
@@ -202,7 +220,7 @@ bool HostWorld::wait(const Wakeup& wakeup, Instant limit) {
     if (events_.waiting() || now >= deadline) return true;
     Lock lock{mutex_, std::defer_lock};
     if (!wanted.empty()) lock.lock();
-    const Readiness readiness{handles_, output_, wanted};
+    const Readiness readiness{handles_, output_, sockets_, wanted};
     if (lock) lock.unlock();
     if (readiness.any()) return true;
     if (now >= limit || interrupted_.exchange(false)) return false;

@@ -12,7 +12,9 @@
 #include "world/host.h"
 #include "world/output.h"
 #include "world/process_facts.h"
+#include "world/reserved_ids.h"
 #include "world/saving/saved.h"
+#include "world/sockets/host_sockets.h"
 #include "world/watches.h"
 
 namespace twinvm {
@@ -113,6 +115,7 @@ class HostWorld final : public Host {
   // anticipation.cpp
   std::optional<Anticipation> try_early(const Request& request);
   std::optional<Anticipation> try_on_nothing(const Request& request);
+  std::optional<Anticipation> try_on_socket(const Request& request);
   std::optional<Anticipation> try_on_place(const Request& request);
   std::optional<Anticipation> try_on_handle(const world::ChannelPtr& channel,
                                             const Request& request);
@@ -124,6 +127,9 @@ class HostWorld final : public Host {
   std::mutex mutex_;  ///< Guards the handles, the output and what is unconfirmed.
   world::Custody custody_;
   world::Handles handles_;
+  const bool overlaid_;
+  world::HostSockets sockets_{handles_, custody_, !overlaid_};
+  world::ReservedIds ids_;
   world::Watches watches_;
   world::Doorbell changed_;
   world::Events events_;

@@ -34,7 +34,7 @@ Reply Handles::lock(Channel& channel, const Request& request) {
   std::int64_t whence = 0;
   if (given.l_whence == SEEK_CUR) whence = offset_of(file);
   if (given.l_whence == SEEK_END) whence = current_status(file).st_size;
-  Locks::Lock lock{command == F_SETLK ? nullptr : &channel, given.l_type == F_WRLCK};
+  Locks::Lock lock{command == F_SETLK ? 0 : Locks::owner_for(&channel), given.l_type == F_WRLCK};
   Locks::measure(lock, given, whence);
   if (command == F_SETLK) release_process_locks(file, lock);
   channel.range_locks.release(lock);

@@ -5,7 +5,7 @@
 namespace twinvm::world {
 
 /// What a request acts on, in the terms of request.h.
-enum class Subject { nothing, handle, place, entry };
+enum class Subject { nothing, handle, place, entry, socket };
 
 /// What may be done on a leader's word alone.
 enum class Nature {
@@ -32,7 +32,10 @@ constexpr Traits traits_of(Op op) {
     case news:
     case poll: return {Subject::nothing, Nature::query};
     case take_events:
+    case reserve_id:
+    case make_notifier:
     case create_anonymous: return {Subject::nothing, Nature::undoable};
+    case release_id: return {Subject::nothing, Nature::deferrable};
     case alert:
     case mode:
     case sync_all:
@@ -41,6 +44,7 @@ constexpr Traits traits_of(Op op) {
     case read_at:
     case watch:
     case has_writer:
+    case peek:
     case inspect_socket:
     case inspect: return {Subject::handle, Nature::query};
     case read:
@@ -60,6 +64,7 @@ constexpr Traits traits_of(Op op) {
     case get_attribute:
     case list_attributes: return {Subject::place, Nature::query};
     case open: return {Subject::place, Nature::undoable};
+    case add_watch:
     case change_mode:
     case change_owner:
     case change_times:
@@ -71,6 +76,21 @@ constexpr Traits traits_of(Op op) {
     case remove:
     case rename:
     case link: return {Subject::entry, Nature::effect};
+
+    case get_option:
+    case ask_routes:
+    case ask_interface: return {Subject::socket, Nature::query};
+    case make_socket:
+    case accept:
+    case receive:
+    case socket_news: return {Subject::socket, Nature::undoable};
+    case set_option:
+    case close_socket: return {Subject::socket, Nature::deferrable};
+    case bind:
+    case listen:
+    case connect:
+    case send:
+    case shut_socket: return {Subject::socket, Nature::effect};
 
     default: return {Subject::handle, Nature::effect};
   }

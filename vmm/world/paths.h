@@ -30,6 +30,13 @@ struct Route {
   Reply no_target() const { return failure.value_or(Reply{-target.error}); }
 };
 
-Route walk(const FilePtr& root, const Found& start, const std::string& path, Last last);
+/// `resolve` has the flags of openat2.
+Route walk(const FilePtr& root, const Found& start, const std::string& path, Last last,
+           std::uint64_t resolve = 0);
+
+/// Whether a path below a process's directory in /proc tells of the host, and so is the same for
+/// the guest as for TwinVM.
+bool is_about_the_host(const std::string& rest);
+bool is_proc_root(File& file);
 
 }  // namespace twinvm::world

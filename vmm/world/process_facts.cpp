@@ -1,16 +1,22 @@
 #include "world/process_facts.h"
 
+#include <dirent.h>
 #include <linux/capability.h>
+#include <sys/ioctl.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <csignal>
 
+#include "base/fd.h"
 #include "world/file.h"
+#include "world/sockets/interfaces.h"
 
 namespace twinvm::world {
 namespace {
@@ -32,6 +38,20 @@ void gather_groups(ProcessFacts& facts) {
   const int count = ::getgroups(static_cast<int>(groups.size()), groups.data());
   facts.group_count = std::min<std::size_t>(std::max(count, 0), facts.groups.size());
   std::copy_n(groups.begin(), facts.group_count, facts.groups.begin());
+}
+
+std::int64_t device_of_terminal() {
+  const Fd terminal{::open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+  unsigned device = 0;
+  return ::ioctl(terminal.get(), TIOCGDEV, &device) < 0 ? -ENXIO : std::int64_t{device};
+}
+
+bool is_own_process(std::string_view name) {
+  pid_t id = 0;
+  std::from_chars(name.begin(), name.end(), id);
+  siginfo_t ignored{};
+  return id == ::getpid() ||
+         (id != 0 && ::waitid(P_PID, id, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0);
 }
 
 Reply read_capabilities() {
@@ -79,11 +99,34 @@ Reply read_system_load() {
   return {0, copy_of(bytes_of(load))};
 }
 
+bool is_own_thread(std::int64_t id) {
+  return id > 0 && ::tgkill(::getpid(), static_cast<pid_t>(id), 0) == 0;
+}
+
+void hide_own_processes(Bytes& records) {
+  for (std::size_t at = 0; at < records.size();) {
+    const auto size = load<std::uint16_t>(records, at + offsetof(dirent64, d_reclen));
+
+    const ByteSpan record = ByteSpan{records}.subspan(at, size);
+    if (is_own_process(text_of(record.subspan(offsetof(dirent64, d_name))))) {
+      records.erase(records.begin() + static_cast<std::ptrdiff_t>(at),
+                    records.begin() + static_cast<std::ptrdiff_t>(at + size));
+    } else {
+      at += size;
+    }
+  }
+}
+
 Reply inquire(const Request& request, const ProcessFacts& facts) {
   const auto& args = request.args;
+  const auto id = static_cast<pid_t>(args[1]);
   switch (Inquiry{args[0]}) {
     case Inquiry::new_parent: return {::getppid() == facts.parent ? 0 : ::getppid()};
-    case Inquiry::process: return {result_of(::kill(static_cast<pid_t>(args[1]), 0))};
+    case Inquiry::process: return {is_own_thread(args[1]) ? -ESRCH : result_of(::kill(id, 0))};
+    case Inquiry::group: return {is_own_thread(args[1]) ? -ESRCH : result_of(::getpgid(id))};
+    case Inquiry::session: return {is_own_thread(args[1]) ? -ESRCH : result_of(::getsid(id))};
+    case Inquiry::terminal: return {device_of_terminal()};
+    case Inquiry::own_address: return {is_own_address(request.data) ? 1 : 0};
     case Inquiry::capabilities: return read_capabilities();
     case Inquiry::setting: return {read_setting(args[1], args[2], args[3])};
   }

@@ -32,6 +32,11 @@ ProcessFacts gather_process_facts();
 /// The reply to Op::system_load.
 Reply read_system_load();
 
+bool is_own_thread(std::int64_t id);
+
+/// Takes TwinVM and its replicas out of records from getdents64 on /proc.
+void hide_own_processes(Bytes& records);
+
 /// The reply to Op::inquire.
 Reply inquire(const Request& request, const ProcessFacts& facts);
 

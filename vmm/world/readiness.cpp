@@ -10,10 +10,17 @@ constexpr int kWritable = POLLOUT | POLLWRNORM;
 
 }  // namespace
 
-Readiness::Readiness(const Handles& handles, const Output& output,
+Readiness::Readiness(const Handles& handles, const Output& output, const HostSockets& sockets,
                      const std::vector<PollEntry>& wanted) {
-  for (const PollEntry& entry : wanted) add(handles.find(entry.handle), output, entry);
-  if (channels_.empty() || ::poll(descriptors_.data(), descriptors_.size(), 0) <= 0) return;
+  for (const PollEntry& entry : wanted) {
+    if (entry.handle != kSocketNews) {
+      add(handles.find(entry.handle), output, entry);
+      continue;
+    }
+    ready_.push_back({entry.handle, sockets.has_old_news() ? POLLIN : 0});
+    descriptors_.push_back({.fd = sockets.descriptor(), .events = POLLIN});
+  }
+  if (descriptors_.empty() || ::poll(descriptors_.data(), descriptors_.size(), 0) <= 0) return;
   for (std::size_t i = 0; i < ready_.size(); ++i) ready_[i].events |= descriptors_[i].revents;
 }
 

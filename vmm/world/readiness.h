@@ -6,6 +6,7 @@
 
 #include "world/handles.h"
 #include "world/output.h"
+#include "world/sockets/host_sockets.h"
 #include "world/world.h"
 
 namespace twinvm::world {
@@ -14,7 +15,8 @@ namespace twinvm::world {
 /// is queued.
 class Readiness {
  public:
-  Readiness(const Handles& handles, const Output& output, const std::vector<PollEntry>& wanted);
+  Readiness(const Handles& handles, const Output& output, const HostSockets& sockets,
+            const std::vector<PollEntry>& wanted);
 
   /// In the order asked.
   const std::vector<PollEntry>& ready() const { return ready_; }

@@ -14,6 +14,11 @@ namespace twinvm {
 /// Names something that the World holds open. Never a host descriptor, and never used twice.
 enum class Handle : std::int64_t { none = -1, standard_input, standard_output, standard_error };
 
+/// Is readable when Op::socket_news has something to say.
+constexpr Handle kSocketNews{-2};
+/// Those below it are a platform's own.
+constexpr Handle kLastSpecialHandle = kSocketNews;
+
 /// What a platform can ask of the World. Each line gives the request's fields, then the reply's.
 /// A negative result is an errno. No request blocks on a peer: one that would is EAGAIN, and the
 /// platform names the handle in its Wakeup.
@@ -50,9 +55,19 @@ enum class Op : std::uint8_t {
   /// args: an Inquiry, and what that says.
   inquire,
 
+  /// → result: a process id that the host gives to nobody else until it is released. ENOSYS under
+  /// an
+  /// overlay, where a run must be able to repeat another.
+  reserve_id,
+  /// args: such an id.
+  release_id,
+  /// → result: a new Handle, as from inotify_init. EROFS under an overlay.
+  make_notifier,
+
   // ---- On a handle
 
-  /// handle, path, args: open's flags and mode, a umask → result: a new Handle, data: its mode_t.
+  /// handle, path, args: open's flags and mode, a umask, openat2's RESOLVE_ flags → result: a new
+  /// Handle, data: its mode_t.
   open,
   /// handle, args: kKeepLocks, unless it is the guest that closes a descriptor.
   close,
@@ -98,6 +113,11 @@ enum class Op : std::uint8_t {
   /// handle, args: shutdown's way.
   shut_down,
 
+  /// handle, args: a size → as `read`, but the input stays.
+  peek,
+  /// handle, args: what add_watch has returned.
+  remove_watch,
+
   // ---- On a place
 
   /// → data: a struct stat.
@@ -127,6 +147,9 @@ enum class Op : std::uint8_t {
   /// name.
   remove_attribute,
 
+  /// new_handle: a notifier, args: then inotify's mask → result: as from inotify_add_watch.
+  add_watch,
+
   // ---- On the directory entry that handle and path name
 
   /// args: a mode that includes the type (directory, FIFO or regular), and a umask.
@@ -153,7 +176,42 @@ enum class Op : std::uint8_t {
   /// args: the result of the last call → result: a number, data: the watched Handles whose files
   /// others may have changed since. `none` stands for all.
   news,
+
+  // ---- For a program's sockets, whose handles serve nothing else. An address is the `name`. If
+  // it is in the file system, `path` is its path too, which starts at new_handle.
+
+  /// args: socket's → result: a new Handle. ENETDOWN under an overlay.
+  make_socket,
+  /// handle, an address, args: a umask → data: the address that it has now.
+  bind,
+  /// handle, args: a backlog.
+  listen,
+  /// handle, an address → result: 0 or EINPROGRESS, data: Ends.
+  connect,
+  /// handle → result: a new Handle, data: Ends.
+  accept,
+  /// handle → result: the count, data: see Envelope.
+  receive,
+  /// handle, perhaps an address, data: see Envelope → result: the count.
+  send,
+  /// handle, data, args: a level and an option from sockets/options.h, 1 if the result matters.
+  set_option,
+  /// handle, args: a level and an option → data.
+  get_option,
+  /// handle, args: shutdown's way.
+  shut_socket,
+  /// handle.
+  close_socket,
+  /// → data: PollEntries for the sockets that have become ready since. `none` stands for all.
+  socket_news,
+  /// data: a netlink message that asks about routes or addresses → data: the answers.
+  ask_routes,
+  /// args: an ioctl that asks about network interfaces, data: its struct ifreq → data.
+  ask_interface,
 };
+
+/// No process of the host's has an id from here on.
+constexpr int kFirstOwnId = 1 << 22;
 
 /// Closes a handle that was only the monitor's, such as a mapping's. The guest's record locks stay.
 constexpr std::int64_t kKeepLocks = 1;
@@ -168,6 +226,10 @@ enum class Inquiry : std::int64_t {
   process,       ///< args: then an id → result: as from kill with signal 0.
   capabilities,  ///< → data: as from capget.
   setting,       ///< args: then an option of prctl that only returns a value, and two arguments.
+  group,         ///< args: then an id → result: as from getpgid.
+  session,       ///< args: then an id → result: as from getsid.
+  terminal,      ///< → result: the device number of the controlling terminal.
+  own_address,   ///< data: an address → result: 1 if it is one of the host's.
 };
 
 enum class SocketFact : std::int64_t { name, peer, option };
@@ -182,6 +244,8 @@ enum class Alert : std::int64_t {
 /// The result for a path that leads into /proc/self, which only the platform can describe. The
 /// reply's data is the rest of the path, with a slash before it for /proc/thread-self.
 constexpr std::int64_t kLeadsToSelf = -EREMOTE;
+/// The data starts with this and an id instead, for an id that may be one of the guest's.
+constexpr std::string_view kOfAnotherId = "../";
 
 /// The most data that one request or reply may carry. It bounds the log.
 constexpr std::size_t kLargestTransfer = 1 * kMiB;
@@ -228,6 +292,7 @@ struct OutsideEvent {
     reset,
     feed_watchdog,
     stray_dma,  ///< Injected. value: a count times kDevices, plus the device's place on the bus.
+    terminal_signal,  ///< As `signal`, for one that a terminal has sent to a program.
   };
   static constexpr std::int32_t kDevices = 32;
 

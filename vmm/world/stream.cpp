@@ -100,6 +100,14 @@ Reply Stream::take(std::size_t size) {
   return reply;
 }
 
+Reply Stream::peek(std::size_t size) const {
+  const std::optional<PipeState> pipe =
+      has_put_back() ? PipeState{put_back_.front().bytes()} : peek_pipe(fd_);
+  if (!pipe) return {-EINVAL};
+  if (pipe->waiting.empty() && pipe->has_writer) return {-EAGAIN};
+  return reply_with(ByteView{pipe->waiting}.first(std::min(size, pipe->waiting.size())));
+}
+
 Reply Stream::take_put_back(std::size_t size) {
   Kept& first = put_back_.front();
   Reply taken = reply_with(ByteView{first.bytes()}.first(std::min(size, first.size())));

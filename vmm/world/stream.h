@@ -27,6 +27,8 @@ class Stream {
 
   /// Takes up to `size` bytes, or one whole packet however large it is.
   Reply take(std::size_t size);
+  /// For a pipe. It shows what `take` would give, or the start of that.
+  Reply peek(std::size_t size) const;
   void put_back(Kept taken);
 
   bool has_put_back() const { return !put_back_.empty(); }

@@ -60,6 +60,8 @@ class Vm {
 
   virtual void drop_translations(Pages pages) = 0;
   virtual void drop_all_translations() = 0;
+  /// At least all that came from the page tables with this root.
+  virtual void drop_translations_under(PhysicalAddress /*root*/) { drop_all_translations(); }
 
   // ---- The host's memory behind it
 

@@ -53,6 +53,10 @@ void Mappings::refresh(cpu::Pages pages) {
   }
 }
 
+void Mappings::refresh_all() {
+  for (const auto& [start, chunk] : chunks_) stale_.insert(start);
+}
+
 void Mappings::drop_all() {
   drop_all_ = drop_all_ || !chunks_.empty();
   chunks_.clear();

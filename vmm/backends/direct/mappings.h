@@ -23,7 +23,10 @@ class Mappings {
   void set_root(std::uint64_t cr3);
   void refresh(VirtualAddress address);
   void refresh(cpu::Pages pages);
+  void refresh_all();
   void drop_all();
+
+  std::uint64_t root() const { return root_; }
 
   bool due() const { return drop_all_ || !stale_.empty(); }
   std::size_t chunk_count() const { return chunks_.size(); }

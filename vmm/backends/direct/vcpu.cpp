@@ -59,23 +59,26 @@ cpu::Exit Vcpu::run() {
   }
 }
 
+Sandbox& Vcpu::sandbox() const { return space_->sandbox.value(); }
+
 Vcpu::Step Vcpu::run_thread() {
   {
     const Vm::Entry entry{vm_, index_, special().cr3};
+    if (std::exchange(space_, &entry.space()) != &entry.space()) leave_sandbox();
     if (holder_ == nullptr) {
-      holder_ = &vm_.sandbox().context(index_);
+      holder_ = &sandbox().context(index_);
       holder_->set_vector_state(vm_.system().xsave_layout(), state_.vector);
     }
     holder_->write(state_.regs, state_.special);
     if (vm_.system().cpuid().intercepts.cpuid) start_cpuid_faults();
-    if (!vm_.sandbox().thread(index_).run()) return cpu::Kicked{};
+    if (!sandbox().thread(index_).run()) return cpu::Kicked{};
   }
   return on_stop(holder_->read(state_.regs, state_.special));
 }
 
 Vcpu::Step Vcpu::on_stop(const Stop& stop) {
   // The stub may have changed the mappings on the way, so this sandbox is of no more use.
-  if (in_stub(regs().rip)) vm_.sandbox().thread(index_).lose("it ran TwinVM's own code");
+  if (in_stub(regs().rip)) sandbox().thread(index_).lose("it ran TwinVM's own code");
   if (!stop.in_64_bit_code) return cpu::Crash{"it left 64-bit mode"};
   if (uses_hidden_components()) {
     return cpu::Crash{"it used vector registers that its processor does not have"};
@@ -141,8 +144,8 @@ Vcpu::Step Vcpu::on_page_fault(const Stop& stop) {
   if (!vm_.ram().contains(page)) return emulate_store(frame_of(entry) + address.page_offset());
 
   repeats_ = std::exchange(last_fault_, address) == address ? repeats_ + 1 : 0;
-  if (repeats_ == kMostRepeats) vm_.sandbox().thread(index_).lose("its process refuses an access");
-  vm_.admit(address, page, write);
+  if (repeats_ == kMostRepeats) sandbox().thread(index_).lose("its process refuses an access");
+  vm_.admit(*space_, address, page, write);
   return std::nullopt;
 }
 

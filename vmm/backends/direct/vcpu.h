@@ -6,7 +6,9 @@
 
 namespace twinvm::direct {
 
+class Sandbox;
 class Vm;
+struct Space;
 
 /// A processor whose ring 3 is a thread of the sandbox. Of ring 0 it emulates just enough to get
 /// from a system call or an exception to the OUT that a program's platform has put there.
@@ -45,6 +47,7 @@ class Vcpu final : public cpu::Vcpu {
   using Step = std::optional<cpu::Exit>;
 
   // ---- vcpu.cpp: running the thread, and what its signals mean
+  Sandbox& sandbox() const;
   Step run_thread();
   Step on_stop(const Stop& stop);
   Step on_system_call(const Stop& stop);
@@ -71,6 +74,7 @@ class Vcpu final : public cpu::Vcpu {
   unsigned index_;
   cpu::Cpuid cpuid_;
   cpu::CpuState state_;
+  Space* space_ = nullptr;     ///< In which it ran last.
   Context* holder_ = nullptr;  ///< Has the vector registers, if `state_` has not.
   std::array<std::uint8_t, 15> code_{};
   std::uint64_t data_ = 0;              ///< Of the last exit.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <mutex>
 
 #include "backends/direct/mappings.h"
@@ -9,8 +10,18 @@
 
 namespace twinvm::direct {
 
-/// Keeps a sandbox's mappings in step with the guest's page tables and with the log. A change waits
-/// for the next run, unless a processor is running.
+/// One of the guest's address spaces, as a process of the host's shows it.
+struct Space {
+  Space(const Ram& ram, const WriteLog& log) : mappings(ram, log) {}
+
+  Mappings mappings;
+  std::optional<Sandbox> sandbox;
+  std::atomic<unsigned> running = 0;
+};
+
+/// Keeps sandboxes for the address spaces that ran last, with their mappings in step with the
+/// guest's page tables and with the log. A change waits for a sandbox's next run, unless a
+/// processor is running there.
 class Vm final : public cpu::Vm {
  public:
   Vm(const System& system, std::uint64_t limit, unsigned cpus);
@@ -25,6 +36,7 @@ class Vm final : public cpu::Vm {
 
   void drop_translations(cpu::Pages pages) override;
   void drop_all_translations() override;
+  void drop_translations_under(PhysicalAddress root) override;
 
   void discard(cpu::Pages pages) override;
   void wipe(PageNumber page) override { ram_.wipe(page); }
@@ -37,28 +49,26 @@ class Vm final : public cpu::Vm {
   const System& system() const { return system_; }
   const Ram& ram() const { return ram_; }
 
-  /// Lets a processor run while it lives. Starts the sandbox if there is none. May throw Lost.
+  /// Lets a processor run while it lives. Starts a sandbox if need be. May throw Lost.
   class Entry {
    public:
     Entry(Vm& vm, unsigned cpu, std::uint64_t cr3);
     Entry(const Entry&) = delete;
     Entry& operator=(const Entry&) = delete;
-    ~Entry() { --vm_.running_; }
+    ~Entry() { --space_->running; }
+
+    Space& space() const { return *space_; }
 
    private:
-    Vm& vm_;
+    Space* space_;
   };
 
-  /// After an Entry.
-  Sandbox& sandbox() { return sandbox_.value(); }
-
   /// The guest's tables allow an access to `page` at `address`, and the sandbox is to allow it too.
-  void admit(VirtualAddress address, PageNumber page, bool write);
-
+  void admit(Space& space, VirtualAddress address, PageNumber page, bool write);
   /// Logs a page that was written in the guest's name.
   void note_write(PageNumber page);
 
-  /// Makes way for a new sandbox if this one is lost. Nothing may be running.
+  /// Makes way for new sandboxes in place of those that are lost. Nothing may be running.
   void revive();
 
  private:
@@ -66,16 +76,15 @@ class Vm final : public cpu::Vm {
 
   void close(const PageSet& pages);
   void enforce();
-  void apply(Thread& thread);
+  void refresh(cpu::Pages pages);
+  Space& space_for(std::uint64_t cr3);
 
   const System& system_;
   Ram ram_;
   std::mutex mutex_;
   bool logging_ = false;
   WriteLog log_{ram_};
-  Mappings mappings_{ram_, log_};
-  std::optional<Sandbox> sandbox_;
-  std::atomic<unsigned> running_ = 0;
+  std::list<Space> spaces_;  ///< The one that was entered last comes first.
   std::deque<Vcpu> cpus_;
 };
 

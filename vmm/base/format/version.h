@@ -26,4 +26,9 @@ void since(std::uint32_t version, auto& archive, auto&&... fields) {
   if (dynamic_cast<const Versioned&>(archive).version >= version) archive(fields...);
 }
 
+/// For fields that later versions keep in another place.
+void until(std::uint32_t version, auto& archive, auto&&... fields) {
+  if (dynamic_cast<const Versioned&>(archive).version <= version) archive(fields...);
+}
+
 }  // namespace twinvm

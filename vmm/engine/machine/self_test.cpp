@@ -95,7 +95,7 @@ class Rig final : public Guest, public NoDisturbance, public InertHost {
   std::unique_ptr<Platform> make_platform(Hardware& hardware, World& /*world*/) override {
     return std::make_unique<Bench>(hardware);
   }
-  std::optional<VirtualAddress> locate(const Platform& /*platform*/,
+  std::optional<VirtualAddress> locate(const Platform& /*platform*/, unsigned /*cpu*/,
                                        std::string_view /*symbol*/) override {
     return std::nullopt;
   }

@@ -68,6 +68,18 @@ ByteSpan GuestMemory::edit(PhysicalAddress address, std::uint64_t size) {
   return bytes;
 }
 
+void GuestMemory::copy_to_zeros(PhysicalAddress from, PhysicalAddress to, std::uint64_t size) {
+  const PageSet used = used_pages(page_of(from), page_of(from + size));
+  for (PageNumber first = used.next_present(page_of(from)); first < page_of(from + size);) {
+    const PageNumber end = used.next_absent(first);
+    const std::uint64_t length = (end - first) * kPageSize;
+    const PhysicalAddress place = to + (address_of(first) - from);
+    populate(place, length);
+    copy_bytes(view(address_of(first), length), edit(place, length));
+    first = used.next_present(end);
+  }
+}
+
 void GuestMemory::discard(PhysicalAddress address, std::uint64_t size) {
   if (range(address, size).empty()) return;
   vm_.discard(cpu::Pages::of(address, size));

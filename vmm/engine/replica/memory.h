@@ -42,6 +42,9 @@ class GuestMemory {
   ByteView view(PhysicalAddress address, std::uint64_t size) const;
   ByteSpan edit(PhysicalAddress address, std::uint64_t size);
 
+  /// Copies whole pages over others that are zero. Those that were never touched stay so.
+  void copy_to_zeros(PhysicalAddress from, PhysicalAddress to, std::uint64_t size);
+
   /// Zeroes whole pages, gives their memory back to the host, and drops translations to them.
   void discard(PhysicalAddress address, std::uint64_t size);
 
@@ -52,6 +55,8 @@ class GuestMemory {
   /// Drops all cached translations, after any other change to live page tables. Every page then
   /// faults again, at several microseconds each. Log bits are kept.
   void drop_all_translations() { vm_.drop_all_translations(); }
+  /// The same for one of several address spaces, which some back ends can tell apart.
+  void drop_translations_under(PhysicalAddress root) { vm_.drop_translations_under(root); }
 
   /// Hints that the guest cannot observe: back a range with huge pages, or back it now.
   void prefer_huge_pages(PhysicalAddress address, std::uint64_t size);

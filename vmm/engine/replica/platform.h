@@ -136,12 +136,15 @@ class Guest {
 
   virtual std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) = 0;
 
-  /// Where a symbol is in the guest that runs on `platform`, one of this Guest's own.
-  virtual std::optional<VirtualAddress> locate(const Platform& platform,
+  /// Where a symbol is in the guest that runs on `platform`, one of this Guest's own, as `cpu` sees
+  /// it.
+  virtual std::optional<VirtualAddress> locate(const Platform& platform, unsigned cpu,
                                                std::string_view symbol) = 0;
 
   /// What that guest has mapped, as far as is known.
-  virtual std::vector<Area> areas(const Platform& /*platform*/) const { return {}; }
+  virtual std::vector<Area> areas(const Platform& /*platform*/, unsigned /*cpu*/) const {
+    return {};
+  }
 
   /// Symbols that are in none of those files, such as a kernel's.
   virtual std::vector<Symbol> symbols() const { return {}; }

@@ -30,12 +30,12 @@ std::unique_ptr<Platform> PcGuest::make_platform(Hardware& hardware, World& worl
   return std::make_unique<PcPlatform>(configuration_, hardware, world);
 }
 
-std::optional<VirtualAddress> PcGuest::locate(const Platform& /*platform*/,
+std::optional<VirtualAddress> PcGuest::locate(const Platform& /*platform*/, unsigned /*cpu*/,
                                               std::string_view symbol) {
   return symbols_.find(symbol);
 }
 
-std::vector<Area> PcGuest::areas(const Platform& /*platform*/) const {
+std::vector<Area> PcGuest::areas(const Platform& /*platform*/, unsigned /*cpu*/) const {
   std::vector<Area> areas;
   for (const Segment& segment : configuration_.plan.segments) {
     areas.push_back({segment.linked, segment.size, "[kernel]"});

@@ -17,8 +17,9 @@ class PcGuest : public Guest {
   bool booted() const override { return true; }
   std::vector<std::string> devices() const override;
   std::unique_ptr<Platform> make_platform(Hardware& hardware, World& world) override;
-  std::optional<VirtualAddress> locate(const Platform& platform, std::string_view symbol) override;
-  std::vector<Area> areas(const Platform& platform) const override;
+  std::optional<VirtualAddress> locate(const Platform& platform, unsigned cpu,
+                                       std::string_view symbol) override;
+  std::vector<Area> areas(const Platform& platform, unsigned cpu) const override;
   std::vector<Symbol> symbols() const override { return symbols_.all(); }
   Bytes description() const override;
 

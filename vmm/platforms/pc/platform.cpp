@@ -84,6 +84,7 @@ void PcPlatform::take_outside_events() {
         board_.inject_stray_dma(event.value % OutsideEvent::kDevices,
                                 event.value / OutsideEvent::kDevices);
         break;
+      case OutsideEvent::Kind::terminal_signal:
       case OutsideEvent::Kind::signal:
         if (!ends_the_run(event.value)) break;
         // This does not wait for a reader that has stopped taking output.

@@ -4,18 +4,19 @@
 
 #include "platforms/process/signals/delivery.h"
 #include "platforms/process/time/clocks.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 
 Bytes Call::read(VirtualAddress from, std::size_t size) {
   if (readable(from, size) < size) throw Refusal{EFAULT};
   Bytes bytes(size);
-  if (!process_.memory.read(from, bytes)) throw Refusal{EFAULT};
+  if (!process_.memory().read(from, bytes)) throw Refusal{EFAULT};
   return bytes;
 }
 
 void Call::write(VirtualAddress to, ByteView bytes) {
-  if (!process_.memory.write(to, bytes)) throw Refusal{EFAULT};
+  if (!process_.memory().write(to, bytes)) throw Refusal{EFAULT};
 }
 
 std::string Call::text(VirtualAddress from, std::size_t limit, int too_long) {
@@ -33,11 +34,11 @@ std::string Call::text(VirtualAddress from, std::size_t limit, int too_long) {
 std::string Call::path(VirtualAddress from) { return text(from, PATH_MAX, ENAMETOOLONG); }
 
 std::size_t Call::readable(VirtualAddress from, std::size_t size) const {
-  return process_.memory.accessible(from, size, PROT_READ);
+  return process_.memory().accessible(from, size, PROT_READ);
 }
 
 std::size_t Call::writable(VirtualAddress to, std::size_t size) const {
-  return process_.memory.accessible(to, size, PROT_WRITE);
+  return process_.memory().accessible(to, size, PROT_WRITE);
 }
 
 Progress& Call::progress() { return thread_.progress; }
@@ -58,20 +59,19 @@ void Call::mask_signals_meanwhile(SignalSet mask) {
   signals.blocked = mask & ~kUnblockable;
 }
 
-void Call::retry_waiting_calls() {
-  process_.retry_wanted = process_.retry_wanted || process_.threads.all().size() > 1;
+void Call::notify(ObjectId object) {
+  if (!in_version_1() || process_.threads.all().size() > 1) process_.tree.notify(object);
 }
+
+OpenFiles& Call::open_files() { return process_.tree.open_files; }
+
+ProcessTree& Call::tree() { return process_.tree; }
 
 World& Call::world() { return process_.world; }
 
 Files& Call::files() { return process_.files; }
 
-void Call::raise(int signal) {
-  Signal raised{signal, SI_USER};
-  raised.info.si_pid = process_id();
-  raised.info.si_uid = process_.facts.user;
-  send(process_, &thread_, raised);
-}
+void Call::raise(int signal) { send(process_, &thread_, sent_by(process_, signal, SI_USER)); }
 
 std::int64_t Call::unsupported(std::string_view what, int error) {
   process_.stop_at(what);
@@ -92,7 +92,5 @@ int Call::thread_id() const { return thread_.id; }
 std::uint64_t Call::descriptor_limit() const {
   return process_.facts.limits[RLIMIT_NOFILE].rlim_cur;
 }
-
-const std::string& Call::executable() const { return process_.image.path; }
 
 }  // namespace twinvm::process

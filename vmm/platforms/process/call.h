@@ -17,14 +17,20 @@
 namespace twinvm::process {
 
 class Files;
+class OpenFiles;
 struct Process;
+struct ProcessTree;
 struct Thread;
+
+/// Names an open file description, or anything else that a call can wait for. Never used twice.
+using ObjectId = std::uint64_t;
 
 /// Signal N is bit N - 1, as in the kernel's sigset_t.
 using SignalSet = std::uint64_t;
 
 /// A call cannot finish yet. It is run again from its start, with the same arguments and its
-/// Progress, once the deadline is due or a handle is ready, and sometimes when neither is.
+/// Progress, once the deadline is due, a handle is ready or an object has changed, and sometimes
+/// for no reason.
 struct Wait {
   /// What a signal handler does to a waiting call. One with `Progress::done` returns that instead.
   enum class OnSignal : std::uint8_t { restart_if_asked, restart, interrupt };
@@ -32,7 +38,12 @@ struct Wait {
   Wakeup until;
   OnSignal on_signal = OnSignal::restart_if_asked;
 
-  void serialize(auto& archive) { archive(until, on_signal); }
+  std::vector<ObjectId> objects;
+
+  void serialize(auto& archive) {
+    archive(until, on_signal);
+    since(2, archive, objects);
+  }
 };
 
 /// Ends the exit in hand and goes on at once, so that a long transfer keeps the log bounded. No
@@ -63,9 +74,6 @@ constexpr std::size_t kTransferPerAttempt = 4 * kLargestTransfer;
 struct Refusal {
   int error = 0;
 };
-
-/// The files of /proc/self that describe the guest rather than its descriptors.
-enum class SelfFile { cmdline, environ, auxv, maps, stat, statm, status, limits };
 
 /// One attempt at one system call.
 class Call {
@@ -122,14 +130,15 @@ class Call {
   /// Replaces the thread's signal mask until the call ends, as ppoll does.
   void mask_signals_meanwhile(SignalSet mask);
 
-  /// Runs every waiting call again soon. For a change that no handle shows, such as a write to a
-  /// pipe that lives in platform state.
-  void retry_waiting_calls();
+  /// Runs the calls again that wait for an object, such as a pipe that has been written to.
+  void notify(ObjectId object);
 
   // ---- The rest of the process
 
   World& world();
   Files& files();
+  OpenFiles& open_files();
+  ProcessTree& tree();
   Process& process() { return process_; }
   Thread& thread() { return thread_; }
 
@@ -150,10 +159,6 @@ class Call {
   int process_id() const;
   int thread_id() const;
   std::uint64_t descriptor_limit() const;
-
-  /// The absolute path that /proc/self/exe points to.
-  const std::string& executable() const;
-  std::string describe_self(SelfFile file, int thread);
 
  private:
   Process& process_;

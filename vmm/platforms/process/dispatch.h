@@ -2,7 +2,7 @@
 
 // The life of a system call: attempts, waits between them, and its end.
 
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 
@@ -15,5 +15,10 @@ void finish_call(Process& process, Thread& thread, std::int64_t result);
 
 /// Ends a wait for the sake of a signal handler, which may have asked for SA_RESTART.
 void interrupt_call(Process& process, Thread& thread, bool restart_asked);
+
+/// Makes another attempt at the waiting calls that are due. See Waits::take_due.
+void retry_calls(ProcessTree& tree, std::optional<Instant> now);
+/// Delivers the signals that have come for threads which wait in a call.
+void signal_waiting_threads(ProcessTree& tree);
 
 }  // namespace twinvm::process

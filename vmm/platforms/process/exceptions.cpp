@@ -29,7 +29,7 @@ std::optional<Signal> page_fault(Process& process, const Exception& exception, s
                      : (exception.code & kWrite) != 0 ? PROT_WRITE
                                                       : PROT_READ;
   const std::uint64_t address = exception.address.value;
-  switch (process.memory.touch(exception.address, access, VirtualAddress{rip})) {
+  switch (process.memory().touch(exception.address, access, VirtualAddress{rip})) {
     case AddressSpace::Fault::resolved: break;
     case AddressSpace::Fault::unmapped: return fault(SIGSEGV, SEGV_MAPERR, address);
     case AddressSpace::Fault::forbidden: return fault(SIGSEGV, SEGV_ACCERR, address);
@@ -41,8 +41,8 @@ std::optional<Signal> page_fault(Process& process, const Exception& exception, s
 
 Bytes code_at(Process& process, const cpu::Registers& regs) {
   const VirtualAddress rip{regs.rip};
-  Bytes code(process.memory.accessible(rip, x86::kLongestInstruction, PROT_EXEC));
-  return process.memory.read(rip, code) ? code : Bytes{};
+  Bytes code(process.memory().accessible(rip, x86::kLongestInstruction, PROT_EXEC));
+  return process.memory().read(rip, code) ? code : Bytes{};
 }
 
 /// Does what LSL does under Linux, which has a segment whose limit is the processor's number.
@@ -53,7 +53,7 @@ bool load_segment_limit(Process& process, unsigned cpu, const x86::Operand& oper
   std::uint16_t selector = 0;
   if (!operand.in_memory) {
     selector = regs.*cpu::kRegisters.at(operand.base.value()).field;
-  } else if (!process.memory.read(address, writable_bytes_of(selector))) {
+  } else if (!process.memory().read(address, writable_bytes_of(selector))) {
     return false;
   }
   selector |= kRing;
@@ -124,7 +124,7 @@ int floating_point_code(const cpu::VectorState& state, Vector vector) {
 }
 
 std::optional<Signal> signal_for(Process& process, Thread& thread, const Exception& exception) {
-  cpu::Registers& regs = process.threads.regs(thread);
+  cpu::Registers& regs = process.scheduler.regs(thread);
   const unsigned cpu = thread.cpu.value();
   switch (exception.vector) {
     case kPageFault: return page_fault(process, exception, regs.rip);
@@ -137,7 +137,7 @@ std::optional<Signal> signal_for(Process& process, Thread& thread, const Excepti
     case kX87:
     case kSimd:
       return fault(SIGFPE,
-                   floating_point_code(process.threads.context(thread).vector, exception.vector),
+                   floating_point_code(process.scheduler.context(thread).vector, exception.vector),
                    regs.rip);
     case kInvalidOpcode: {
       const Bytes code = code_at(process, regs);
@@ -157,7 +157,7 @@ std::uint64_t value_for(Process& process, x86::Unstable kind, unsigned core) {
   using enum x86::Unstable;
   if (kind == rdtsc || kind == rdtscp) {
     const std::uint64_t now = monotonic_now(process.world).time_since_epoch().count();
-    return process.time_stamp = std::max(process.time_stamp + 1, now);
+    return process.tree.time_stamp = std::max(process.tree.time_stamp + 1, now);
   }
   if (kind != rdrand && kind != rdseed) return core;
   Bytes random = process.world.call({.op = Op::random, .args = {sizeof(std::uint64_t)}}).data;

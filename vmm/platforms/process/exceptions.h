@@ -2,7 +2,7 @@
 
 // The exits that are not system calls. The thread is loaded and back in the program.
 
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "platforms/process/families.h"
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -15,13 +15,6 @@ using Id = std::uint32_t ProcessFacts::*;
 template <auto kField>
 Result get(Call& call) {
   return call.process().facts.*kField;
-}
-
-/// The same for a call that takes a process id.
-template <auto kField>
-Result get_of_process(Call& call) {
-  thread_named(call, call.arg<int>(0));
-  return get<kField>(call);
 }
 
 template <Id kReal, Id kEffective>
@@ -78,17 +71,6 @@ Result sys_getgroups(Call& call) {
   return facts.group_count;
 }
 
-Result sys_setpgid(Call& call) {
-  thread_named(call, call.arg<int>(0));
-  const int group = call.arg<int>(1) == 0 ? call.process_id() : call.arg<int>(1);
-  return group == call.process().facts.group ? 0 : refused<EPERM>(call);
-}
-
-Result sys_setsid(Call& call) {
-  const bool leads_group = call.process().facts.group == call.process_id();
-  return leads_group && !call.in_version_1() ? -EPERM : refused<EPERM>(call);
-}
-
 Bytes capabilities(Call& call) {
   const Request request{.op = Op::inquire,
                         .args = {static_cast<std::int64_t>(Inquiry::capabilities)}};
@@ -140,9 +122,7 @@ using Facts = ProcessFacts;
 constexpr auto kIdentityCalls = std::to_array<SystemCall>({
     {SYS_getpid, get<&Facts::id>},
     {SYS_getppid, sys_getppid},
-    {SYS_getpgrp, get<&Facts::group>},
-    {SYS_getpgid, get_of_process<&Facts::group>},
-    {SYS_getsid, get_of_process<&Facts::session>},
+
     {SYS_getuid, get<&Facts::user>},
     {SYS_geteuid, get<&Facts::effective_user>},
     {SYS_getgid, get<&Facts::user_group>},
@@ -161,14 +141,13 @@ constexpr auto kIdentityCalls = std::to_array<SystemCall>({
     {SYS_setfsgid, set_for_files<&Facts::effective_group>},
     {SYS_setgroups, privileged<CAP_SETGID>},
     {SYS_capset, sys_capset},
-    {SYS_setpgid, sys_setpgid},
-    {SYS_setsid, sys_setsid},
+
 });
 
 }  // namespace
 
 int parent_of(Process& process) {
-  if (process.version == 1) return process.facts.parent;
+  if (process.version == 1 || !process.is_first()) return process.facts.parent;
   const Reply reply = process.world.call(
       {.op = Op::inquire, .args = {static_cast<std::int64_t>(Inquiry::new_parent)}});
   return reply.result > 0 ? static_cast<int>(reply.result) : process.facts.parent;

@@ -28,57 +28,75 @@ struct Image {
   }
 };
 
+/// Where a process stands among the others.
+struct Life {
+  /// The `terminal` of a process that has the one which TwinVM was started with, if there is one.
+  static constexpr ObjectId kOutsideTerminal = UINT64_MAX;
+
+  std::set<int> children;
+  int exit_signal = SIGCHLD;
+  ObjectId events = 0;  ///< Is notified when it ends, when a child changes, and when it is alone.
+  ObjectId terminal = kOutsideTerminal;
+  int vfork_parent = 0;  ///< The thread that waits until it has left their memory.
+  bool has_executed = false;
+  bool holds_id = false;  ///< The World keeps its id from the host's processes.
+  Duration started{};     ///< On CLOCK_BOOTTIME.
+
+  bool stopped = false;
+  std::optional<int> change;  ///< The status of a stop or continuation that nobody has waited for.
+  std::optional<int> status;  ///< As from wait. It is set as soon as its threads are to end.
+  bool zombie = false;        ///< They have ended, and it holds nothing any more.
+  bool gone = false;          ///< Only the first process is kept so, for what it tells of the run.
+
+  Duration time{};           ///< Of the processors'.
+  Duration children_time{};  ///< The same of those that it has waited for.
+
+  void serialize(auto& archive) {
+    archive(children, exit_signal, events, terminal, vfork_parent, has_executed, holds_id, started,
+            stopped, change, status, zombie, gone, time, children_time);
+  }
+};
+
 /// All that a kernel would know about one process.
 struct Process {
-  Process(Hardware& hardware, World& outside, std::uint64_t memory_limit);
+  explicit Process(ProcessTree& its_tree);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
 
-  // The first of these to be called sets the outcome.
-  void exit(int status);
-  void end_by_signal(int signal, std::string message);
-  void abandon(const MappingFailure& failure);  ///< It writes nothing back.
+  int id() const { return facts.id; }
+  bool is_first() const;
+  /// Not for a zombie.
+  AddressSpace& memory() const;
+  /// Whether it has ended, or the whole run has.
+  bool ended() const;
 
   /// Ends the run, because the program has asked for something that `twinvm exec` lacks.
-  void stop_at(std::string_view what);
-
+  void stop_at(std::string_view what) const;
   /// The same, for what version 1 remembered in case the program failed.
-  void note_unsupported(std::string_view what);
+  void note_unsupported(std::string_view what) const;
 
   /// What /proc/self/maps calls it, which may be nothing.
   std::string name_of(const Region& region) const;
 
-  /// Of the format. It is 1 while a recording or golden run of that version is replayed, where each
-  /// request and each byte of state must be what it was then.
-  std::uint32_t version = kFormatVersion;
+  ProcessTree& tree;
+  const std::uint32_t& version;
+  World& world;
+  Processors& cpus;
+  Scheduler& scheduler;
 
-  Files files{version};
-  AddressSpace memory;
-  CoherentWorld world;
-  Processors cpus;
-  Threads threads;
-
+  Files files;
+  SpaceId space = 0;
+  Threads threads{*this, scheduler};
   ProcessFacts facts;
   Image image;
   ProcessSignals signals;
   Timers timers;
-  TimeAccount time;
-
-  int last_thread_id = 0;
-  std::uint64_t futex_tickets = 0;
-  std::uint64_t time_stamp = 0;          ///< The last that RDTSC gave.
-  std::optional<Instant> slice_end;      ///< Set while threads queue for a processor.
-  bool retry_wanted = false;             ///< See Call::retry_waiting_calls.
   std::map<int, std::uint64_t> options;  ///< Settings of prctl that only need to be remembered.
-  std::vector<std::string> unsupported;  ///< Only in version 1.
-  std::optional<Outcome> outcome;
+  Life life;
 
   void serialize(auto& archive) {
-    archive(files, memory, threads, raw(facts), image, signals, timers, last_thread_id,
-            futex_tickets, time_stamp, slice_end, retry_wanted, options, unsupported, outcome);
-    since(2, archive, time);
+    archive(files, space, threads, raw(facts), image, signals, timers, options, life);
   }
-
- private:
-  void end(Outcome result, bool may_blame_unsupported);
 };
 
 }  // namespace twinvm::process

@@ -86,8 +86,7 @@ cpu::VectorState canonical(cpu::VectorState state) {
   return state;
 }
 
-Processors::Processors(Hardware& hardware, PageTables& tables)
-    : hardware_(hardware), tables_(tables) {
+Processors::Processors(Hardware& hardware, Spaces& spaces) : hardware_(hardware), spaces_(spaces) {
   for (unsigned cpu = 1; cpu < count(); ++cpu) {
     cpu::Cpuid own = system().cpuid();
     for (cpu::CpuidEntry& entry : own.entries) add_number(system().cpuid(), cpu, entry);
@@ -96,9 +95,10 @@ Processors::Processors(Hardware& hardware, PageTables& tables)
 }
 
 void Processors::set_up() {
-  tables_.bind(chunk_around(layout::kSystem), false);
-  tables_.set_rights(page_around(kStubs), kPresent | kUser);
-  tables_.set_rights({kGates, task_of(count())}, kPresent | kWritable | kNoExecute);
+  tables().bind(chunk_around(layout::kSystem), false);
+  tables().point(page_around(kStubs), tables().frame_of(kStubs), kPresent | kUser);
+  tables().point({kGates, task_of(count())}, tables().frame_of(kGates),
+                 kPresent | kWritable | kNoExecute);
   write_stubs();
   for (unsigned cpu = 0; cpu < count(); ++cpu) {
     write_task(cpu);
@@ -107,7 +107,7 @@ void Processors::set_up() {
 }
 
 ByteSpan Processors::edit(VirtualAddress address, std::size_t size) {
-  return hardware_.memory.edit(tables_.frame_of(address), size);
+  return hardware_.memory.edit(tables().frame_of(address), size);
 }
 
 void Processors::write_stubs() {
@@ -158,7 +158,7 @@ void Processors::set_up_registers(unsigned cpu) {
   cpu::SpecialRegisters& special = vcpu.edit_special();
   special.cr0 =
       X86_CR0_PE | X86_CR0_MP | X86_CR0_ET | X86_CR0_NE | X86_CR0_WP | X86_CR0_AM | X86_CR0_PG;
-  special.cr3 = tables_.root().value;
+  special.cr3 = tables().root().value;
   special.cr4 = X86_CR4_PAE | X86_CR4_TSD | X86_CR4_OSFXSR | X86_CR4_OSXMMEXCPT |
                 (components != 0 ? X86_CR4_OSXSAVE : 0) |
                 (has_base_instructions() ? X86_CR4_FSGSBASE : 0);
@@ -234,7 +234,7 @@ cpu::Registers Processors::at_exit(unsigned cpu) const {
 
 std::optional<VirtualAddress> Processors::invalid_instruction(unsigned cpu) const {
   if (vector_of(hardware_.vcpu(cpu)) != kInvalidOpcode) return std::nullopt;
-  const PhysicalAddress frame = tables_.frame_of(task_of(cpu + 1) - sizeof(Frame));
+  const PhysicalAddress frame = tables().frame_of(task_of(cpu + 1) - sizeof(Frame));
   return VirtualAddress{twinvm::load<Frame>(hardware_.memory.view(frame, sizeof(Frame))).rip};
 }
 
@@ -262,6 +262,11 @@ void Processors::load(unsigned cpu, const Context& context) {
   vcpu.set_vector_state(canonical(context.vector));
   if (vcpu.special().fs.base != context.fs_base) vcpu.edit_special().fs.base = context.fs_base;
   if (vcpu.special().gs.base != context.gs_base) vcpu.edit_special().gs.base = context.gs_base;
+}
+
+void Processors::use_tables(unsigned cpu, PhysicalAddress root) {
+  cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
+  if (vcpu.special().cr3 != root.value) vcpu.edit_special().cr3 = root.value;
 }
 
 cpu::CpuidEntry Processors::cpuid(std::uint32_t leaf, std::uint32_t subleaf, unsigned cpu) const {

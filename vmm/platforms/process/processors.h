@@ -3,7 +3,7 @@
 #include "backends/x86/exceptions.h"
 #include "base/format/raw.h"
 #include "engine/replica/hardware.h"
-#include "platforms/process/memory/page_tables.h"
+#include "platforms/process/memory/spaces.h"
 
 namespace twinvm::process {
 
@@ -47,7 +47,7 @@ class Processors {
   static constexpr std::uint16_t kUserCode = 0x33, kUserData = 0x2b;  // Linux's selectors.
   static constexpr unsigned kMost = 256;
 
-  Processors(Hardware& hardware, PageTables& tables);
+  Processors(Hardware& hardware, Spaces& spaces);
 
   unsigned count() const { return hardware_.cpu_count(); }
   cpu::Vcpu& operator[](unsigned cpu) const { return hardware_.vcpu(cpu); }
@@ -72,6 +72,7 @@ class Processors {
 
   Context save(unsigned cpu) const;
   void load(unsigned cpu, const Context& context);
+  void use_tables(unsigned cpu, PhysicalAddress root);
 
   /// What the CPUID instruction answers.
   cpu::CpuidEntry cpuid(std::uint32_t leaf, std::uint32_t subleaf = 0, unsigned cpu = 0) const;
@@ -79,6 +80,7 @@ class Processors {
   bool has_base_instructions() const;
 
  private:
+  PageTables& tables() const { return spaces_.first().tables(); }
   ByteSpan edit(VirtualAddress address, std::size_t size);
   void write_stubs();
   void write_task(unsigned cpu);
@@ -86,7 +88,7 @@ class Processors {
   void enter_ring_3(unsigned cpu);
 
   Hardware& hardware_;
-  PageTables& tables_;
+  Spaces& spaces_;
 };
 
 }  // namespace twinvm::process

@@ -45,6 +45,10 @@ Shape shape_of(const Invocation& invocation) {
           round_up(std::max(invocation.memory.value_or(host), kChunkSize), kChunkSize)};
 }
 
+const Process& process_on(const Platform& platform, unsigned cpu) {
+  return dynamic_cast<const ProcessPlatform&>(platform).tree().current(cpu);
+}
+
 class Program final : public Guest {
  public:
   explicit Program(Invocation invocation)
@@ -59,10 +63,11 @@ class Program final : public Guest {
   }
 
   /// The program lies below its libraries, so it is searched first.
-  std::optional<VirtualAddress> locate(const Platform& platform, std::string_view symbol) override {
-    const AddressSpace& memory = dynamic_cast<const ProcessPlatform&>(platform).process().memory;
+  std::optional<VirtualAddress> locate(const Platform& platform, unsigned cpu,
+                                       std::string_view symbol) override {
+    const AddressSpace& memory = process_on(platform, cpu).memory();
     for (const Region& region : memory.regions().all()) {
-      if (region.anonymous() || region.offset != 0) continue;
+      if (region.anonymous() || region.offset != 0 || is_segment(region.file)) continue;
       std::optional<VirtualAddress> address;
       world::apart(
           [&] { address = locate_in(memory.file(region.file).path, region.range.start, symbol); });
@@ -71,12 +76,12 @@ class Program final : public Guest {
     return std::nullopt;
   }
 
-  std::vector<Area> areas(const Platform& platform) const override {
-    const Process& process = dynamic_cast<const ProcessPlatform&>(platform).process();
+  std::vector<Area> areas(const Platform& platform, unsigned cpu) const override {
+    const Process& process = process_on(platform, cpu);
     std::vector<Area> areas;
-    for (const Region& region : process.memory.regions().all()) {
+    for (const Region& region : process.memory().regions().all()) {
       if (region.window) continue;
-      const std::string name = process.name_of(region);
+      const std::string name = is_segment(region.file) ? "" : process.name_of(region);
       areas.push_back({region.range.start, region.range.size(), name.empty() ? "[anonymous]" : name,
                        region.offset});
     }

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "platforms/process/families.h"
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -16,8 +16,8 @@ namespace {
 constexpr auto kOftenAbsent = std::to_array<long>(
     {SYS_add_key, SYS_bpf, SYS_futex_waitv, SYS_io_uring_enter, SYS_io_uring_register, SYS_kcmp,
      SYS_keyctl, SYS_landlock_add_rule, SYS_landlock_restrict_self, SYS_memfd_secret,
-     SYS_migrate_pages, SYS_move_pages, SYS_name_to_handle_at, SYS_openat2, SYS_perf_event_open,
-     SYS_pidfd_open, SYS_request_key, SYS_set_mempolicy_home_node, SYS_userfaultfd,
+     SYS_migrate_pages, SYS_move_pages, SYS_name_to_handle_at, SYS_perf_event_open, SYS_request_key,
+     SYS_set_mempolicy_home_node, SYS_userfaultfd,
      // Dropped
      SYS__sysctl, SYS_afs_syscall, SYS_create_module, SYS_epoll_ctl_old, SYS_epoll_wait_old,
      SYS_get_kernel_syms, SYS_getpmsg, SYS_nfsservctl, SYS_putpmsg, SYS_query_module, SYS_security,
@@ -88,10 +88,7 @@ Result privileged(Call& call, int capability, std::string_view what) {
 }
 
 std::int64_t probe_other_process(Call& call, int id) {
-  if (id >= call.process_id() && id <= call.process().last_thread_id &&
-      id != call.process().facts.parent) {
-    return -ESRCH;
-  }
+  if (id == call.tree().first_id) return -ESRCH;
   return call.world()
       .call({.op = Op::inquire, .args = {static_cast<std::int64_t>(Inquiry::process), id}})
       .result;

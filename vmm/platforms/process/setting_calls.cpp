@@ -45,7 +45,7 @@ Result exchange_option(Call& call, const Option& option) {
   if (call.arg<int>(0) == option.set) {
     if (option.set == PR_SET_PDEATHSIG && !call.in_version_1()) {
       if (call.arg(1) > kSignals) return -EINVAL;
-      watch_parent(call.process(), call.arg<int>(1));
+      if (call.process().is_first()) watch_parent(call.process(), call.arg<int>(1));
     }
     value = call.arg(1);
   } else if (option.through_pointer) {
@@ -119,8 +119,7 @@ std::uint64_t& io_priority(Call& call) {
     refused<ENOSYS>(call);
     throw Refusal{ENOSYS};
   }
-  thread_named(call, call.arg<int>(1));
-  return call.process().options[kKey];
+  return process_named(call, call.arg<int>(1)).options[kKey];
 }
 
 Result sys_ioprio_get(Call& call) { return static_cast<std::int64_t>(io_priority(call)); }

@@ -19,7 +19,7 @@ bool store_components(Process& process, const VectorState& state, std::uint64_t 
     if ((wanted & component.bit) != 0) size = component.in_area + component.size;
   }
   Bytes area(size);
-  if (address.value % kAlignment != 0 || !process.memory.read(address, area)) return false;
+  if (address.value % kAlignment != 0 || !process.memory().read(address, area)) return false;
 
   const Bytes all = layout.pack(state);
   const auto copy = [&](std::uint64_t bits, std::size_t start, std::size_t end) {
@@ -34,7 +34,7 @@ bool store_components(Process& process, const VectorState& state, std::uint64_t 
   for (const auto& each : layout.components())
     copy(each.bit, each.in_area, each.in_area + each.size);
   store(area, kInUse, (load<std::uint64_t>(area, kInUse) & ~wanted) | (state.in_use & wanted));
-  return process.memory.write(address, area);
+  return process.memory().write(address, area);
 }
 
 /// FXSAVE keeps one bit for each x87 register, and FNSTENV says what kind of number it holds.
@@ -75,7 +75,7 @@ bool store_x87(Process& process, cpu::Vcpu& vcpu, VectorState state, bool with_r
     state.x87_control = VectorState{}.x87_control;
     state.x87_status = state.x87_tags = 0;
   }
-  if (!process.memory.write(address, bytes)) return false;
+  if (!process.memory().write(address, bytes)) return false;
   vcpu.set_vector_state(state);
   return true;
 }
@@ -93,7 +93,7 @@ bool store_state(Process& process, unsigned cpu, x86::Revealing::Kind kind,
   state.mxcsr_mask = kMxcsrBits;
   if (kind == fxsave) {
     return address.value % kFxsaveAlignment == 0 &&
-           process.memory.write(address, bytes_of(state).first(offsetof(VectorState, reserved)));
+           process.memory().write(address, bytes_of(state).first(offsetof(VectorState, reserved)));
   }
   const std::uint64_t wanted = vcpu.regs().rax & process.cpus.system().cpuid().xsave_components();
   return store_components(process, state, wanted, address);

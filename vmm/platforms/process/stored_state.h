@@ -4,7 +4,7 @@
 // whatever the processor would add at its own discretion.
 
 #include "backends/x86/revealing.h"
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 

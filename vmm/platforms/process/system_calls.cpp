@@ -21,7 +21,7 @@ Result sys_sysinfo(Call& call) {
   Reply reply = call.world().call({.op = Op::system_load});
   if (reply.result < 0) return reply.result;
   auto info = load<struct sysinfo>(reply.data);
-  info.totalram = call.process().memory.tables().frames().limit() / info.mem_unit;
+  info.totalram = call.process().tree.memory.frames.limit() / info.mem_unit;
   info.freeram = std::min(info.freeram, info.totalram);
   call.put(call.pointer(0), info);
   return 0;
@@ -40,15 +40,15 @@ Result sys_getrandom(Call& call) {
 }
 
 /// Sets a limit and stores the old one, each unless its pointer is null.
-Result exchange_limit(Call& call, unsigned resource, VirtualAddress wish, VirtualAddress old) {
-  Process& process = call.process();
+Result exchange_limit(Call& call, Process& process, unsigned resource, VirtualAddress wish,
+                      VirtualAddress old) {
   if (resource >= process.facts.limits.size()) return -EINVAL;
   rlimit& limit = process.facts.limits.at(resource);
   const rlimit before = limit;
   if (wish.value != 0) {
     const auto after = call.get<rlimit>(wish);
     if (after.rlim_cur > after.rlim_max) return -EINVAL;
-    if (after.rlim_max > before.rlim_max && process.facts.effective_user != 0) return -EPERM;
+    if (after.rlim_max > before.rlim_max && call.process().facts.effective_user != 0) return -EPERM;
     limit = after;
     if (resource == RLIMIT_STACK) grow_stack(process);
     if (resource == RLIMIT_CPU && !call.in_version_1()) limit_processor_time(process, after);
@@ -58,16 +58,16 @@ Result exchange_limit(Call& call, unsigned resource, VirtualAddress wish, Virtua
 }
 
 Result sys_getrlimit(Call& call) {
-  return exchange_limit(call, call.arg<unsigned>(0), {}, call.pointer(1));
+  return exchange_limit(call, call.process(), call.arg<unsigned>(0), {}, call.pointer(1));
 }
 
 Result sys_setrlimit(Call& call) {
-  return exchange_limit(call, call.arg<unsigned>(0), call.pointer(1), {});
+  return exchange_limit(call, call.process(), call.arg<unsigned>(0), call.pointer(1), {});
 }
 
 Result sys_prlimit64(Call& call) {
-  thread_named(call, call.arg<int>(0));
-  return exchange_limit(call, call.arg<unsigned>(1), call.pointer(2), call.pointer(3));
+  Process& process = *thread_named(call, call.arg<int>(0)).process;
+  return exchange_limit(call, process, call.arg<unsigned>(1), call.pointer(2), call.pointer(3));
 }
 
 constexpr auto kSystemCalls = std::to_array<SystemCall>({

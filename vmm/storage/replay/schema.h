@@ -19,7 +19,10 @@ inline constexpr auto kStoredOps = [] {
       stat, extended_stat, stat_file_system, access, read_link, path_of, change_mode,
       change_owner, change_times, get_attribute, list_attributes, set_attribute, remove_attribute,
       make_node, make_symlink, remove, rename, link, alert, sync_all, inquire, release_locks,
-      control_file, has_writer, inspect_socket, shut_down, merge, watch, survey, news};
+      control_file, has_writer, inspect_socket, shut_down, merge, watch, survey, news,
+      reserve_id, release_id, make_notifier, peek, remove_watch, add_watch, make_socket, bind,
+      listen, connect, accept, receive, send, set_option, get_option, shut_socket, close_socket,
+      socket_news, ask_routes, ask_interface};
   // clang-format on
 }();
 

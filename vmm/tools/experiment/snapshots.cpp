@@ -95,7 +95,8 @@ class Photographer final : private Runner {
   void take_point() {
     Point point{.position = replay_.position(),
                 .at = in_stretch_,
-                .areas = symbols_.divided(guest_.areas(replica().platform()))};
+                .areas = symbols_.divided(
+                    guest_.areas(replica().platform(), replica().turn().value_or(0)))};
     const VirtualAddress rip{replica().vcpu().regs().rip};
     const Target* target = replay_.target();
     if (target != nullptr && rip - target->site.window.base < kHugePageSize) return;

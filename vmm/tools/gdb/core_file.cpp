@@ -97,7 +97,8 @@ Bytes notes_on(Replica& replica, const Guest& guest) {
   }
   if (guest.booted()) return notes;
   add_note(notes, NT_AUXV, inferior->auxiliary_vector());
-  add_note(notes, NT_FILE, mapped_files(guest.areas(replica.platform())));
+  add_note(notes, NT_FILE,
+           mapped_files(guest.areas(replica.platform(), replica.turn().value_or(0))));
   return notes;
 }
 

@@ -30,24 +30,24 @@ Bytes read_on_host(const process::MappedFile& mapped, std::uint64_t offset, std:
 
 class ProgramInferior final : public Inferior {
  public:
-  ProgramInferior(Replica& replica, process::Process& process, FileReader read_file)
-      : replica_(replica), process_(process), read_file_(std::move(read_file)) {}
+  ProgramInferior(Replica& replica, process::ProcessTree& tree, FileReader read_file)
+      : replica_(replica), tree_(tree), read_file_(std::move(read_file)) {}
 
   bool booted() const override { return false; }
-  const cpu::Cpuid& processor() const override { return process_.cpus.system().cpuid(); }
+  const cpu::Cpuid& processor() const override { return tree_.cpus.system().cpuid(); }
 
   std::vector<Thread> threads() const override {
     std::vector<Thread> all;
-    for (const auto& [id, thread] : process_.threads.all()) {
+    for (const auto& [id, thread] : shown().threads.all()) {
       if (!thread.ended) all.push_back({static_cast<ThreadId>(id), thread.name});
     }
     return all;
   }
 
-  ThreadId running() const override { return process_.threads.on(replica_.turn().value())->id; }
+  ThreadId running() const override { return tree_.scheduler.on(replica_.turn().value())->id; }
 
   Registers registers(ThreadId thread) const override {
-    const process::Context context = process_.threads.context(find(thread));
+    const process::Context context = tree_.scheduler.context(find(thread));
     return {context.regs,
             {.cs = {.selector = Processors::kUserCode},
              .fs = {.base = context.fs_base},
@@ -61,7 +61,7 @@ class ProgramInferior final : public Inferior {
     process::Context context{registers.general, process::canonical(registers.vector),
                              registers.special.fs.base, registers.special.gs.base};
     context.regs.rflags = process::user_flags(context.regs.rflags);
-    if (thread.loaded) return process_.cpus.load(thread.cpu.value(), context);
+    if (thread.loaded) return tree_.cpus.load(thread.cpu.value(), context);
     thread.context = context;
   }
 
@@ -78,7 +78,7 @@ class ProgramInferior final : public Inferior {
   }
 
   bool write(ThreadId /*thread*/, VirtualAddress address, ByteView bytes) override {
-    process::AddressSpace& memory = process_.memory;
+    process::AddressSpace& memory = shown().memory();
     if (memory.accessible(address, bytes.size(), PROT_READ) < bytes.size()) return false;
     try {
       for (const std::uint8_t byte : bytes) {
@@ -97,12 +97,12 @@ class ProgramInferior final : public Inferior {
     return true;
   }
 
-  Bytes auxiliary_vector() const override { return process_.image.auxiliary_vector; }
-  std::string executable() const override { return process_.image.path; }
+  Bytes auxiliary_vector() const override { return shown().image.auxiliary_vector; }
+  std::string executable() const override { return shown().image.path; }
 
   int fatal_signal() const override {
     // A program can also exit with such a status.
-    const auto& outcome = process_.outcome;
+    const auto& outcome = tree_.outcome;
     if (!outcome || outcome->message.find(" was killed by ") == std::string::npos) return 0;
     return outcome->exit_status - status::kSignalBase;
   }
@@ -110,7 +110,7 @@ class ProgramInferior final : public Inferior {
   bool may_trap(ThreadId /*thread*/, VirtualAddress /*address*/) const override { return true; }
 
   std::optional<PhysicalAddress> trap_place(VirtualAddress address) const override {
-    return process_.memory.place_of(address);
+    return shown().memory().place_of(address);
   }
 
   /// A program may not halt, so its trap is a general protection fault.
@@ -130,18 +130,20 @@ class ProgramInferior final : public Inferior {
     if (!trapped(fault.instruction)) return false;
     // A function that gdb calls returns to a trap on the stack, which is a page fault.
     if (fault.code != 0 && region_of(fault.instruction)->allows(PROT_EXEC)) return false;
-    return process_.cpus.return_from_exception(replica_.turn().value()).has_value();
+    return tree_.cpus.return_from_exception(replica_.turn().value()).has_value();
   }
 
-  bool exiting() override { return !process_.cpus.between_instructions(replica_.turn().value()); }
+  bool exiting() override { return !tree_.cpus.between_instructions(replica_.turn().value()); }
 
  private:
+  process::Process& shown() const { return tree_.current(replica_.turn()); }
+
   process::Thread& find(ThreadId thread) const {
-    return process_.threads.all().at(static_cast<int>(thread));
+    return shown().threads.all().at(static_cast<int>(thread));
   }
 
   const process::Region* region_of(VirtualAddress address) const {
-    const process::Region* region = process_.memory.regions().find(address);
+    const process::Region* region = shown().memory().regions().find(address);
     return region != nullptr && !region->window ? region : nullptr;
   }
 
@@ -154,11 +156,11 @@ class ProgramInferior final : public Inferior {
     if (region->anonymous()) return Bytes(size);
     const std::uint64_t offset = region->offset_of(address);
     const Bytes bytes = read_file_(region->file, offset, size);
-    return bytes.empty() ? read_on_host(process_.memory.file(region->file), offset, size) : bytes;
+    return bytes.empty() ? read_on_host(shown().memory().file(region->file), offset, size) : bytes;
   }
 
   Replica& replica_;
-  process::Process& process_;
+  process::ProcessTree& tree_;
   FileReader read_file_;
 };
 
@@ -167,7 +169,7 @@ class ProgramInferior final : public Inferior {
 std::unique_ptr<Inferior> inspect_program(Replica& replica, FileReader read_file) {
   auto* platform = dynamic_cast<process::ProcessPlatform*>(&replica.platform());
   if (platform == nullptr) return nullptr;
-  return std::make_unique<ProgramInferior>(replica, platform->process(), std::move(read_file));
+  return std::make_unique<ProgramInferior>(replica, platform->tree(), std::move(read_file));
 }
 
 }  // namespace twinvm::gdb

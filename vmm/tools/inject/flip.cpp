@@ -92,7 +92,7 @@ std::optional<PhysicalAddress> resolve(const Memory& place, unsigned skip, const
   }
   const auto base = place.symbol.empty()
                         ? VirtualAddress{}
-                        : victim.guest.locate(victim.replica.platform(), place.symbol);
+                        : victim.guest.locate(victim.replica.platform(), victim.cpu, place.symbol);
   if (!base) return std::nullopt;
   const VirtualMemory mapped{memory, victim.replica.hardware().vcpu(victim.cpu).special()};
   const VirtualAddress address = *base + place.offset;

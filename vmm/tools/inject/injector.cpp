@@ -116,7 +116,7 @@ std::vector<std::string> Injector::unspent() const {
 void Injector::check_symbol(const Pending& pending, Replica& replica) const {
   const auto* memory = std::get_if<Memory>(&pending.fault.place);
   if (memory == nullptr || memory->symbol.empty() || memory->in_library) return;
-  if (!guest_.locate(replica.platform(), memory->symbol)) {
+  if (!guest_.locate(replica.platform(), 0, memory->symbol)) {
     fail("fault '{0}': the guest has no symbol '{1}'; for one in a library, write lib:{1}",
          pending.spec, memory->symbol);
   }

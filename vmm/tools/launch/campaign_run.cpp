@@ -164,7 +164,7 @@ class CampaignRun {
   int run_modes() {
     std::atomic<int> signal = 0;
     std::atomic<bool> stop = false;
-    const SignalRelay relay{[&](int number) {
+    const SignalRelay relay{[&](int number, bool /*from_terminal*/) {
       if (number != SIGINT && number != SIGTERM && number != SIGHUP && number != SIGQUIT) return;
       // The first waits for the experiments that are running. The database survives the second.
       if (signal.exchange(number) != 0) std::_Exit(status::kSignalBase + number);

@@ -55,7 +55,8 @@ void end_if_told_to(Host& host) {
   host.retract();
   for (const auto [kind, number] : load_all<OutsideEvent>(waiting.data)) {
     const bool terminating = number == SIGINT || number == SIGTERM || number == SIGHUP;
-    if (kind == OutsideEvent::Kind::signal && terminating)
+    if ((kind == OutsideEvent::Kind::signal || kind == OutsideEvent::Kind::terminal_signal) &&
+        terminating)
       throw Outcome{status::kSignalBase + number};
   }
 }

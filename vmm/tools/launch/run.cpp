@@ -49,13 +49,14 @@ Fd open_control_socket(const RunOptions& options, std::optional<control::Listeni
 
 bool asks_to_end(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
 
-void deliver_signal(Machine& machine, Host& host, int number) {
+void deliver_signal(Machine& machine, Host& host, int number, bool from_terminal) {
   if (number == SignalRelay::kWithValue) {
     machine.request_end({status::kFailure,
                          "a signal came with a value from sigqueue, which cannot reach the guest"});
     return;
   }
-  host.post({OutsideEvent::Kind::signal, number});
+  host.post(
+      {from_terminal ? OutsideEvent::Kind::terminal_signal : OutsideEvent::Kind::signal, number});
   if (asks_to_end(number)) machine.expect_death_by(number);
   // A paused guest cannot take it, and whoever paused it may be gone.
   if (asks_to_end(number) && machine.status().paused)
@@ -152,11 +153,13 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   Machine machine{system, *guest, host, health, injector, settings};
   Sentry sentry{*guest, machine, host, health, options.record.empty()};
   host.on_alert = std::bind_front(&Sentry::on_alert, &sentry);
-  const SignalRelay relay{[&](int number) {
-    if (number != SIGTERM || !saving.suspend(machine)) deliver_signal(machine, host, number);
+  const auto on_signal = [&](int number, bool from_terminal) {
+    if (number != SIGTERM || !saving.suspend(machine))
+      deliver_signal(machine, host, number, from_terminal);
     // Under a storm of faults the guest would never get as far as taking the signal.
     if (asks_to_end(number) || number == SIGQUIT) injector.rest(kRespite * host_patience());
-  }};
+  };
+  const SignalRelay relay{on_signal, !guest->booted()};
   host.on_mode_request = [&](std::int64_t wanted) {
     return answer_mode_request(machine, wanted, options.allow_switch && options.record.empty());
   };

@@ -20,9 +20,9 @@ OverlayFile::OverlayFile(Tree& tree, NodePtr node, int flags, FilePtr original)
 
 OverlayFile::~OverlayFile() {
   if ((flags_ & O_PATH) != 0) return;
-  node_->file_locks.release({this});
-  node_->range_locks.release({this});
-  node_->range_locks.release({nullptr});
+  node_->file_locks.release({Locks::owner_for(this)});
+  node_->range_locks.release({Locks::owner_for(this)});
+  node_->range_locks.release({});
 }
 
 Reply OverlayFile::perform(const Request& request) {
@@ -141,7 +141,7 @@ Reply OverlayFile::list(std::size_t size) {
 
 std::int64_t OverlayFile::lock_file(std::int64_t operation) {
   if (operation != LOCK_SH && operation != LOCK_EX && operation != LOCK_UN) return -EINVAL;
-  const Locks::Lock lock{this, operation == LOCK_EX};
+  const Locks::Lock lock{Locks::owner_for(this), operation == LOCK_EX};
   node_->file_locks.release(lock);
   if (operation == LOCK_UN) return 0;
   if (node_->file_locks.conflict(lock)) return -EAGAIN;
@@ -151,7 +151,7 @@ std::int64_t OverlayFile::lock_file(std::int64_t operation) {
 
 Reply OverlayFile::lock_range(std::int64_t command, struct flock given) {
   const bool of_process = command == F_GETLK || command == F_SETLK;
-  Locks::Lock lock{of_process ? nullptr : this, given.l_type == F_WRLCK};
+  Locks::Lock lock{of_process ? 0 : Locks::owner_for(this), given.l_type == F_WRLCK};
   std::int64_t whence = given.l_whence == SEEK_CUR ? offset_ : 0;
   if (given.l_whence == SEEK_END) whence = size();
   if (const int error = Locks::measure(lock, given, whence)) return {-error};

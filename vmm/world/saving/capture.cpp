@@ -161,7 +161,7 @@ class Capture {
                        .sent = channel.sent,
                        .file_lock = channel.file_lock};
     for (const Locks::Lock& lock : channel.range_locks.held()) {
-      saved.range_locks.push_back({lock.owner == nullptr, lock.exclusive, lock.start, lock.end});
+      saved.range_locks.push_back({lock.owner == 0, lock.exclusive, lock.start, lock.end});
     }
     if (channel.stream) describe_stream(channel, saved);
 
@@ -282,6 +282,7 @@ world::SavedWorld HostWorld::save(world::Attachments& attachments) {
   std::vector<world::Trace> traces;
   for (const Anticipation& ahead : Reversed{unconfirmed_}) traces.push_back(ahead.trace);
   world::SavedWorld saved = world::Capture{handles_, attachments}.run(output_, traces);
+  saved.sockets = sockets_.save();
   saved.clocks = clocks_.readings();
   return saved;
 }

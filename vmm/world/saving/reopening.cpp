@@ -232,6 +232,7 @@ void HostWorld::resume(const world::SavedWorld& saved, const world::Resumption& 
   const Lock lock{mutex_};
   world::Reopening reopening{handles_, custody_, saved, resumption};
   reopening.run();
+  sockets_.resume(saved.sockets);
   clocks_.continue_from(saved.clocks);
   for (const world::Unsent& unsent : saved.unsent) {
     const world::ChannelPtr channel = reopening.channel_for(unsent);

@@ -16,6 +16,7 @@
 #include "world/pipes.h"
 #include "world/saving/attachments.h"
 #include "world/saving/stamp.h"
+#include "world/sockets/saved_socket.h"
 #include "world/stream.h"
 
 namespace twinvm::world {
@@ -142,10 +143,11 @@ struct SavedWorld {
   Handle last = Handle::none;
   std::vector<Unsent> unsent;
   std::map<std::string, UsedFile> used;
+  std::map<Handle, SavedSocket> sockets;
 
   void serialize(auto& archive) {
     archive(clocks, overlay, nodes, working_directory, channels, last, unsent);
-    since(2, archive, used);
+    since(2, archive, used, sockets);
   }
 };
 

@@ -21,8 +21,9 @@ Result change(Call& call, const Place& place, Request request) {
   const Answer answer = ask_about(call, place, std::move(request));
   if (!answer.own) return answer.reply.result;
   // Nobody else can reach the guest's own pipes and sockets, so nothing comes of such a change.
-  const bool socket =
-      answer.own->as<SocketEnd>() != nullptr || answer.own->as<LooseSocket>() != nullptr;
+  const bool socket = answer.own->as<SocketEnd>() != nullptr ||
+                      answer.own->as<SocketRef>() != nullptr ||
+                      answer.own->as<TerminalEnd>() != nullptr;
   return answer.own->as<PipeEnd>() != nullptr || (socket && !call.in_version_1()) ? 0 : -EPERM;
 }
 

@@ -14,8 +14,9 @@ Buffers Buffers::single(Call& call) {
 
 Buffers Buffers::vector(Call& call) { return listed(call, call.pointer(1), call.arg<unsigned>(2)); }
 
-Buffers Buffers::message(Call& call) {
-  const auto header = call.get<msghdr>(call.pointer(1));
+Buffers Buffers::message(Call& call) { return of(call, call.get<msghdr>(call.pointer(1))); }
+
+Buffers Buffers::of(Call& call, const msghdr& header) {
   if (header.msg_iovlen > UIO_MAXIOV) throw Refusal{EMSGSIZE};
   return listed(call, VirtualAddress{reinterpret_cast<std::uint64_t>(header.msg_iov)},
                 header.msg_iovlen);

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include <sys/socket.h>
+
 #include "platforms/process/call.h"
 
 namespace twinvm::process {
@@ -17,6 +19,7 @@ class Buffers {
   static Buffers vector(Call& call);
   /// From the msghdr that the second argument points to.
   static Buffers message(Call& call);
+  static Buffers of(Call& call, const msghdr& header);
 
   std::size_t size() const { return size_; }
 

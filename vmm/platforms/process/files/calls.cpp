@@ -9,8 +9,8 @@ SystemCalls file_system_calls() {
     std::vector<SystemCall> all;
     for (const SystemCalls family :
          {attribute_calls(), control_calls(), copy_calls(), descriptor_calls(), directory_calls(),
-          epoll_calls(), event_calls(), ioctl_calls(), poll_calls(), socket_calls(), status_calls(),
-          storage_calls(), transfer_calls()}) {
+          epoll_calls(), event_calls(), ioctl_calls(), poll_calls(), notification_calls(),
+          status_calls(), storage_calls(), transfer_calls()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     return all;

@@ -18,7 +18,7 @@ SystemCalls epoll_calls();
 SystemCalls event_calls();
 SystemCalls ioctl_calls();
 SystemCalls poll_calls();
-SystemCalls socket_calls();
+SystemCalls notification_calls();
 SystemCalls status_calls();
 SystemCalls storage_calls();
 SystemCalls transfer_calls();

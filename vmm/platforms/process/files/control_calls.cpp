@@ -7,6 +7,8 @@
 #include <bit>
 
 #include "platforms/process/files/calls.h"
+#include "platforms/process/files/seals.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -47,20 +49,13 @@ Handle lockable(Call& call) {
   return opened_as<WorldFile>(call, call.arg<int>(0)).handle;
 }
 
-Reply lock_range(Call& call, int command) {
-  return call.world().call({.op = Op::lock_range,
-                            .handle = lockable(call),
-                            .args = {command},
-                            .data = call.read(call.pointer(2), sizeof(struct flock))});
-}
-
 Result test_lock(Call& call, int command) {
-  call.write(call.pointer(2), accepted(lock_range(call, command)).data);
+  call.write(call.pointer(2), accepted(lock_on_host(call, lockable(call), command)).data);
   return 0;
 }
 
 Result await_lock(Call& call, int command) {
-  const std::int64_t result = lock_range(call, command).result;
+  const std::int64_t result = lock_on_host(call, lockable(call), command).result;
   if (result == -EAGAIN || result == -EACCES) return try_again_soon(call);
   return result;
 }
@@ -79,13 +74,13 @@ Result pipe_size(Call& call, const Description& description, bool set) {
     }
     return set ? -EPERM : static_cast<std::int64_t>(Pipe{}.capacity);
   }
-  Pipe& pipe = call.files().pipe(*end);
+  Pipe& pipe = call.open_files().pipe(*end);
   if (set) {
     const std::size_t size = std::bit_ceil(std::max<std::size_t>(call.arg<unsigned>(2), kPageSize));
     if (size > kLargestPipe) return -EPERM;
     if (size < pipe.contents.size()) return -EBUSY;
     pipe.capacity = size;
-    call.retry_waiting_calls();
+    call.notify(end->pipe);
   }
   return static_cast<std::int64_t>(pipe.capacity);
 }
@@ -94,17 +89,18 @@ Result serve_other_command(Call& call, int command) {
   if (call.in_version_1())
     return call.noted_as_unsupported(fmt::format("fcntl {}", command), EINVAL);
   switch (command) {
-    // None of these can be set.
+    // Only O_ASYNC, which stops the run, would make the owner matter.
+    case F_SETOWN: return 0;
     case F_GETOWN:
     case F_GETSIG: return 0;
     case F_GETLEASE: return F_UNLCK;
     case F_GETOWN_EX: call.put(call.pointer(2), f_owner_ex{}); return 0;
-    case F_SETOWN:
     case F_SETOWN_EX: return call.unsupported("fcntl F_SETOWN", EINVAL);
     case F_SETSIG: return call.unsupported("fcntl F_SETSIG", EINVAL);
     case F_SETLEASE: return call.unsupported("fcntl F_SETLEASE", EINVAL);
     case F_NOTIFY: return call.unsupported("fcntl F_NOTIFY", EINVAL);
-    case F_ADD_SEALS: return call.unsupported("fcntl F_ADD_SEALS", EINVAL);
+    case F_ADD_SEALS:
+    case F_GET_SEALS: return serve_seals(call, command);
     // The rest are hints, recent, or for few file systems.
     default: return -EINVAL;
   }
@@ -122,10 +118,10 @@ Result sys_fcntl(Call& call) {
     case F_GETFL: return call.files().at(fd).flags;
     case F_SETFL: return set_flags(call, opened(call, fd), call.arg<int>(2));
     case F_GETLK:
-    case F_OFD_GETLK: return test_lock(call, command);
     case F_SETLK:
-    case F_OFD_SETLK: return lock_range(call, command).result;
-    case F_SETLKW: return await_lock(call, F_SETLK);
+    case F_SETLKW: return call.tree().locks.serve(call, lockable(call), command);
+    case F_OFD_GETLK: return test_lock(call, command);
+    case F_OFD_SETLK: return lock_on_host(call, lockable(call), command).result;
     case F_OFD_SETLKW: return await_lock(call, F_OFD_SETLK);
     case F_GETPIPE_SZ:
     case F_SETPIPE_SZ: return pipe_size(call, opened(call, fd), command == F_SETPIPE_SZ);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "platforms/process/families.h"
 #include "platforms/process/files/calls.h"
 #include "platforms/process/files/readiness.h"
 #include "platforms/process/files/transfer.h"
@@ -104,9 +105,10 @@ std::size_t sure_room(Call& call, const Description& to) {
   Readiness readiness{call};
   readiness.want(to, POLLOUT);
   if (readiness.of(to, POLLOUT) == 0) return 0;
+  if (to.as<SocketRef>() != nullptr) return kLargestTransfer;
   const auto end = to.outflow();
-  if (!end || call.files().pipe(*end).broken()) return PIPE_BUF;
-  return call.files().pipe(*end).capacity - call.files().pipe(*end).contents.size();
+  if (!end || call.open_files().pipe(*end).broken()) return PIPE_BUF;
+  return call.open_files().pipe(*end).capacity - call.open_files().pipe(*end).contents.size();
 }
 
 Result splice(Call& call, const Side& from, const Side& to, std::size_t size, int flags) {
@@ -116,13 +118,19 @@ Result splice(Call& call, const Side& from, const Side& to, std::size_t size, in
     if (step == 0)
       return done > 0 ? so_far(call) : wait_until_ready(call, to.description, POLLOUT, flags);
     const Position sink_at = to.position(call);
-    Reply taken = read_step(call, from.description, step, from.position(call));
+    // What the guest's own pipe or socket gives is only taken once it has been written.
+    const bool peeks = from.description.as<WorldFile>() == nullptr;
+    Reply taken =
+        read_step(call, from.description, step, from.position(call), peeks ? MSG_PEEK : 0);
     if (taken.result == -EAGAIN && done == 0) {
       return wait_until_ready(call, from.description, POLLIN, flags);
     }
     if (accepted(taken.result) == 0) break;
     const std::int64_t count = write_step(call, to.description, std::move(taken.data), sink_at);
-    if (count != taken.result && count != -EPIPE) {
+    if (peeks && count > 0) read_step(call, from.description, count, std::nullopt);
+    if (peeks && count == -EAGAIN && done == 0)
+      return wait_until_ready(call, to.description, POLLOUT, flags);
+    if (!peeks && count != taken.result && count != -EPIPE) {
       return call.unsupported("a splice that leaves in the pipe what cannot be written", EIO);
     }
     done += accepted(count);
@@ -143,16 +151,42 @@ Result sys_splice(Call& call) {
   if (call.in_version_1()) return call.noted_as_unsupported("splice", EINVAL);
   // Linux cannot splice to every device either, and programs then read and write instead.
   const bool takes = is_storage(to.description) ? (to.description.flags & O_APPEND) == 0
-                                                : to_pipe || to.description.outflow();
+                                                : to_pipe || to.description.outflow() ||
+                                                      (to.description.as<SocketRef>() != nullptr &&
+                                                       from.description.as<PipeEnd>() != nullptr);
   if (!takes) return -EINVAL;
   const bool waits = (call.arg(5) & SPLICE_F_NONBLOCK) == 0;
   return splice(call, from, to, std::min(call.arg(4), kLargestTransfer), waits ? 0 : MSG_DONTWAIT);
+}
+
+Result sys_tee(Call& call) {
+  Description& from = source(call, call.arg<int>(0));
+  Description& to = sink(call, call.arg<int>(1));
+  if (!is_pipe(from) || !is_pipe(to) || (from.inflow() && from.subjects() == to.subjects()))
+    return -EINVAL;
+  if (call.arg(2) == 0) return 0;
+  const int flags = (call.arg(3) & SPLICE_F_NONBLOCK) != 0 ? MSG_DONTWAIT : 0;
+  const std::size_t size = std::min(call.arg(2), sure_room(call, to));
+  if (size == 0) return wait_until_ready(call, to, POLLOUT, flags);
+  Reply seen = read_step(call, from, size, std::nullopt, MSG_PEEK);
+  if (seen.result == -EAGAIN) return wait_until_ready(call, from, POLLIN, flags);
+  return accepted(seen.result) == 0 ? 0 : write_step(call, to, std::move(seen.data), std::nullopt);
+}
+
+/// It copies, where Linux lends the pipe the program's pages.
+Result sys_vmsplice(Call& call) {
+  Description& end = opened(call, call.arg<int>(0));
+  if (!is_pipe(end)) return -EBADF;
+  const int flags = (call.arg(3) & SPLICE_F_NONBLOCK) != 0 ? MSG_DONTWAIT : 0;
+  return (end.writable() ? transmit : receive)(call, Buffers::vector, flags);
 }
 
 constexpr auto kCopyCalls = std::to_array<SystemCall>({
     {SYS_sendfile, sys_sendfile},
     {SYS_copy_file_range, sys_copy_file_range},
     {SYS_splice, sys_splice},
+    {SYS_tee, since_version_2<sys_tee>},
+    {SYS_vmsplice, since_version_2<sys_vmsplice>},
 });
 
 }  // namespace

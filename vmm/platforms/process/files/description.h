@@ -8,16 +8,15 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "platforms/process/call.h"
 
 namespace twinvm::process {
-
-/// Names an open file description or a pipe. Never used twice.
-using ObjectId = std::uint64_t;
 
 /// Anything that the World holds open. Its offset is there too.
 struct WorldFile {
@@ -27,7 +26,13 @@ struct WorldFile {
   /// Whether it is always ready, and a short read means its end.
   bool is_storage() const { return S_ISREG(type) || S_ISBLK(type) || S_ISDIR(type); }
 
-  void serialize(auto& archive) { archive(handle, type); }
+  /// For /proc, which lists the guest's processes after the host's entries: the last that it has.
+  std::optional<int> listed_process;
+
+  void serialize(auto& archive) {
+    archive(handle, type);
+    since(2, archive, listed_process);
+  }
 };
 
 /// A pipe that the guest made. Both ends are its own, so the host is not involved.
@@ -55,7 +60,7 @@ struct PipeEnd {
   void serialize(auto& archive) { archive(pipe); }
 };
 
-/// One of a pair of stream sockets, which is a pipe in each direction.
+/// One of the socket pairs of version 1, which are a pipe in each direction.
 struct SocketEnd {
   PipeEnd in;
   PipeEnd out;
@@ -63,12 +68,31 @@ struct SocketEnd {
   void serialize(auto& archive) { archive(in, out); }
 };
 
-/// A socket that is neither bound nor connected, and never will be.
-struct LooseSocket {
-  int domain = 0;
-  int type = 0;
+/// One of the guest's Sockets.
+struct SocketRef {
+  ObjectId socket = 0;
 
-  void serialize(auto& archive) { archive(domain, type); }
+  void serialize(auto& archive) { archive(socket); }
+};
+
+/// A side of one of the guest's own Terminals.
+struct TerminalEnd {
+  ObjectId terminal = 0;
+  bool master = false;
+
+  void serialize(auto& archive) { archive(terminal, master); }
+};
+
+/// A pidfd.
+struct ProcessHandle {
+  int id = 0;
+  ObjectId events = 0;  ///< Tells it from a later process with that id.
+
+  static ProcessHandle of(const Process& process);
+  /// Null once it has been waited for.
+  Process* find(const ProcessTree& tree) const;
+
+  void serialize(auto& archive) { archive(id, events); }
 };
 
 /// A signalfd.
@@ -115,28 +139,41 @@ struct WatchList {
   std::map<Key, Watch> watches;
   Key last_reported;  ///< The next report starts after it, so that no watch starves.
 
-  void serialize(auto& archive) { archive(watches, last_reported); }
+  /// The watches that may have something to report. Any other is put here by its next change.
+  std::set<Key> candidates;
+
+  void serialize(auto& archive) {
+    archive(watches, last_reported);
+    since(2, archive, candidates);
+  }
 };
 
-/// Something in the synthetic /proc/self.
+/// Something in the directory that one of the guest's processes has in /proc.
 struct SelfEntry {
-  std::string path;  ///< Below /proc/self.
+  std::string path;  ///< Below that directory.
   mode_t type = 0;
   Bytes contents;  ///< A file's text as of its opening.
   std::int64_t offset = 0;
   int thread = 0;  ///< If `path` starts in this thread's directory instead.
 
-  void serialize(auto& archive) { archive(path, type, contents, offset, thread); }
+  int process = 0;  ///< In version 1 it is 0, for the only one.
+
+  void serialize(auto& archive) {
+    archive(path, type, contents, offset, thread);
+    since(2, archive, process);
+  }
 };
 
 /// An open file description: what duplicated descriptors share.
 struct Description {
   using Object = std::variant<WorldFile, PipeEnd, SocketEnd, SignalSource, Counter, Ticker,
-                              WatchList, SelfEntry, LooseSocket>;
+                              WatchList, SelfEntry, SocketRef, TerminalEnd, ProcessHandle>;
 
   Object object;
   int flags = O_RDWR;           ///< As for F_GETFL.
   std::uint64_t transfers = 0;  ///< Reads and writes attempted. Each may start a new edge.
+
+  ObjectId id = 0;  ///< It is kept under this, so it is not saved.
 
   bool path_only() const { return (flags & O_PATH) != 0; }
   bool readable() const { return !path_only() && (flags & O_ACCMODE) != O_WRONLY; }
@@ -160,6 +197,17 @@ struct Description {
   std::optional<PipeEnd> outflow() const {
     if (const auto* socket = as<SocketEnd>()) return socket->out;
     return as<PipeEnd>() != nullptr && writable() ? std::optional{*as<PipeEnd>()} : std::nullopt;
+  }
+
+  /// The objects that are notified when it may have become ready. None for one that has to be
+  /// asked.
+  std::vector<ObjectId> subjects() const {
+    if (const auto* pair = as<SocketEnd>()) return {pair->in.pipe, pair->out.pipe};
+    if (const auto* end = as<PipeEnd>()) return {end->pipe};
+    if (const auto* ref = as<SocketRef>()) return {ref->socket};
+    if (const auto* end = as<TerminalEnd>()) return {end->terminal};
+    if (const auto* handle = as<ProcessHandle>()) return {handle->events};
+    return as<WorldFile>() != nullptr ? std::vector<ObjectId>{} : std::vector{id};
   }
 
   void serialize(auto& archive) { archive(object, flags, transfers); }

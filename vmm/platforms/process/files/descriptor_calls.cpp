@@ -1,15 +1,19 @@
 // Opening, duplicating and closing.
 
 #include <linux/close_range.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <sys/mman.h>
 
 #include <csignal>
 #include <vector>
 
+#include "platforms/process/families.h"
 #include "platforms/process/files/calls.h"
+#include "platforms/process/files/closing.h"
+#include "platforms/process/files/seals.h"
 #include "platforms/process/files/self.h"
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -38,6 +42,7 @@ Description::Object reopen(Call& call, Description own, int flags) {
     throw Refusal{ENXIO};
   }
   if (own.as<WorldFile>() != nullptr || own.as<PipeEnd>() != nullptr) return own.object;
+  if (const auto* end = own.as<TerminalEnd>()) return open_terminal(call, *end, flags);
   if (entry == nullptr) throw Refusal{ENXIO};
   if ((flags & O_PATH) != 0) return *entry;
   if (S_ISLNK(entry->type)) throw Refusal{ELOOP};
@@ -60,7 +65,8 @@ Result await_writer(Call& call, int flags) {
   return wait;
 }
 
-Result open(Call& call, Place place, int flags, mode_t mode) {
+/// `resolve` is as for openat2.
+Result open(Call& call, Place place, int flags, mode_t mode, std::int64_t resolve = 0) {
   flags = (flags & O_PATH) != 0 ? flags & kKeptWithPath : flags | kLargeFile;
   const bool creates = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
   place.follow = (flags & O_NOFOLLOW) == 0;
@@ -69,30 +75,59 @@ Result open(Call& call, Place place, int flags, mode_t mode) {
   call.files().unused(call.descriptor_limit());  // Refuse before anything is created.
 
   Answer answer =
-      ask(call, place, {.op = Op::open, .args = {flags, creates ? mode : 0, call.files().umask()}});
+      ask(call, place,
+          {.op = Op::open, .args = {flags, creates ? mode : 0, call.files().umask(), resolve}});
   if (answer.own) return install(call, reopen(call, std::move(*answer.own), flags), kept);
   if (answer.reply.result == -EAGAIN && (flags & O_NONBLOCK) == 0) return try_again_soon(call);
-  const WorldFile file = file_from(answer.reply);
+  WorldFile file = file_from(answer.reply);
+  if (S_ISREG(file.type)) heed_seals(call, file.handle);
+  if (S_ISDIR(file.type) && !call.in_version_1() && is_proc(place)) file.listed_process = 0;
   if (S_ISFIFO(file.type) && (flags & (O_ACCMODE | O_NONBLOCK | O_PATH)) == O_RDONLY &&
       !call.in_version_1()) {
-    call.files().hold(call.progress().opening = file.handle);
+    call.open_files().hold(call.progress().opening = file.handle);
     return await_writer(call, kept);
   }
   return install(call, file, kept);
+}
+
+Result sys_openat2(Call& call) {
+  constexpr std::uint64_t kKnown = RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_SYMLINKS |
+                                   RESOLVE_BENEATH | RESOLVE_IN_ROOT | RESOLVE_CACHED;
+  constexpr std::uint64_t kScopes = RESOLVE_BENEATH | RESOLVE_IN_ROOT;
+  if (call.arg(3) < sizeof(open_how)) return -EINVAL;
+  if (call.arg(3) > kPageSize) return -E2BIG;
+  const Bytes given = call.read(call.pointer(2), call.arg(3));
+  if (std::any_of(given.begin() + sizeof(open_how), given.end(), std::identity{})) return -E2BIG;
+  const auto how = load<open_how>(given);
+  const auto flags = static_cast<int>(how.flags);
+  const bool creates = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
+  if (how.flags > INT_MAX || (how.mode & ~(creates ? ALLPERMS : 0)) != 0 ||
+      (how.resolve & ~kKnown) != 0 || (how.resolve & kScopes) == kScopes ||
+      ((flags & O_PATH) != 0 && (flags & ~kKeptWithPath) != 0)) {
+    return -EINVAL;
+  }
+  // The caller must be ready to try again without it.
+  if ((how.resolve & RESOLVE_CACHED) != 0) return -EAGAIN;
+  std::string path = call.path(call.pointer(1));
+  if (path.starts_with('/') && (how.resolve & RESOLVE_BENEATH) != 0) return -EXDEV;
+  if (path.starts_with('/') && (how.resolve & RESOLVE_IN_ROOT) != 0) path.insert(0, ".");
+  return open(call, place_of(call, call.arg<int>(0), path, 0), flags, how.mode,
+              static_cast<std::int64_t>(how.resolve));
 }
 
 Result sys_memfd_create(Call& call) {
   call.text(call.pointer(0), kLongestMemoryFileName + 1, EINVAL);
   const int flags = only(MFD_CLOEXEC | MFD_ALLOW_SEALING, call.arg<int>(1));
   call.files().unused(call.descriptor_limit());
-  return install(call, file_from(call.world().call({.op = Op::create_anonymous})),
-                 O_RDWR | kLargeFile | ((flags & MFD_CLOEXEC) != 0 ? O_CLOEXEC : 0));
+  const WorldFile file = file_from(call.world().call({.op = Op::create_anonymous}));
+  if ((flags & MFD_ALLOW_SEALING) != 0 && !call.in_version_1()) allow_sealing(call, file.handle);
+  return install(call, file, O_RDWR | kLargeFile | ((flags & MFD_CLOEXEC) != 0 ? O_CLOEXEC : 0));
 }
 
 std::int64_t close(Call& call, int fd) {
   const Description& closing = call.files().at(fd);
-  if (closing.inflow() || closing.outflow()) call.retry_waiting_calls();
-  const std::int64_t result = call.files().close(call.world(), fd);
+  if (call.in_version_1() && (closing.inflow() || closing.outflow())) call.notify(closing.id);
+  const std::int64_t result = close_descriptor(call.process(), fd);
   // An earlier write met a closed pipe, and natively it would have had this signal.
   if (result == -EPIPE) call.raise(SIGPIPE);
   return result;
@@ -151,6 +186,7 @@ constexpr auto kDescriptorCalls = std::to_array<SystemCall>({
      [](Call& c) {
        return open(c, by_path(c, 0), O_CREAT | O_WRONLY | O_TRUNC, c.arg<mode_t>(1));
      }},
+    {SYS_openat2, since_version_2<sys_openat2>},
     {SYS_memfd_create, sys_memfd_create},
     {SYS_close, [](Call& c) -> Result { return close(c, c.arg<int>(0)); }},
     {SYS_close_range, sys_close_range},

@@ -18,9 +18,11 @@ Result sys_getdents64(Call& call) {
   if (size == 0 && asked > 0) return -EFAULT;
 
   Reply reply{-ENOTDIR};
-  if (const auto* file = directory.as<WorldFile>(); file != nullptr && S_ISDIR(file->type)) {
+  if (auto* file = directory.as<WorldFile>(); file != nullptr && S_ISDIR(file->type)) {
     reply = call.world().call(
         {.op = Op::list, .handle = file->handle, .args = {static_cast<std::int64_t>(size)}});
+    if (reply.result == 0 && file->listed_process)
+      reply = list_processes(call, *file->listed_process, size);
   } else if (auto* entry = directory.as<SelfEntry>(); entry != nullptr && S_ISDIR(entry->type)) {
     reply = world::list_from(list_self(call, *entry), entry->offset, size);
   }

@@ -11,7 +11,7 @@ namespace {
 constexpr int kDeepestNesting = 4;
 
 /// Whether watching `id` from `list` would make a ring of lists, or too long a chain.
-bool loops(Files& files, ObjectId id, const WatchList& list, int depth = 0) {
+bool loops(OpenFiles& files, ObjectId id, const WatchList& list, int depth = 0) {
   const Description* description = files.find(id);
   const auto* inner = description != nullptr ? description->as<WatchList>() : nullptr;
   if (inner == nullptr) return false;
@@ -32,17 +32,25 @@ Result sys_epoll_create1(Call& call) {
 Result sys_epoll_ctl(Call& call) {
   const int operation = call.arg<int>(1);
   const int fd = call.arg<int>(2);
-  Files& files = call.files();
+  OpenFiles& files = call.open_files();
   auto& list = opened_as<WatchList>(call, call.arg<int>(0));
   const Description& watched = opened(call, fd);
   const auto* file = watched.as<WorldFile>();
   if ((file != nullptr && file->is_storage()) || watched.as<SelfEntry>() != nullptr) return -EPERM;
   if (watched.as<WatchList>() == &list) return -EINVAL;
 
-  std::erase_if(list.watches, [&](const auto& entry) { return !files.find(entry.first.first); });
-  const WatchList::Key key{files.descriptor(fd).description, fd};
+  const ObjectId list_id = opened(call, call.arg<int>(0)).id;
+  if (call.in_version_1()) {
+    for (const WatchList::Key& old : std::set{list.candidates}) {
+      if (files.find(old.first) == nullptr) files.unwatch(list_id, old);
+    }
+  }
+  const WatchList::Key key{watched.id, fd};
   switch (operation) {
-    case EPOLL_CTL_DEL: return list.watches.erase(key) > 0 ? 0 : -ENOENT;
+    case EPOLL_CTL_DEL:
+      if (!list.watches.contains(key)) return -ENOENT;
+      files.unwatch(list_id, key);
+      return 0;
     case EPOLL_CTL_ADD:
       if (list.watches.contains(key)) return -EEXIST;
       if (loops(files, key.first, list)) return -ELOOP;
@@ -53,8 +61,8 @@ Result sys_epoll_ctl(Call& call) {
     default: return -EINVAL;
   }
   const auto event = call.get<epoll_event>(call.pointer(3));
-  list.watches[key] = {.events = event.events, .data = event.data.u64};
-  call.retry_waiting_calls();
+  files.watch(list_id, key, {.events = event.events, .data = event.data.u64});
+  call.notify(list_id);
   return 0;
 }
 
@@ -62,6 +70,15 @@ void note_report(WatchList::Watch& watch, unsigned events, std::uint64_t transfe
   watch.reported = watch.transfers == transfers ? watch.reported | events : events;
   watch.transfers = transfers;
   watch.armed = (watch.events & EPOLLONESHOT) == 0;
+}
+
+/// Any other has to be asked each time: the host, the clock or the caller decides whether it is
+/// ready.
+bool announces_changes(Call& call, ObjectId id) {
+  const Description* watched = call.open_files().find(id);
+  return !call.in_version_1() && watched != nullptr && watched->as<WorldFile>() == nullptr &&
+         watched->as<Ticker>() == nullptr && watched->as<SignalSource>() == nullptr &&
+         watched->as<WatchList>() == nullptr;
 }
 
 Result wait(Call& call, std::optional<Duration> timeout) {
@@ -72,16 +89,19 @@ Result wait(Call& call, std::optional<Duration> timeout) {
   readiness.want(opened(call, call.arg<int>(0)), EPOLLIN);
 
   int count = 0;
-  auto next = list.watches.upper_bound(list.last_reported);
-  for (std::size_t seen = 0; seen < list.watches.size() && count < most; ++seen, ++next) {
-    if (next == list.watches.end()) next = list.watches.begin();
-    auto& [key, watch] = *next;
+  auto next = list.candidates.upper_bound(list.last_reported);
+  for (std::size_t left = list.candidates.size(); left > 0 && count < most; --left) {
+    if (next == list.candidates.end()) next = list.candidates.begin();
+    const WatchList::Key key = *next++;
+    WatchList::Watch& watch = list.watches.at(key);
     const unsigned events = readiness.news(key.first, watch);
+    const bool again = events != 0 && (watch.events & (EPOLLET | EPOLLONESHOT)) == 0;
+    if (!again && announces_changes(call, key.first)) list.candidates.erase(key);
     if (events == 0) continue;
     call.put(call.pointer(1) + count * sizeof(epoll_event),
              epoll_event{events, {.u64 = watch.data}});
     ++count;
-    note_report(watch, events, readiness.transfers(*call.files().find(key.first)));
+    note_report(watch, events, readiness.transfers(*call.open_files().find(key.first)));
     list.last_reported = count == most ? key : WatchList::Key{};
   }
   return count > 0 ? count : wait_or_time_out(call, readiness, timeout);

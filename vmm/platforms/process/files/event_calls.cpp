@@ -21,7 +21,7 @@ Result make_pipe(Call& call, int flags) {
   if ((flags & O_DIRECT) != 0) return call.unsupported("a pipe for packets", EINVAL);
   only(O_CLOEXEC | O_NONBLOCK, flags);
   announce_pair(call, call.pointer(0));
-  const PipeEnd end = call.files().make_pipe();
+  const PipeEnd end = call.open_files().make_pipe();
   install(call, end, O_RDONLY | flags);
   install(call, end, O_WRONLY | flags);
   return 0;
@@ -40,7 +40,7 @@ Result watch_signals(Call& call, int flags) {
   const int fd = call.arg<int>(0);
   if (fd == -1) return install(call, source, O_RDWR | flags);
   opened_as<SignalSource>(call, fd) = source;
-  call.retry_waiting_calls();
+  call.notify(opened(call, fd).id);
   return fd;
 }
 
@@ -87,7 +87,7 @@ Result sys_timerfd_settime(Call& call) {
   ticker.next = value == Duration::zero() ? kNever : now + (value - origin);
   ticker.interval = interval;
   ++opened(call, call.arg<int>(0)).transfers;
-  call.retry_waiting_calls();
+  call.notify(opened(call, call.arg<int>(0)).id);
   return 0;
 }
 

@@ -16,41 +16,19 @@ void Files::inherit(World& world) {
 Files::Mappable Files::mappable(int fd) const {
   const auto found = descriptors_.find(fd);
   if (found == descriptors_.end()) throw Refusal{EBADF};
-  const Description& description = descriptions_.at(found->second.description);
+  const Description& description = open_.at(found->second.description);
   if (description.path_only()) throw Refusal{EBADF};
   const auto* file = description.as<WorldFile>();
   if (file == nullptr) throw Refusal{ENODEV};
   return {file->handle, file->type, description.readable(), description.writable()};
 }
 
-std::int64_t Files::release(World& world, Handle handle) {
-  return release(world, handle, version_ != 1);
-}
-
-std::int64_t Files::release(World& world, Handle handle, bool keep_locks) {
-  if (--holds_.at(handle) > 0) return 0;
-  holds_.erase(handle);
-  return world.call({.op = Op::close, .handle = handle, .args = {keep_locks ? kKeepLocks : 0}})
-      .result;
-}
-
-void Files::close_on_exec(World& world) {
-  std::vector<int> marked;
-  for (const auto& [fd, entry] : descriptors_) {
-    if (entry.close_on_exec) marked.push_back(fd);
-  }
-  for (const int fd : marked) close(world, fd);
-}
-
-bool Files::announce(SignalSet signals) {
-  bool wanted = false;
-  for (auto& [id, description] : descriptions_) {
-    const auto* source = description.as<SignalSource>();
-    if (source == nullptr || (source->wanted & signals) == 0) continue;
-    ++description.transfers;
-    wanted = true;
-  }
-  return wanted;
+void Files::inherit(const Files& parent) {
+  descriptors_ = parent.descriptors_;
+  for (const auto& [fd, entry] : descriptors_) open_.refer(entry.description);
+  working_directory_ = parent.working_directory_;
+  if (working_directory_ != Handle::none) open_.hold(working_directory_);
+  umask_ = parent.umask_;
 }
 
 Files::Descriptor& Files::descriptor(int fd) {
@@ -59,75 +37,42 @@ Files::Descriptor& Files::descriptor(int fd) {
   return found->second;
 }
 
-Description* Files::find(ObjectId id) {
-  const auto found = descriptions_.find(id);
-  return found == descriptions_.end() ? nullptr : &found->second;
-}
-
-PipeEnd Files::make_pipe() {
-  pipes_[next_id_] = {};
-  return {next_id_++};
-}
-
 int Files::unused(std::uint64_t limit, int lowest) const {
-  int fd = lowest;
+  int fd = std::max(lowest, used_below_);
   for (auto it = descriptors_.lower_bound(fd); it != descriptors_.end() && it->first == fd; ++it) {
     ++fd;
   }
+  if (lowest <= used_below_) used_below_ = fd;
   if (std::cmp_greater_equal(fd, limit)) throw Refusal{EMFILE};
   return fd;
 }
 
 int Files::install(int fd, Description description, bool close_on_exec) {
-  if (const auto* file = description.as<WorldFile>()) hold(file->handle);
-  if (const auto end = description.inflow()) ++pipe(*end).readers;
-  if (const auto end = description.outflow()) ++pipe(*end).writers;
-  const ObjectId id = next_id_++;
-  descriptions_[id] = std::move(description);
-  references_[id] = 1;
-  descriptors_[fd] = {id, close_on_exec};
-  return fd;
+  return adopt(fd, open_.add(std::move(description)), close_on_exec);
 }
 
 int Files::duplicate(int fd, int original, bool close_on_exec) {
   const ObjectId id = descriptor(original).description;
-  ++references_.at(id);
-  descriptors_[fd] = {id, close_on_exec};
+  open_.refer(id);
+  return adopt(fd, id, close_on_exec);
+}
+
+int Files::adopt(int fd, ObjectId description, bool close_on_exec) {
+  descriptors_[fd] = {description, close_on_exec};
   return fd;
 }
 
-std::int64_t Files::close(World& world, int fd) {
+ObjectId Files::remove(int fd) {
   const ObjectId id = descriptor(fd).description;
-  const Description& closing = at(fd);
-  const auto* file = closing.as<WorldFile>();
-  if (version_ != 1 && file != nullptr && file->is_storage() && !closing.path_only() &&
-      (references_.at(id) > 1 || holds_.at(file->handle) > 1)) {
-    world.call({.op = Op::release_locks, .handle = file->handle});
-  }
   descriptors_.erase(fd);
-  if (--references_.at(id) > 0) return 0;
-  references_.erase(id);
-  const Description closed = std::move(descriptions_.extract(id).mapped());
-  if (const auto* last = closed.as<WorldFile>()) return release(world, last->handle, false);
-  if (const auto* socket = closed.as<SocketEnd>(); socket != nullptr && version_ != 1) {
-    pipe(socket->out).reset = !pipe(socket->in).contents.empty();
-  }
-  if (const auto end = closed.inflow()) leave(*end, &Pipe::readers);
-  if (const auto end = closed.outflow()) leave(*end, &Pipe::writers);
-  return 0;
-}
-
-void Files::leave(PipeEnd end, unsigned Pipe::*users) {
-  Pipe& shared = pipe(end);
-  --(shared.*users);
-  ++shared.transfers;
-  if (shared.readers + shared.writers == 0) pipes_.erase(end.pipe);
+  used_below_ = std::min(used_below_, fd);
+  return id;
 }
 
 void Files::change_directory(World& world, Handle directory) {
-  hold(directory);
+  if (directory != Handle::none) open_.hold(directory);
   const Handle previous = std::exchange(working_directory_, directory);
-  if (previous != Handle::none) release(world, previous);
+  if (previous != Handle::none) open_.release(world, previous);
 }
 
 }  // namespace twinvm::process

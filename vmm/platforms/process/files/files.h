@@ -4,7 +4,7 @@
 #include <string>
 
 #include "platforms/process/call.h"
-#include "platforms/process/files/description.h"
+#include "platforms/process/files/open_files.h"
 
 namespace twinvm::process {
 
@@ -26,40 +26,21 @@ class Files {
     bool writable = false;
   };
 
-  /// `version` is the process's.
-  explicit Files(const std::uint32_t& version) : version_(version) {}
-
-  // ---- For the loader and the memory calls
+  explicit Files(OpenFiles& open) : open_(open) {}
 
   /// Takes on the descriptors and the umask that TwinVM was started with.
   void inherit(World& world);
+  void inherit(const Files& parent);
 
   /// What mmap would map. Throws Refusal{ENODEV} for a thing that lives in platform state.
   Mappable mappable(int fd) const;
 
-  /// A handle stays open while it is held. Each description holds its own, and so may a mapping.
-  /// `release` returns the result of closing it, or 0. It leaves the guest's record locks alone.
-  void hold(Handle handle) { ++holds_[handle]; }
-  std::int64_t release(World& world, Handle handle);
-
-  void close_on_exec(World& world);
-
   /// Where relative paths start.
   Handle working_directory() const { return working_directory_; }
 
-  /// Tells the signalfds that these signals have come. Returns whether any wants one.
-  bool announce(SignalSet signals);
-
-  // ---- For the file calls
-
   const std::map<int, Descriptor>& descriptors() const { return descriptors_; }
   Descriptor& descriptor(int fd);
-  Description& at(int fd) { return descriptions_.at(descriptor(fd).description); }
-
-  /// Null if the description has been closed.
-  Description* find(ObjectId id);
-  Pipe& pipe(PipeEnd end) { return pipes_.at(end.pipe); }
-  PipeEnd make_pipe();
+  Description& at(int fd) { return open_.at(descriptor(fd).description); }
 
   /// The first unused descriptor from `lowest` on. Throws Refusal{EMFILE} if it reaches `limit`.
   int unused(std::uint64_t limit, int lowest = 0) const;
@@ -68,29 +49,26 @@ class Files {
   int install(int fd, Description description, bool close_on_exec);
   int duplicate(int fd, int original, bool close_on_exec);
 
-  /// Drops the process's record locks on the file, whatever else still refers to it.
-  std::int64_t close(World& world, int fd);
+  /// The same for a description whose reference it takes over.
+  int adopt(int fd, ObjectId description, bool close_on_exec);
+  /// Leaves the reference to the caller. See closing.h.
+  ObjectId remove(int fd);
+
   void change_directory(World& world, Handle directory);
 
   mode_t umask() const { return umask_; }
   void set_umask(mode_t mask) { umask_ = mask; }
 
   void serialize(auto& archive) {
-    archive(descriptors_, descriptions_, references_, pipes_, holds_, next_id_, working_directory_,
-            umask_);
+    archive(descriptors_);
+    until(1, archive, open_);
+    archive(working_directory_, umask_);
   }
 
  private:
-  std::int64_t release(World& world, Handle handle, bool keep_locks);
-  void leave(PipeEnd end, unsigned Pipe::*users);
-
-  const std::uint32_t& version_;
+  OpenFiles& open_;
   std::map<int, Descriptor> descriptors_;
-  std::map<ObjectId, Description> descriptions_;
-  std::map<ObjectId, unsigned> references_;
-  std::map<ObjectId, Pipe> pipes_;
-  std::map<Handle, unsigned> holds_;
-  ObjectId next_id_ = 1;
+  mutable int used_below_ = 0;  ///< Only saves searching.
   Handle working_directory_ = Handle::none;
   mode_t umask_ = 0;
 };

@@ -5,7 +5,7 @@
 
 #include "platforms/process/families.h"
 #include "platforms/process/files/calls.h"
-#include "platforms/process/files/sockets.h"
+#include "platforms/process/files/plain_sockets.h"
 
 namespace twinvm::process {
 namespace {

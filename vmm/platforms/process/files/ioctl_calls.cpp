@@ -3,6 +3,8 @@
 #include <sys/sysmacros.h>
 
 #include "platforms/process/files/calls.h"
+#include "platforms/process/sockets/calls.h"
+#include "platforms/process/terminals/control.h"
 #include "world/ioctls.h"
 
 namespace twinvm::process {
@@ -34,9 +36,8 @@ bool device_would_serve(Call& call, Handle handle, std::uint32_t number) {
 bool linux_would_serve(Call& call, const Description& description, std::uint32_t number) {
   if (number == FIOASYNC) return call.get<int>(call.pointer(2)) != 0;
   const auto* file = description.as<WorldFile>();
-  const bool socket = file != nullptr ? S_ISSOCK(file->type)
-                                      : description.as<SocketEnd>() != nullptr ||
-                                            description.as<LooseSocket>() != nullptr;
+  const bool socket =
+      file != nullptr ? S_ISSOCK(file->type) : description.as<SocketEnd>() != nullptr;
   if (socket) return _IOC_TYPE(number) == kSocketIoctls || number == TIOCOUTQ || number == FIONREAD;
   if (file == nullptr) return false;
   if (S_ISCHR(file->type)) return device_would_serve(call, file->handle, number);
@@ -50,11 +51,6 @@ Result serve_unknown(Call& call, const Description& description, std::uint32_t n
   if (call.in_version_1()) {
     return file != nullptr && S_ISCHR(file->type) ? call.noted_as_unsupported(what, ENOTTY)
                                                   : -ENOTTY;
-  }
-  // A shell brings its group to the foreground, where it usually is already.
-  if (number == TIOCSPGRP && file != nullptr) {
-    const Reply group = accepted(inspect(call, file->handle, TIOCGPGRP));
-    if (load<int>(group.data) == call.get<int>(call.pointer(2))) return 0;
   }
   if (linux_would_serve(call, description, number)) return call.unsupported(what, ENOTTY);
   return number == FIOASYNC ? 0 : -ENOTTY;
@@ -86,9 +82,12 @@ Result sys_ioctl(Call& call) {
   }
   if (const auto end = description.inflow() ? description.inflow() : description.outflow();
       end && number == FIONREAD) {
-    call.put(call.pointer(2), static_cast<int>(call.files().pipe(*end).contents.size()));
+    call.put(call.pointer(2), static_cast<int>(call.open_files().pipe(*end).contents.size()));
     return 0;
   }
+  if (const auto* ref = description.as<SocketRef>())
+    return control_socket(call, ref->socket, number);
+  if (auto result = control_terminal(call, description, number)) return *result;
   const auto* file = description.as<WorldFile>();
   const world::Ioctl* known = world::find_ioctl(number);
   if (file == nullptr || known == nullptr) return serve_unknown(call, description, number);

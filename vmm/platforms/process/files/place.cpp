@@ -4,7 +4,8 @@
 
 #include "platforms/process/files/calls.h"
 #include "platforms/process/files/self.h"
-#include "platforms/process/process.h"
+#include "platforms/process/terminals/control.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -20,31 +21,37 @@ bool can_share(const Description& description, const Request& request) {
          (access == O_RDONLY || description.writable());
 }
 
-/// On the host, the id of one of the guest's threads may be that of some other process.
-std::optional<std::string> below_thread(Call& call, std::string_view path) {
+/// On the host, an id of the guest's may be that of some other process, or of none.
+std::optional<SelfPath> below_process(Call& call, std::string_view path) {
   constexpr std::string_view kProc = "/proc/";
-  if (call.in_version_1() || !path.starts_with(kProc)) return std::nullopt;
+  if (!path.starts_with(kProc)) return std::nullopt;
   path.remove_prefix(kProc.size());
   int id = 0;
   const char* end = std::from_chars(path.begin(), path.end(), id).ptr;
-  if ((end != path.end() && *end != '/') || call.process().threads.find(id) == nullptr) {
-    return std::nullopt;
+  if (end != path.end() && *end != '/') return std::nullopt;
+  if (call.tree().find(id) != nullptr) return SelfPath{{end, path.end()}, id};
+  const Thread* thread = call.in_version_1() ? nullptr : call.tree().scheduler.find(id);
+  if (thread == nullptr) return std::nullopt;
+  return SelfPath{"task/" + std::string{path}, thread->process->id()};
+}
+
+/// Where the World has stopped with kLeadsToSelf.
+Location go_on_from(Call& call, std::string below) {
+  if (!call.in_version_1() && below.starts_with(kOfAnotherId)) {
+    const std::string path = "/proc/" + below.substr(kOfAnotherId.size());
+    if (auto own = below_process(call, path)) return *own;
+    throw Refusal{ENOENT};
   }
-  return "task/" + std::string{path};
+  if (below.starts_with('/')) below.insert(0, "task/" + std::to_string(call.thread_id()));
+  return SelfPath{std::move(below)};
 }
 
 }  // namespace
 
 Location locate(Call& call, int directory, const std::string& path) {
   if (path.starts_with('/')) {
-    const std::string own = "/proc/" + std::to_string(call.process_id()) + '/';
-    if ((path + '/').starts_with(own)) {
-      const std::string rest = path.substr(own.size() - 1);
-      if (call.in_version_1()) return SelfPath{rest};
-      // The World passes some entries through, and its process may have another id by now.
-      return WorldPath{Handle::none, "/proc/self" + rest + (rest.empty() ? "/" : "")};
-    }
-    if (auto below = below_thread(call, path)) return SelfPath{std::move(*below)};
+    if (auto below = below_process(call, path)) return *below;
+    if (const auto terminal = terminal_at(call, path)) return *terminal;
     return WorldPath{Handle::none, path};
   }
   if (directory == AT_FDCWD) return WorldPath{call.files().working_directory(), path};
@@ -53,10 +60,16 @@ Location locate(Call& call, int directory, const std::string& path) {
   if (const auto* file = start.as<WorldFile>()) return WorldPath{file->handle, path};
   if (const auto* entry = start.as<SelfEntry>()) {
     const bool of_thread = entry->thread != 0 && !call.in_version_1();
-    return SelfPath{(of_thread ? "task/" + std::to_string(entry->thread) + '/' : "") + entry->path +
-                    '/' + path};
+    return SelfPath{
+        (of_thread ? "task/" + std::to_string(entry->thread) + '/' : "") + entry->path + '/' + path,
+        entry->process};
   }
   throw Refusal{ENOTDIR};
+}
+
+bool is_proc(const Place& place) {
+  const auto* named = std::get_if<WorldPath>(&place.location);
+  return named != nullptr && (named->path == "/proc" || named->path == "/proc/");
 }
 
 Place place_of(Call& call, int directory, const std::string& path, int flags) {
@@ -82,11 +95,13 @@ Answer ask(Call& call, const Place& place, Request request) {
   Location location = place.location;
   for (int redirections = 0; redirections < kMostRedirections; ++redirections) {
     if (const auto* self = std::get_if<SelfPath>(&location)) {
-      auto found = walk_self(call, self->path, place.follow);
+      auto found = walk_self(call, *self, place.follow);
       if (auto* entry = std::get_if<SelfEntry>(&found)) return {.own = {{std::move(*entry)}}};
       location = std::get<Location>(std::move(found));
+    } else if (const auto* terminal = std::get_if<TerminalEnd>(&location)) {
+      return {.own = {{*terminal}}};
     } else if (const auto* open = std::get_if<OpenDescriptor>(&location)) {
-      const Description& description = call.files().at(open->fd);
+      const Description& description = owner_of_entry(call, open->process).files.at(open->fd);
       const auto* file = description.as<WorldFile>();
       if (file == nullptr || can_share(description, request)) return {.own = description};
       location = WorldPath{file->handle, ""};
@@ -95,9 +110,7 @@ Answer ask(Call& call, const Place& place, Request request) {
       request.path = std::get<WorldPath>(location).path;
       Reply reply = call.world().call(request);
       if (reply.result != kLeadsToSelf) return {std::move(reply)};
-      std::string below{text_of(reply.data)};
-      if (below.starts_with('/')) below.insert(0, "task/" + std::to_string(call.thread_id()));
-      location = SelfPath{std::move(below)};
+      location = go_on_from(call, std::string{text_of(reply.data)});
     }
   }
   throw Refusal{ELOOP};

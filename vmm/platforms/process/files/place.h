@@ -13,16 +13,18 @@ struct WorldPath {
   std::string path;
 };
 
-/// Below /proc/self.
+/// Below the directory that a process has in /proc.
 struct SelfPath {
   std::string path;
+  int process = 0;  ///< 0 for the caller.
 };
 
 struct OpenDescriptor {
   int fd = 0;
+  int process = 0;  ///< 0 for the caller.
 };
 
-using Location = std::variant<WorldPath, SelfPath, OpenDescriptor>;
+using Location = std::variant<WorldPath, SelfPath, OpenDescriptor, TerminalEnd>;
 
 /// What the arguments of a call name.
 struct Place {
@@ -33,6 +35,8 @@ struct Place {
 /// Where a path leads from a directory's descriptor or AT_FDCWD. An empty one stays there.
 Location locate(Call& call, int directory, const std::string& path);
 
+/// Whether it is /proc itself, by that name.
+bool is_proc(const Place& place);
 /// Heeds AT_EMPTY_PATH and AT_SYMLINK_NOFOLLOW.
 Place place_of(Call& call, int directory, const std::string& path, int flags);
 

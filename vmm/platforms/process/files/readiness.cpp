@@ -8,6 +8,7 @@
 
 #include "base/overloaded.h"
 #include "platforms/process/signals/delivery.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -27,7 +28,7 @@ unsigned state_of_pipe(const Pipe& pipe, const Description& end) {
   return when(end.readable(), as_reader) | when(end.writable(), as_writer);
 }
 
-unsigned state_of_socket(const Pipe& in, const Pipe& out) {
+unsigned state_of_pair(const Pipe& in, const Pipe& out) {
   return when(!in.contents.empty(), kReadable) | when(in.ended(), kReadable | POLLRDHUP) |
          when(out.readers == 0 || out.contents.size() + PIPE_BUF <= out.capacity, kWritable) |
          when(in.ended() && out.broken(), POLLHUP) | when(in.reset, POLLERR);
@@ -36,6 +37,12 @@ unsigned state_of_socket(const Pipe& in, const Pipe& out) {
 }  // namespace
 
 void Readiness::want(const Description& description, unsigned events) {
+  std::ranges::copy(description.subjects(), std::back_inserter(subjects_));
+  include(description, events);
+}
+
+/// A list is notified for all that it watches.
+void Readiness::include(const Description& description, unsigned events) {
   if (const auto* file = description.as<WorldFile>()) {
     if (!file->is_storage()) wanted_[file->handle] |= events & kRequestable;
   }
@@ -43,10 +50,11 @@ void Readiness::want(const Description& description, unsigned events) {
   if (const auto* ticker = description.as<Ticker>())
     next_tick_ = std::min(next_tick_, ticker->next);
   if (const auto* list = description.as<WatchList>()) {
-    for (const auto& [key, watch] : list->watches) {
-      const Description* watched = call_.files().find(key.first);
+    for (const WatchList::Key& key : list->candidates) {
+      const WatchList::Watch& watch = list->watches.at(key);
+      const Description* watched = call_.open_files().find(key.first);
       if (watched != nullptr && watch.armed) {
-        want(*watched, watch.events & ~already_told(*watched, watch));
+        include(*watched, watch.events & ~already_told(*watched, watch));
       }
     }
   }
@@ -57,15 +65,19 @@ unsigned Readiness::of(const Description& description, unsigned events) {
 }
 
 unsigned Readiness::news(ObjectId watched, const WatchList::Watch& watch) {
-  const Description* description = call_.files().find(watched);
+  const Description* description = call_.open_files().find(watched);
   if (description == nullptr || !watch.armed) return 0;
   return of(*description, watch.events) & ~already_told(*description, watch);
 }
 
 std::uint64_t Readiness::transfers(const Description& description) const {
+  if (const auto* ref = description.as<SocketRef>())
+    return call_.tree().sockets.at(ref->socket).changes;
+  if (const auto* end = description.as<TerminalEnd>())
+    return call_.tree().terminals.at(end->terminal).changes;
   std::uint64_t count = description.transfers;
   for (const auto end : {description.inflow(), description.outflow()}) {
-    if (end) count += call_.files().pipe(*end).transfers;
+    if (end) count += call_.open_files().pipe(*end).transfers;
   }
   return count;
 }
@@ -82,9 +94,11 @@ unsigned Readiness::state_of(const Description& description) {
           [&](const WorldFile& file) {
             return file.is_storage() ? kReadable | kWritable : state_of(file.handle);
           },
-          [&](const PipeEnd& end) { return state_of_pipe(call_.files().pipe(end), description); },
+          [&](const PipeEnd& end) {
+            return state_of_pipe(call_.open_files().pipe(end), description);
+          },
           [&](const SocketEnd& end) {
-            return state_of_socket(call_.files().pipe(end.in), call_.files().pipe(end.out));
+            return state_of_pair(call_.open_files().pipe(end.in), call_.open_files().pipe(end.out));
           },
           [&](const SignalSource& source) {
             return when((pending(call_.process(), call_.thread()) & source.wanted) != 0, POLLIN);
@@ -95,12 +109,19 @@ unsigned Readiness::state_of(const Description& description) {
           },
           [&](const Ticker& ticker) { return when(call_.now() >= ticker.next, POLLIN); },
           [&](const WatchList& list) {
-            const auto has_news = [&](const auto& entry) {
-              return news(entry.first.first, entry.second) != 0;
+            const auto has_news = [&](const WatchList::Key& key) {
+              return news(key.first, list.watches.at(key)) != 0;
             };
-            return when(std::ranges::any_of(list.watches, has_news), kReadable);
+            return when(std::ranges::any_of(list.candidates, has_news), kReadable);
           },
-          [](const LooseSocket&) { return kWritable | POLLHUP; },
+          [&](const SocketRef& ref) { return state_of_socket(call_.tree().sockets, ref.socket); },
+          [&](const TerminalEnd& end) {
+            return call_.tree().terminals.at(end.terminal).events(end.master);
+          },
+          [&](const ProcessHandle& handle) {
+            const Process* process = handle.find(call_.tree());
+            return when(process == nullptr || process->life.zombie, kReadable);
+          },
           [](const SelfEntry&) { return kReadable | kWritable; },
       },
       description.object);
@@ -119,7 +140,7 @@ unsigned Readiness::state_of(Handle handle) {
   return (*ready_)[handle];
 }
 
-Wakeup Readiness::wakeup(Instant deadline) const {
+Wait Readiness::wait(Instant deadline, Wait::OnSignal on_signal) const {
   Wakeup wakeup{.deadline = std::min(deadline, next_tick_)};
   for (const auto& [handle, events] : wanted_) {
     // A hang-up that the guest has passed over would end every wait at once.
@@ -127,14 +148,14 @@ Wakeup Readiness::wakeup(Instant deadline) const {
         ready_ && ready_->contains(handle) && (ready_->at(handle) & kAlwaysReported) != 0;
     if (!passed_over) wakeup.interests.push_back({handle, static_cast<short>(events)});
   }
-  return wakeup;
+  return {wakeup, on_signal, subjects_};
 }
 
 Result wait_or_time_out(Call& call, const Readiness& readiness, std::optional<Duration> timeout) {
   if (timeout == Duration::zero()) return 0;
   const Instant deadline = timeout ? call.deadline_after(*timeout) : kNever;
   if (timeout && call.now() >= deadline) return 0;
-  return Wait{readiness.wakeup(deadline), Wait::OnSignal::interrupt};
+  return readiness.wait(deadline, Wait::OnSignal::interrupt);
 }
 
 std::optional<Duration> milliseconds_argument(Call& call, std::size_t index) {

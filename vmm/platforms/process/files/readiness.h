@@ -25,15 +25,17 @@ class Readiness {
   std::uint64_t transfers(const Description& description) const;
 
   /// When to look again.
-  Wakeup wakeup(Instant deadline) const;
+  Wait wait(Instant deadline, Wait::OnSignal on_signal = Wait::OnSignal::restart_if_asked) const;
 
  private:
+  void include(const Description& description, unsigned events);
   unsigned state_of(const Description& description);
   unsigned state_of(Handle handle);
   unsigned already_told(const Description& description, const WatchList::Watch& watch) const;
 
   Call& call_;
   std::map<Handle, unsigned> wanted_;
+  std::vector<ObjectId> subjects_;
   std::optional<std::map<Handle, unsigned>> ready_;
   Instant next_tick_ = kNever;
 };

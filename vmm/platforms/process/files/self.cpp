@@ -7,7 +7,10 @@
 #include "base/overloaded.h"
 #include "platforms/process/files/calls.h"
 #include "platforms/process/loader/loader.h"
-#include "platforms/process/process.h"
+#include "platforms/process/self_files.h"
+#include "platforms/process/terminals/control.h"
+#include "platforms/process/tree.h"
+#include "world/paths.h"
 
 namespace twinvm::process {
 namespace {
@@ -32,13 +35,16 @@ constexpr auto kRows = std::to_array<Row>({
     {"statm", S_IFREG, SelfFile::statm},
     {"status", S_IFREG, SelfFile::status},
     {"task", S_IFDIR},
+    // Version 1 had none of these.
     {"limits", S_IFREG, SelfFile::limits},
+    {"children", S_IFREG, SelfFile::children},
+    {"smaps", S_IFREG, SelfFile::smaps},
+    {"smaps_rollup", S_IFREG, SelfFile::smaps_rollup},
 });
 
 /// What Linux systems have there, and programs count on. Other names are often absent.
-constexpr auto kLackedEntries =
-    std::to_array<std::string_view>({"clear_refs", "fdinfo", "io", "map_files", "mem", "ns",
-                                     "pagemap", "personality", "smaps", "smaps_rollup", "syscall"});
+constexpr auto kLackedEntries = std::to_array<std::string_view>(
+    {"clear_refs", "fdinfo", "map_files", "mem", "pagemap", "personality", "syscall"});
 
 const Row& row_of(std::string_view name) {
   const auto* row = std::ranges::find(kRows, name, &Row::name);
@@ -57,37 +63,49 @@ int descriptor_of(const SelfEntry& link) {
   return number_of(std::string_view{link.path}.substr(link.path.find('/') + 1));
 }
 
-SelfEntry top(int thread = 0) { return {.type = S_IFDIR, .thread = thread}; }
+SelfEntry top(int process, int thread = 0) {
+  return {.type = S_IFDIR, .thread = thread, .process = process};
+}
 
 bool exists_in(Call& call, const SelfEntry& directory, const Row& row) {
-  if (row.file == SelfFile::limits && call.in_version_1()) return false;
-  return directory.thread == 0 || row.name != "task";
+  if (row.file >= SelfFile::limits && call.in_version_1()) return false;
+  return row.name != (directory.thread == 0 ? "children" : "task");
 }
 
 SelfEntry look_up(Call& call, const SelfEntry& directory, const std::string& name) {
+  Process& process = owner_of_entry(call, directory.process);
   if (directory.path.empty()) {
     if (std::ranges::count(kLackedEntries, name) != 0) call.unsupported("/proc/self/" + name, 0);
     if (!exists_in(call, directory, row_of(name))) throw Refusal{ENOENT};
-    return {.path = name, .type = row_of(name).type, .thread = directory.thread};
+    return {.path = name,
+            .type = row_of(name).type,
+            .thread = directory.thread,
+            .process = directory.process};
   }
   const int number = number_of(name);
   if (directory.path == "fd") {
-    if (!call.files().descriptors().contains(number)) throw Refusal{ENOENT};
-    return {.path = "fd/" + name, .type = S_IFLNK, .thread = directory.thread};
+    if (!process.files.descriptors().contains(number)) throw Refusal{ENOENT};
+    return {.path = "fd/" + name,
+            .type = S_IFLNK,
+            .thread = directory.thread,
+            .process = directory.process};
   }
-  if (number != call.process_id() && call.process().threads.find(number) == nullptr)
-    throw Refusal{ENOENT};
-  return top(number);
+  if (number != process.id() && process.threads.find(number) == nullptr) throw Refusal{ENOENT};
+  return top(directory.process, number);
 }
 
 /// Not for /proc/self itself.
 SelfEntry parent_of(const SelfEntry& directory) {
-  return directory.path.empty() ? SelfEntry{"task", S_IFDIR} : top(directory.thread);
+  return directory.path.empty()
+             ? SelfEntry{.path = "task", .type = S_IFDIR, .process = directory.process}
+             : top(directory.process, directory.thread);
 }
 
 std::string& thread_name(Call& call, const SelfEntry& entry) {
-  Threads& threads = call.process().threads;
-  if (entry.thread == 0 || entry.thread == call.process_id()) return threads.first().name;
+  Process& process = owner_of_entry(call, entry.process);
+  Threads& threads = process.threads;
+  if (threads.all().empty()) return process.image.name;
+  if (entry.thread == 0 || entry.thread == process.id()) return threads.first().name;
   Thread* thread = threads.find(entry.thread);
   if (thread == nullptr) throw Refusal{ESRCH};
   return thread->name;
@@ -95,10 +113,17 @@ std::string& thread_name(Call& call, const SelfEntry& entry) {
 
 /// `rest` is empty or starts with a slash.
 Location follow_link(Call& call, const SelfEntry& link, const std::string& rest) {
-  if (link.path == "exe") return WorldPath{Handle::none, call.executable() + rest};
+  Process& process = owner_of_entry(call, link.process);
+  if (process.life.zombie) throw Refusal{ENOENT};
+  if (link.path == "exe") return WorldPath{Handle::none, process.image.path + rest};
   if (link.path == "root") return WorldPath{Handle::none, '/' + rest};
-  if (link.path == "cwd") return locate(call, AT_FDCWD, '.' + rest);
-  return locate(call, descriptor_of(link), rest.empty() ? "" : '.' + rest);
+  if (link.path == "cwd") return WorldPath{process.files.working_directory(), '.' + rest};
+  const int fd = descriptor_of(link);
+  if (rest.empty()) return OpenDescriptor{fd, link.process};
+  if (&process == &call.process()) return locate(call, fd, '.' + rest);
+  const auto* directory = process.files.at(fd).as<WorldFile>();
+  if (directory == nullptr) throw Refusal{ENOTDIR};
+  return WorldPath{directory->handle, '.' + rest};
 }
 
 std::string path_of(Call& call, Handle handle) {
@@ -113,13 +138,16 @@ std::string name_of(Call& call, const Description& description) {
           [&](const WorldFile& file) { return path_of(call, file.handle); },
           [](const PipeEnd& end) { return "pipe:[" + std::to_string(end.pipe) + ']'; },
           [](const SocketEnd& end) { return "socket:[" + std::to_string(end.in.pipe) + ']'; },
-          [](const LooseSocket&) { return string{"socket:[0]"}; },
+          [](const SocketRef& ref) { return "socket:[" + std::to_string(ref.socket) + ']'; },
+          [](const TerminalEnd& end) { return name_of_terminal(end); },
+          [](const ProcessHandle&) { return string{"anon_inode:[pidfd]"}; },
           [](const SignalSource&) { return string{"anon_inode:[signalfd]"}; },
           [](const Counter&) { return string{"anon_inode:[eventfd]"}; },
           [](const Ticker&) { return string{"anon_inode:[timerfd]"}; },
           [](const WatchList&) { return string{"anon_inode:[eventpoll]"}; },
           [&](const SelfEntry& entry) {
-            string own = "/proc/" + std::to_string(call.process_id());
+            string own =
+                "/proc/" + std::to_string(entry.process != 0 ? entry.process : call.process_id());
             if (entry.thread != 0) own += "/task/" + std::to_string(entry.thread);
             return entry.path.empty() ? own : own + '/' + entry.path;
           },
@@ -129,8 +157,27 @@ std::string name_of(Call& call, const Description& description) {
 
 }  // namespace
 
-std::variant<SelfEntry, Location> walk_self(Call& call, const std::string& path, bool follow) {
-  SelfEntry entry = top();
+Process& owner_of_entry(Call& call, int id) {
+  Process* process = id == 0 ? &call.process() : call.tree().find(id);
+  if (process == nullptr) throw Refusal{ESRCH};
+  return *process;
+}
+
+Reply list_processes(Call& call, int& last, std::size_t size) {
+  std::vector<world::Listed> entries;
+  for (const auto& [id, process] : call.tree().processes) {
+    if (id > last && !process->life.gone)
+      entries.push_back({id, std::to_string(id), inode_of_self(top(id)), S_IFDIR});
+  }
+  std::int64_t position = last + 1;
+  Reply reply = world::list_from(entries, position, size);
+  last = static_cast<int>(position - 1);
+  return reply;
+}
+
+std::variant<SelfEntry, Location> walk_self(Call& call, const SelfPath& below, bool follow) {
+  const std::string& path = below.path;
+  SelfEntry entry = top(call.in_version_1() ? 0 : owner_of_entry(call, below.process).id());
   for (std::size_t end = 0; end < path.size();) {
     if (!S_ISDIR(entry.type)) throw Refusal{ENOTDIR};
     const std::size_t start = path.find_first_not_of('/', end);
@@ -140,7 +187,11 @@ std::variant<SelfEntry, Location> walk_self(Call& call, const std::string& path,
     const std::string rest = path.substr(end);
     if (name == ".") continue;
     if (name == ".." && entry.path.empty() && entry.thread == 0) {
-      return WorldPath{Handle::none, "/proc" + rest};
+      return call.in_version_1() ? WorldPath{Handle::none, "/proc" + rest}
+                                 : locate(call, AT_FDCWD, "/proc" + rest);
+    }
+    if (entry.path.empty() && !call.in_version_1() && world::is_about_the_host(name + rest)) {
+      return WorldPath{Handle::none, "/proc/self/" + name + rest};
     }
     entry = name == ".." ? parent_of(entry) : look_up(call, entry, name);
     if (S_ISLNK(entry.type) && (follow || !rest.empty())) return follow_link(call, entry, rest);
@@ -150,11 +201,13 @@ std::variant<SelfEntry, Location> walk_self(Call& call, const std::string& path,
 
 std::string read_self(Call& call, const SelfEntry& entry) {
   if (entry.path == "comm") return thread_name(call, entry) + '\n';
-  if (S_ISREG(entry.type)) return call.describe_self(row_of(entry.path).file, entry.thread);
-  if (entry.path == "exe") return call.executable();
+  Process& process = owner_of_entry(call, entry.process);
+  if (S_ISREG(entry.type)) return describe(process, row_of(entry.path).file, entry.thread);
+  if (process.life.zombie) throw Refusal{ENOENT};
+  if (entry.path == "exe") return process.image.path;
   if (entry.path == "root") return "/";
-  if (entry.path == "cwd") return path_of(call, call.files().working_directory());
-  return name_of(call, call.files().at(descriptor_of(entry)));
+  if (entry.path == "cwd") return path_of(call, process.files.working_directory());
+  return name_of(call, process.files.at(descriptor_of(entry)));
 }
 
 std::vector<world::Listed> list_self(Call& call, const SelfEntry& directory) {
@@ -166,10 +219,10 @@ std::vector<world::Listed> list_self(Call& call, const SelfEntry& directory) {
   };
   if (directory.path == "fd") {
     // Positions by number stay put while the guest closes what it has listed.
-    for (const auto& entry : call.files().descriptors())
+    for (const auto& entry : owner_of_entry(call, directory.process).files.descriptors())
       add(entry.first, std::to_string(entry.first));
   } else if (directory.path == "task") {
-    for (const auto& [id, thread] : call.process().threads.all()) {
+    for (const auto& [id, thread] : owner_of_entry(call, directory.process).threads.all()) {
       if (!thread.ended) add(id, std::to_string(id));
     }
   } else {
@@ -190,7 +243,9 @@ std::int64_t write_self(Call& call, const SelfEntry& entry, ByteView bytes) {
 }
 
 ino_t inode_of_self(const SelfEntry& entry) {
-  return static_cast<std::uint32_t>(checksum(bytes_of_text(entry.path), entry.thread));
+  return static_cast<std::uint32_t>(
+      checksum(bytes_of_text(entry.path),
+               entry.thread + (std::uint64_t{static_cast<std::uint32_t>(entry.process)} << 32)));
 }
 
 }  // namespace twinvm::process

@@ -1,14 +1,20 @@
 #pragma once
 
-// The guest's own /proc/self.
+// The directories that the guest's processes have in /proc.
 
 #include "platforms/process/files/place.h"
 #include "world/listing.h"
 
 namespace twinvm::process {
 
-/// The entry that a path below /proc/self names, or where a link sends the rest of it.
-std::variant<SelfEntry, Location> walk_self(Call& call, const std::string& path, bool follow);
+/// The process with this id, or the caller for 0. Throws Refusal{ESRCH} if it is gone.
+Process& owner_of_entry(Call& call, int id);
+
+/// What /proc lists after the host's entries: the processes from `last` on, which it moves.
+Reply list_processes(Call& call, int& last, std::size_t size);
+
+/// The entry that a path names, or where a link sends the rest of it.
+std::variant<SelfEntry, Location> walk_self(Call& call, const SelfPath& below, bool follow);
 
 /// A file's text, or a link's target.
 std::string read_self(Call& call, const SelfEntry& entry);

@@ -10,7 +10,7 @@
 
 #include "platforms/process/files/calls.h"
 #include "platforms/process/files/self.h"
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -33,8 +33,13 @@ struct stat status_of_own(const Description& own) {
   } else if (const auto* socket = own.as<SocketEnd>()) {
     status.st_mode = S_IFSOCK | ACCESSPERMS;
     status.st_ino = socket->in.pipe;
-  } else if (own.as<LooseSocket>() != nullptr) {
+  } else if (const auto* ref = own.as<SocketRef>()) {
     status.st_mode = S_IFSOCK | ACCESSPERMS;
+    status.st_ino = ref->socket;
+  } else if (const auto* terminal = own.as<TerminalEnd>()) {
+    status.st_mode |= S_IFCHR | S_IWGRP;
+    status.st_ino = terminal->master ? 0 : terminal->terminal;
+    status.st_rdev = device_of(*terminal);
   } else if (const auto* entry = own.as<SelfEntry>()) {
     constexpr mode_t kReadableByAll = S_IRUSR | S_IRGRP | S_IROTH;
     constexpr mode_t kSearchable = S_IXUSR | S_IXGRP | S_IXOTH;

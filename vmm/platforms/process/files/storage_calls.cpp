@@ -4,7 +4,9 @@
 
 #include "platforms/process/files/calls.h"
 #include "platforms/process/files/place.h"
-#include "platforms/process/process.h"
+#include "platforms/process/files/seals.h"
+#include "platforms/process/files/self.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -12,12 +14,17 @@ namespace {
 /// Sends a request about the first argument's file. One that is not the World's gets `otherwise`.
 Result forward(Call& call, Request request, int otherwise) {
   request.handle = opened_as<WorldFile>(call, call.arg<int>(0), otherwise).handle;
+  if (request.op == Op::truncate || request.op == Op::allocate) check_seals(call, request);
   return call.world().call(std::move(request)).result;
 }
 
 Result sys_lseek(Call& call) {
   const auto offset = call.arg<off_t>(1);
   const int whence = call.arg<int>(2);
+  if (auto* file = opened(call, call.arg<int>(0)).as<WorldFile>();
+      file != nullptr && file->listed_process) {
+    if (offset == 0 && whence == SEEK_SET) file->listed_process = 0;
+  }
   auto* entry = opened(call, call.arg<int>(0)).as<SelfEntry>();
   if (entry == nullptr) return forward(call, {.op = Op::seek, .args = {offset, whence}}, ESPIPE);
   if (whence != SEEK_SET && whence != SEEK_CUR) return -EINVAL;
@@ -26,6 +33,9 @@ Result sys_lseek(Call& call) {
       target < 0) {
     return -EINVAL;
   }
+  // Monitors read one again and again.
+  if (target == 0 && S_ISREG(entry->type) && !call.in_version_1())
+    entry->contents = copy_of(bytes_of_text(read_self(call, *entry)));
   return entry->offset = target;
 }
 
@@ -51,9 +61,9 @@ Result sys_truncate(Call& call) {
       ask(call, by_path(call, 0), {.op = Op::open, .args = {O_WRONLY | O_NONBLOCK}});
   if (answer.own || answer.reply.result == -ENXIO) return -EINVAL;
   const Handle handle{accepted(answer.reply.result)};
-  call.files().hold(handle);
+  call.open_files().hold(handle);
   const Reply reply = call.world().call({.op = Op::truncate, .handle = handle, .args = {length}});
-  call.files().release(call.world(), handle);
+  call.open_files().release(call.world(), handle);
   return reply.result;
 }
 

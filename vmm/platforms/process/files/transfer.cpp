@@ -10,8 +10,11 @@
 #include "base/overloaded.h"
 #include "platforms/process/files/calls.h"
 #include "platforms/process/files/readiness.h"
+#include "platforms/process/files/seals.h"
 #include "platforms/process/files/self.h"
 #include "platforms/process/signals/delivery.h"
+#include "platforms/process/sockets/messages.h"
+#include "platforms/process/tree.h"
 #include "world/file.h"
 
 namespace twinvm::process {
@@ -121,7 +124,8 @@ std::size_t room_under_limit(Call& call, const Description& to, Position positio
 /// Only the platform knows who waits for one of its own objects.
 void note_transfer(Call& call, Description& description, std::int64_t result) {
   ++description.transfers;
-  if (result > 0 && description.as<WorldFile>() == nullptr) call.retry_waiting_calls();
+  if (result <= 0 || description.as<SocketRef>() != nullptr) return;
+  for (const ObjectId subject : description.subjects()) call.notify(subject);
 }
 
 }  // namespace
@@ -158,12 +162,21 @@ Result wait_until_ready(Call& call, const Description& description, unsigned eve
   if (!description.blocks() || (flags & MSG_DONTWAIT) != 0) throw Refusal{EAGAIN};
   Readiness readiness{call};
   readiness.want(description, events);
-  return Wait{readiness.wakeup(kNever)};
+  return readiness.wait(kNever);
 }
 
 std::size_t step_size(const Description& description) {
   const auto* file = description.as<WorldFile>();
-  return file == nullptr || file->is_storage() ? kLargestTransfer : kStreamStep;
+  if (file == nullptr)
+    return description.as<SocketRef>() != nullptr ? 4 * kStreamStep : kLargestTransfer;
+  return file->is_storage() ? kLargestTransfer : kStreamStep;
+}
+
+std::size_t step_size(Call& call, const Description& sink) {
+  const auto end = call.in_version_1() ? std::nullopt : sink.outflow();
+  if (!end) return step_size(sink);
+  const Pipe& pipe = call.open_files().pipe(*end);
+  return std::max<std::size_t>(pipe.capacity - pipe.contents.size(), PIPE_BUF + 1);
 }
 
 Reply read_step(Call& call, Description& description, std::size_t size, Position position,
@@ -172,16 +185,20 @@ Reply read_step(Call& call, Description& description, std::size_t size, Position
   Reply reply = std::visit(
       Overloaded{
           [&](WorldFile& file) {
+            if ((flags & MSG_PEEK) != 0)
+              return call.world().call({.op = Op::peek,
+                                        .handle = file.handle,
+                                        .args = {static_cast<std::int64_t>(size)}});
             return call.world().call(
                 {.op = position ? Op::read_at : Op::read,
                  .handle = file.handle,
                  .args = {static_cast<std::int64_t>(size), position.value_or(0), direct}});
           },
           [&](PipeEnd& end) {
-            return position ? unseekable : read_pipe(call.files().pipe(end), size, flags);
+            return position ? unseekable : read_pipe(call.open_files().pipe(end), size, flags);
           },
           [&](SocketEnd& end) {
-            return position ? unseekable : read_pipe(call.files().pipe(end.in), size, flags);
+            return position ? unseekable : read_pipe(call.open_files().pipe(end.in), size, flags);
           },
           [&](SignalSource& source) {
             return position ? unseekable : read_signals(call, source.wanted, size);
@@ -190,7 +207,13 @@ Reply read_step(Call& call, Description& description, std::size_t size, Position
           [&](Ticker& ticker) {
             return position ? unseekable : read_ticker(ticker, size, call.now());
           },
-          [&](LooseSocket&) { return Reply{call.unsupported("read on a socket", ENOTCONN)}; },
+          [&](SocketRef& ref) {
+            return position ? unseekable : take_bytes(call.tree(), ref.socket, size, flags);
+          },
+          [&](TerminalEnd& end) {
+            return position ? unseekable : read_terminal(call.tree(), end, size);
+          },
+          [](ProcessHandle&) { return Reply{-EINVAL}; },
           [](WatchList&) { return Reply{-EINVAL}; },
           [&](SelfEntry& entry) { return read_entry(entry, size, position); },
       },
@@ -208,13 +231,16 @@ std::int64_t write_step(Call& call, Description& description, Bytes bytes, Posit
                     .handle = file->handle,
                     .args = {position.value_or(0), 0, direct},
                     .data = std::move(bytes)};
+    check_seals(call, request, (description.flags & O_APPEND) != 0);
     result = request.data.empty() ? -EFBIG : call.world().call(std::move(request)).result;
-  } else if (description.as<LooseSocket>() != nullptr) {
-    result = call.unsupported("write on a socket", ENOTCONN);
   } else if (position) {
     result = -ESPIPE;
+  } else if (const auto* ref = description.as<SocketRef>()) {
+    result = give_bytes(call, ref->socket, std::move(bytes));
+  } else if (const auto* terminal = description.as<TerminalEnd>()) {
+    result = write_terminal(call.tree(), *terminal, bytes);
   } else if (const auto end = description.outflow()) {
-    result = write_pipe(call.files().pipe(*end), bytes);
+    result = write_pipe(call.open_files().pipe(*end), bytes);
   } else if (auto* counter = description.as<Counter>()) {
     result = write_counter(*counter, bytes);
   } else if (const auto* entry = description.as<SelfEntry>()) {

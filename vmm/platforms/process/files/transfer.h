@@ -29,6 +29,8 @@ inline Result so_far(Call& call) { return static_cast<std::int64_t>(call.progres
 
 /// How much to move in one step.
 std::size_t step_size(const Description& description);
+/// The same for a write. More than a pipe has room for would only be copied in vain.
+std::size_t step_size(Call& call, const Description& sink);
 
 // `flags` are the MSG_ flags of recv and send. `direct` is as for kDirectTransfer, or 0.
 

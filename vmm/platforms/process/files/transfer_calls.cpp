@@ -10,7 +10,11 @@
 
 #include "platforms/process/files/buffers.h"
 #include "platforms/process/files/calls.h"
+#include "platforms/process/files/readiness.h"
 #include "platforms/process/files/transfer.h"
+#include "platforms/process/sockets/messages.h"
+#include "platforms/process/terminals/control.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -31,26 +35,23 @@ std::int64_t directness(Call& call, const Description& description, const Buffer
 
 /// How a read goes on that has got all there is for now, if it is from a raw terminal with VTIME.
 std::optional<Result> heed_terminal_timer(Call& call, const Description& from, std::size_t size) {
-  if (!has_type(from, S_IFCHR) || !from.blocks() || call.in_version_1()) return std::nullopt;
-  const auto inspect = [&](std::uint32_t number) {
-    return call.world().call(
-        {.op = Op::inspect, .handle = from.as<WorldFile>()->handle, .args = {number}});
-  };
-  Reply modes = inspect(TCGETS);
-  if (modes.result < 0) return std::nullopt;
-  modes.data.resize(sizeof(termios));  // The kernel's is shorter, and starts the same.
-  const auto terminal = load<termios>(modes.data);
+  const std::optional<termios> modes =
+      from.blocks() && !call.in_version_1() ? modes_of(call, from) : std::nullopt;
+  if (!modes) return std::nullopt;
+  const termios& terminal = *modes;
   const std::size_t least = std::min<std::size_t>(terminal.c_cc[VMIN], size);
   const std::size_t done = call.progress().done;
   const bool timed = done == 0 ? least == 0 : done < least;
   // The master side shows the other's modes, and is not bound by them.
   if ((terminal.c_lflag & ICANON) != 0 || terminal.c_cc[VTIME] == 0 || !timed ||
-      inspect(TIOCGPTN).result == 0) {
+      is_master(call, from)) {
     return std::nullopt;
   }
   const Instant deadline = call.deadline_after(terminal.c_cc[VTIME] * 100ms);
   if (call.now() >= deadline) return so_far(call);
-  return Wait{{deadline, {{from.as<WorldFile>()->handle, POLLIN}}}};
+  Readiness readiness{call};
+  readiness.want(from, POLLIN);
+  return readiness.wait(deadline);
 }
 
 bool never_had_writer(Call& call, const Description& from) {
@@ -62,6 +63,9 @@ bool never_had_writer(Call& call, const Description& from) {
 Result read(Call& call, Buffers (*parse)(Call&), Position position, int flags = 0) {
   Description& from = source(call, call.arg<int>(0));
   const Buffers buffers = parse(call);
+  if (from.as<SocketRef>() != nullptr && !position)
+    return buffers.size() == 0 ? 0 : read_socket(call, from, buffers);
+  if (auto held_back = await_foreground(call, from, SIGTTIN)) return *held_back;
   // A pipe gives what it has, but a file or a device like /dev/zero gives all that is asked.
   const bool insists = (flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
   const bool fills = is_storage(from) || has_type(from, S_IFCHR);
@@ -93,10 +97,12 @@ Result write(Call& call, Buffers (*parse)(Call&), Position position, int flags =
              int durability = 0) {
   Description& to = sink(call, call.arg<int>(0));
   const Buffers buffers = parse(call);
+  if (to.as<SocketRef>() != nullptr && !position) return write_socket(call, to, buffers);
+  if (auto held_back = await_foreground_to_write(call, to)) return *held_back;
   std::uint64_t& done = call.progress().done;
   for (const std::uint64_t start = done; done < buffers.size();) {
     if (done - start >= kTransferPerAttempt) return Yield{};
-    Bytes bytes = buffers.gather(done, std::min(buffers.size() - done, step_size(to)));
+    Bytes bytes = buffers.gather(done, std::min(buffers.size() - done, step_size(call, to)));
     const auto size = static_cast<std::int64_t>(bytes.size());
     const std::int64_t count = write_step(call, to, std::move(bytes), advanced(position, done),
                                           flags, directness(call, to, buffers));

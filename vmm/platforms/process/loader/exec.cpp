@@ -5,7 +5,10 @@
 
 #include "base/error.h"
 #include "platforms/process/families.h"
+#include "platforms/process/family/death.h"
+#include "platforms/process/files/closing.h"
 #include "platforms/process/loader/loader.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -92,12 +95,12 @@ void forget_old_program(Call& call) {
   process.threads.rename(thread, process.facts.id);
   thread.id_to_clear = thread.robust_list = {};
   thread.signals.stack = {};
-  for (SignalAction& action : process.signals.actions) {
-    action = {action.handler == SignalAction::kIgnore ? action.handler : SignalAction::kDefault};
-  }
+  process.signals.forget_handlers();
   process.timers.erase(process.timers.lower_bound(0), process.timers.end());
-  process.unsupported.clear();
-  process.files.close_on_exec(process.world);
+  process.tree.unsupported.clear();
+  process.life.has_executed = true;
+  close_on_exec(process);
+  release_vfork_parent(process);
 }
 
 /// The path is the argument at `first`, and the two arrays follow it.
@@ -112,10 +115,13 @@ Result execute(Call& call, int directory, std::size_t first, int flags) {
     if (!end_other_threads(call)) {
       executable.release(call);
       call.mask_signals_meanwhile(~SignalSet{0});
-      return Wait{};
+      return Wait{.objects = {call.process().life.events}};
     }
     load_image(call, executable, environment);
   } catch (const LoadFailure& failure) {
+    if (failure.changes_identity) {
+      call.tree().end({status::kCannotRun, fmt::format("cannot run {}: {}", path, failure.reason)});
+    }
     return -failure.error;
   }
   forget_old_program(call);

@@ -1,6 +1,7 @@
 #include "platforms/process/loader/executable.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include <climits>
@@ -8,6 +9,7 @@
 #include "base/error.h"
 #include "platforms/process/files/files.h"
 #include "platforms/process/layout.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -109,6 +111,7 @@ class Opener {
     }
 
     Executable executable{check(file), std::nullopt, std::move(arguments), asked};
+    refuse_other_identity(file);
     const ElfFile& elf = executable.program.elf;
     if (const Elf64_Phdr* segment = elf.segment(PT_INTERP)) {
       const Bytes name =
@@ -122,7 +125,7 @@ class Opener {
 
   void release_all() {
     for (const Handle handle : std::exchange(held_, {}))
-      call_.files().release(call_.world(), handle);
+      call_.tree().open_files.release(call_.world(), handle);
   }
 
   /// The interpreter that is being looked at, if it has come to one.
@@ -134,6 +137,7 @@ class Opener {
     std::uint64_t size;
     Reader read;
     Bytes start;
+    struct stat status;
   };
 
   File open(int directory, const std::string& path, int flags) {
@@ -146,7 +150,7 @@ class Opener {
       throw failure(refusal.error);
     }
     const Handle handle = held_.back();
-    call_.files().hold(handle);
+    call_.tree().open_files.hold(handle);
 
     World& world = call_.world();
     const Reply reply = world.call({.op = Op::stat, .handle = handle});
@@ -158,12 +162,31 @@ class Opener {
       throw LoadFailure{EACCES, "it is not executable (Permission denied)"};
     }
     const Reader read = reader_of(world, handle, path);
-    return {handle, static_cast<std::uint64_t>(status.st_size), read, read(0, kLongestFirstLine)};
+    return {handle, static_cast<std::uint64_t>(status.st_size), read, read(0, kLongestFirstLine),
+            status};
   }
 
   File open_interpreter(const std::string& path) {
     interpreter_ = path;
     return open(AT_FDCWD, path, 0);
+  }
+
+  void refuse_other_identity(const File& file) {
+    const Process& process = call_.process();
+    const mode_t mode = file.status.st_mode;
+    const bool user = (mode & S_ISUID) != 0 && file.status.st_uid != process.facts.effective_user;
+    const bool group = (mode & S_ISGID) != 0 && (mode & S_IXGRP) != 0 &&
+                       file.status.st_gid != process.facts.effective_group;
+    const auto forgone = process.options.find(PR_SET_NO_NEW_PRIVS);
+    if ((!user && !group) || call_.in_version_1() ||
+        (forgone != process.options.end() && forgone->second != 0)) {
+      return;
+    }
+    throw LoadFailure{
+        EPERM,
+        fmt::format("it is a set-{}-id program, and TwinVM cannot give it those rights",
+                    user ? "user" : "group"),
+        false, true};
   }
 
   Binary check(const File& file) {
@@ -182,8 +205,8 @@ class Opener {
 }  // namespace
 
 void Executable::release(Call& call) const {
-  call.files().release(call.world(), program.handle);
-  if (interpreter) call.files().release(call.world(), interpreter->handle);
+  call.tree().open_files.release(call.world(), program.handle);
+  if (interpreter) call.tree().open_files.release(call.world(), interpreter->handle);
 }
 
 Executable open_executable(Call& call, int directory, const std::string& path, int flags,

@@ -12,6 +12,7 @@ struct LoadFailure {
   int error = 0;            ///< What execve returns.
   std::string reason;       ///< For the user.
   bool plain_text = false;  ///< It has no format at all, so execvp would give it to the shell.
+  bool changes_identity = false;  ///< Linux would run it, so no error may stand in for that.
 };
 
 /// An open ELF file that has been found fit to map.

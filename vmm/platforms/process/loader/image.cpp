@@ -20,7 +20,8 @@ int protection_of(const Elf64_Phdr& segment) {
          ((segment.p_flags & PF_X) != 0 ? PROT_EXEC : 0);
 }
 
-void map_segment(AddressSpace& memory, Handle file, const Elf64_Phdr& segment, std::uint64_t bias) {
+void map_segment(AddressSpace& memory, Handle file, CodeId code, const Elf64_Phdr& segment,
+                 std::uint64_t bias) {
   const VirtualAddress start{bias + segment.p_vaddr};
   const VirtualAddress file_end = start + segment.p_filesz;
   Range zeros{start.page_start(), page_end(start + segment.p_memsz)};
@@ -29,7 +30,8 @@ void map_segment(AddressSpace& memory, Handle file, const Elf64_Phdr& segment, s
     memory.map({.range = {start.page_start(), zeros.start},
                 .protection = protection_of(segment),
                 .file = file,
-                .offset = segment.p_offset - start.page_offset()});
+                .offset = segment.p_offset - start.page_offset(),
+                .code = code});
     // Linux too leaves the rest of the page alone if the segment is read-only.
     if (segment.p_memsz > segment.p_filesz) {
       std::ignore = memory.write(file_end, Bytes(zeros.start - file_end));
@@ -45,7 +47,11 @@ struct Mapped {
 };
 
 /// A position-independent file goes to `base`, or as little above it as its alignment allows.
-Mapped map_binary(AddressSpace& memory, const Binary& binary, VirtualAddress base) {
+Mapped map_binary(Process& process, const Binary& binary, VirtualAddress base) {
+  AddressSpace& memory = process.memory();
+  const CodeId code = process.version == 1 ? CodeId::none
+                                           : process.tree.memory.open_code(
+                                                 binary.handle, memory.code_watch().scope());
   std::uint64_t alignment = kPageSize;
   for (const Elf64_Phdr& segment : binary.elf.segments()) {
     if (segment.p_type == PT_LOAD && std::has_single_bit(segment.p_align)) {
@@ -55,7 +61,7 @@ Mapped map_binary(AddressSpace& memory, const Binary& binary, VirtualAddress bas
   Mapped mapped{binary.elf.header().e_type == ET_DYN ? round_up(base.value, alignment) : 0};
   for (const Elf64_Phdr& segment : binary.elf.segments()) {
     if (segment.p_type != PT_LOAD || segment.p_memsz == 0) continue;
-    map_segment(memory, binary.handle, segment, mapped.bias);
+    map_segment(memory, binary.handle, code, segment, mapped.bias);
     mapped.end =
         std::max(mapped.end, VirtualAddress{mapped.bias + segment.p_vaddr + segment.p_memsz});
   }
@@ -146,26 +152,32 @@ void grow_stack(Process& process) {
   const std::uint64_t size = std::clamp<std::uint64_t>(process.facts.limits[RLIMIT_STACK].rlim_cur,
                                                        kSmallest, layout::kLargestStack);
   const Range added{(layout::kStackTop - size).page_start(), stack.start};
-  if (added.empty() || !process.memory.regions().is_free(added)) return;
-  const Region* present = process.memory.regions().find(stack.start);
-  process.memory.map({added, present != nullptr ? present->protection : kReadWrite});
+  if (added.empty() || !process.memory().regions().is_free(added)) return;
+  const Region* present = process.memory().regions().find(stack.start);
+  process.memory().map({added, present != nullptr ? present->protection : kReadWrite});
   stack.start = added.start;
 }
 
 void load_image(Call& call, const Executable& executable, const Words& environment) {
   Process& process = call.process();
-  AddressSpace& memory = process.memory;
   const ElfFile& elf = executable.program.elf;
-  memory.unmap(kUserSpace);
+  Spaces& spaces = process.tree.memory;
+  if (process.version == 1) {
+    process.memory().unmap(kUserSpace);
+  } else {
+    spaces.leave(process.memory());
+    process.space = spaces.take().id();
+  }
+  AddressSpace& memory = process.memory();
   if (process.version != 1) {
     // The dynamic linker has no interpreter either, but it has no thread-local data.
     memory.code_watch().begin(
         {.intercepts = process.cpus.system().cpuid().intercepts,
          .linked_statically = !executable.interpreter && elf.segment(PT_TLS) != nullptr});
   }
-  const Mapped program = map_binary(memory, executable.program, layout::kRelocatableProgram);
+  const Mapped program = map_binary(process, executable.program, layout::kRelocatableProgram);
   const Mapped interpreter = executable.interpreter
-                                 ? map_binary(memory, *executable.interpreter, layout::kMappings)
+                                 ? map_binary(process, *executable.interpreter, layout::kMappings)
                                  : Mapped{.entry = program.entry};
 
   process.image = {
@@ -190,7 +202,7 @@ void load_image(Call& call, const Executable& executable, const Words& environme
   const VirtualAddress top = build_stack(call, executable, environment, std::move(auxiliary));
 
   Thread& thread = call.thread();
-  process.threads.unload(thread);
+  process.scheduler.unload(thread);
   thread.name = process.image.name.substr(0, kLongestThreadName);
   thread.context = {{.rsp = top.value, .rip = interpreter.entry.value, .rflags = user_flags(0)}};
   executable.release(call);

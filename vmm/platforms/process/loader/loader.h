@@ -1,7 +1,7 @@
 #pragma once
 
 #include "platforms/process/loader/executable.h"
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 

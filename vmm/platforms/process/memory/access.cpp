@@ -1,6 +1,7 @@
 // Getting at an AddressSpace's contents: page faults, first touches and the platform's copies.
 
 #include "platforms/process/memory/address_space.h"
+#include "platforms/process/memory/spaces.h"
 #include "platforms/process/rewriting/file_code.h"
 #include "platforms/process/rewriting/proof.h"
 
@@ -16,6 +17,7 @@ AddressSpace::Fault AddressSpace::touch(VirtualAddress address, int access, Virt
   if (!make_present(address, 1, access) || !fetch(address, access == PROT_WRITE)) {
     return Fault::past_end_of_file;
   }
+
   // The cache has brought in a block or more, but a private copy is of one page.
   if (page.cached && !copied_.contains(page.range.start)) {
     const std::uint64_t block = round_down(page.offset, PageCache::kBlockSize);
@@ -48,11 +50,7 @@ void AddressSpace::grow_to(VirtualAddress address) {
 
 void AddressSpace::bind(VirtualAddress address) {
   if (tables_.is_bound(address)) return;
-  if (tables_.frames().running_out()) {
-    tables_.recycle(
-        [&](Range chunk) { return chunk.start < layout::kSystem && regions_.is_free(chunk); });
-  }
-  if (tables_.frames().running_out()) cache_.evict();
+  spaces_.make_room();
   const Range chunk = chunk_around(address);
   const std::vector<Region> contents = regions_.within(chunk);
   const bool plain_data = contents.size() == 1 && contents[0].range == chunk &&
@@ -101,7 +99,8 @@ bool AddressSpace::for_each_span(Range range, int access,
   if (!make_present(range.start, range.size(), access)) return false;
   for (VirtualAddress at = range.start; at < range.end;) {
     const Region& region = *regions_.find(at);
-    const Range unit = region.cached ? page_around(at) : chunk_around(at);
+    const bool scattered = region.shows_cache() || loans_.contains(chunk_around(at).start);
+    const Range unit = scattered ? page_around(at) : chunk_around(at);
     const Range span{at, std::min({range.end, region.range.end, unit.end})};
     const auto place = fetch(at, access == PROT_WRITE);
     if (!place) return false;
@@ -132,84 +131,18 @@ std::uint32_t* AddressSpace::word(VirtualAddress address) {
   return place ? reinterpret_cast<std::uint32_t*>(ram_.edit(*place, kSize).data()) : nullptr;
 }
 
+PhysicalAddress AddressSpace::place_in(const Region& region, VirtualAddress page) const {
+  const bool shared = region.shows_code() && !copied_.contains(page.page_start());
+  return shared ? code_.place(region.code, region.offset_of(page)) : contents_of(page);
+}
+
 ByteView AddressSpace::view(Range bound) const {
-  return ram_.view(tables_.frame_of(bound.start), bound.size());
+  return ram_.view(place_in(*regions_.find(bound.start), bound.start), bound.size());
 }
 
 ByteSpan AddressSpace::edit(Range bound) {
+  take_back(bound);
   return ram_.edit(tables_.frame_of(bound.start), bound.size());
-}
-
-void AddressSpace::read_from_file(const Region& piece) {
-  if (shares_files()) {
-    for (const Region& other : copies_of(file(piece.file).id, piece.offset, piece.range.size())) {
-      write_back(other.range);
-    }
-  }
-  const Reader read = reader_of(world_, piece.file, file(piece.file).path);
-  VirtualAddress at = piece.range.start;
-  while (at < piece.range.end) {
-    const Bytes bytes = read(piece.offset_of(at), std::min(piece.range.end - at, kLargestTransfer));
-    if (bytes.empty()) break;
-    const Range filled = Range::of(at, bytes.size());
-    ram_.populate(tables_.frame_of(at.page_start()), filled.end - at.page_start());
-    copy_bytes(bytes, edit(filled));
-    at = filled.end;
-  }
-  for (VirtualAddress page{round_up(at.value, kPageSize)}; page < piece.range.end;
-       page += kPageSize) {
-    past_end_.insert(page);
-  }
-}
-
-void AddressSpace::rewrite_file_code(const Region& piece, bool about_to_run) {
-  if (piece.anonymous() || piece.cached || !piece.allows(PROT_EXEC) ||
-      (piece.shared && piece.may_write))
-    return;
-  const ByteView contents = view(piece.range);
-  const Reader read = reader_of(world_, piece.file, file(piece.file).path);
-  for (const Rewrite& rewrite :
-       find_file_rewrites(read, piece.offset, contents, code_watch_.scope())) {
-    // An instruction may reach beyond the piece, and the program may have changed its copy.
-    const Range whole =
-        Range::of(piece.range.start + (rewrite.position - piece.offset), rewrite.original.size());
-    const Range inside = whole & piece.range;
-    if (inside.empty()) continue;
-    if (!about_to_run && !code_watch_.scope().first_format) {
-      code_watch_.waiting().insert({inside.start.page_start(), (inside.end - 1).page_start()});
-      continue;
-    }
-    const auto part = [&](ByteView bytes) {
-      return bytes.subspan(inside.start - whole.start, inside.size());
-    };
-    if (std::ranges::equal(view(inside), part(rewrite.original))) {
-      copy_bytes(part(rewrite.trap), edit(inside));
-    }
-  }
-}
-
-/// `code` is about to run, and it lies in the page of `fetched` or reaches into it.
-void AddressSpace::rewrite_generated_code(VirtualAddress code, VirtualAddress fetched) {
-  const VirtualAddress start = std::min(code, fetched).page_start();
-  if (fetched - start >= 2 * kPageSize) return;
-  const VirtualAddress end = page_around(fetched).end + x86::kLongestInstruction;
-  Bytes bytes(accessible(start, end - start, PROT_EXEC));
-  if (!read(start, bytes)) return;
-  for (const Rewrite& rewrite : prove({start, bytes}, code, {}, code_watch_.scope()).rewrites) {
-    code_watch_.renew_guards();
-    plant_trap(VirtualAddress{rewrite.position}, rewrite.trap);
-  }
-}
-
-void AddressSpace::plant_trap(VirtualAddress address, ByteView trap) {
-  while (!trap.empty()) {
-    const ByteView part = trap.first(std::min(trap.size(), kPageSize - address.page_offset()));
-    const PhysicalAddress place = place_of(address).value();
-    cache_.note_trap(place, part);
-    copy_bytes(part, ram_.edit(place, part.size()));
-    address += part.size();
-    trap = trap.subspan(part.size());
-  }
 }
 
 }  // namespace twinvm::process

@@ -5,7 +5,7 @@
 
 #include "platforms/process/families.h"
 #include "platforms/process/memory/calls.h"
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -13,10 +13,14 @@ namespace {
 void punch_hole(Call& call, const Region& region) {
   if (!region.shared) throw Refusal{region.anonymous() ? EINVAL : EACCES};
   if (!region.may_write) throw Refusal{EACCES};
-  AddressSpace& memory = call.process().memory;
+  AddressSpace& memory = call.process().memory();
   if (region.anonymous()) {
     memory.unmap(region.range);
     return memory.map(region);
+  }
+  if (is_segment(region.file)) {
+    return memory.cache().wipe_segment(memory.file(region.file).id, region.offset,
+                                       region.offset_of(region.range.end));
   }
   const Reply reply = call.world().call({.op = Op::allocate,
                                          .handle = region.file,
@@ -38,7 +42,8 @@ void populate(AddressSpace& memory, const Region& region, bool for_writing) {
 }
 
 void advise(Call& call, const Region& region, int advice) {
-  AddressSpace& memory = call.process().memory;
+  using enum Region::Inheritance;
+  AddressSpace& memory = call.process().memory();
   switch (advice) {
     case MADV_DONTNEED: return memory.reset(region.range);
     case MADV_REMOVE: return punch_hole(call, region);
@@ -48,6 +53,13 @@ void advise(Call& call, const Region& region, int advice) {
     case MADV_FREE:
     case MADV_WIPEONFORK:
       if (!region.anonymous() || region.shared) throw Refusal{EINVAL};
+      if (advice == MADV_WIPEONFORK) memory.set_inheritance(region.range, zeros);
+      return;
+    case MADV_DONTFORK: return memory.set_inheritance(region.range, nothing);
+    case MADV_DOFORK:
+    case MADV_KEEPONFORK:
+      if (region.inheritance == (advice == MADV_DOFORK ? nothing : zeros))
+        memory.set_inheritance(region.range, all);
       return;
     default: return;  // A hint.
   }
@@ -56,7 +68,7 @@ void advise(Call& call, const Region& region, int advice) {
 Result madvise_of_version_1(Call& call, int advice) {
   if (advice == MADV_REMOVE) return -EINVAL;
   const Range range = mapped_pages(call);
-  if (advice == MADV_DONTNEED || advice == MADV_FREE) call.process().memory.reset(range);
+  if (advice == MADV_DONTNEED || advice == MADV_FREE) call.process().memory().reset(range);
   return 0;
 }
 
@@ -66,7 +78,7 @@ Result sys_madvise(Call& call) {
   if (advice < 0 || advice > MADV_POPULATE_WRITE) return -EINVAL;
   if (call.in_version_1()) return madvise_of_version_1(call, advice);
   if (advice > MADV_DONTNEED && advice < MADV_FREE) return -EINVAL;
-  const Regions& regions = call.process().memory.regions();
+  const Regions& regions = call.process().memory().regions();
   const Range range = pages_at(call.pointer(0), call.arg(1), ENOMEM);
   for (const Region& region : regions.within(range)) {
     if (!region.window) advise(call, region, advice);
@@ -75,7 +87,7 @@ Result sys_madvise(Call& call) {
 }
 
 Result sys_msync(Call& call) {
-  AddressSpace& memory = call.process().memory;
+  AddressSpace& memory = call.process().memory();
   const auto flags = call.arg<int>(2);
   if ((flags & ~(MS_ASYNC | MS_SYNC | MS_INVALIDATE)) != 0) return -EINVAL;
   const bool old = call.in_version_1();
@@ -86,7 +98,8 @@ Result sys_msync(Call& call) {
   memory.cache().write_back();
   memory.cache().want_news();
   for (const Region& region : memory.regions().within(range)) {
-    const bool stored = old ? region.was_writable : region.cached && region.may_write;
+    const bool stored =
+        old ? region.was_writable : region.cached && region.may_write && !is_segment(region.file);
     if ((flags & MS_SYNC) == 0 || !region.shared || !stored) continue;
     const Reply reply = call.world().call({.op = Op::sync, .handle = region.file, .args = {1}});
     if (reply.result < 0) return reply.result;
@@ -107,7 +120,7 @@ Result sys_mlock(Call& call) {
   const VirtualAddress start = call.pointer(0);
   if (start.value + call.arg(1) < start.value) return -EINVAL;
   const Range range = pages_at(start.page_start(), start.page_offset() + call.arg(1), ENOMEM);
-  return call.process().memory.regions().is_mapped(range) ? 0 : -ENOMEM;
+  return call.process().memory().regions().is_mapped(range) ? 0 : -ENOMEM;
 }
 
 constexpr auto kAdviceCalls = std::to_array<SystemCall>({

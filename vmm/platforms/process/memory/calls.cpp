@@ -7,7 +7,8 @@
 #include <sys/sysmacros.h>
 
 #include "platforms/process/families.h"
-#include "platforms/process/process.h"
+#include "platforms/process/files/seals.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -17,10 +18,10 @@ constexpr std::uint64_t kRoomToGrow = 16 * kGiB;
 
 /// Applies RLIMIT_AS and Linux's default policy, which refuses only what could never be backed.
 bool may_grow(const Process& process, std::uint64_t size, bool needs_ram) {
-  if (needs_ram && size > process.memory.tables().frames().limit()) return false;
+  if (needs_ram && size > process.tree.memory.frames.limit()) return false;
   const rlim_t limit = process.facts.limits[RLIMIT_AS].rlim_cur;
   if (limit == RLIM_INFINITY) return true;
-  for (const Region& region : process.memory.regions().all()) size += region.range.size();
+  for (const Region& region : process.memory().regions().all()) size += region.range.size();
   return size <= limit;
 }
 
@@ -34,7 +35,7 @@ bool may_hold_data(const Process& process, const Region& added) {
   // To Linux, zero means the hard limit.
   if (limit == RLIM_INFINITY || limit == 0 || process.version == 1 || !is_data(added)) return true;
   std::uint64_t size = added.range.size();
-  for (const Region& region : process.memory.regions().all()) {
+  for (const Region& region : process.memory().regions().all()) {
     const Range replaced = region.range & added.range;
     if (is_data(region)) size += region.range.size() - (replaced.empty() ? 0 : replaced.size());
   }
@@ -62,26 +63,6 @@ VirtualAddress room_to_grow(const Regions& regions, std::uint64_t size) {
   return find_room(regions, size, true);
 }
 
-Range place(const Regions& regions, VirtualAddress hint, std::uint64_t size, int flags) {
-  if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) != 0) {
-    const Range range = pages_at(hint, size, ENOMEM);
-    if (hint < layout::kLowest) throw Refusal{EPERM};
-    if ((flags & MAP_FIXED_NOREPLACE) != 0 && !regions.is_free(range)) throw Refusal{EEXIST};
-    return range;
-  }
-  const Range wish = Range::of(hint.page_start(), size);
-  if (wish.start >= layout::kLowest && fits(wish.start.value, size, layout::kMappingsEnd.value) &&
-      regions.is_free(wish)) {
-    return wish;
-  }
-  if ((flags & MAP_32BIT) == 0) {
-    return Range::of(find_room(regions, size, (flags & MAP_ANONYMOUS) != 0), size);
-  }
-  const auto start = regions.find_free(Range::of(VirtualAddress{kGiB}, kGiB), size, kPageSize);
-  if (!start) throw Refusal{ENOMEM};
-  return Range::of(*start, size);
-}
-
 bool is_zero_device(World& world, Handle handle) {
   const Reply reply = world.call({.op = Op::stat, .handle = handle});
   return reply.result >= 0 && load<struct stat>(reply.data).st_rdev == makedev(1, 5);
@@ -97,6 +78,16 @@ void back_with_file(Call& call, Region& region, int fd, std::uint64_t offset) {
   if (!fits(offset, region.range.size(), INT64_MAX)) throw Refusal{EOVERFLOW};
   region.file = file.handle;
   region.offset = offset;
+  if (region.shared && region.may_write && is_sealed_against_writes(call, file.handle)) {
+    if (region.allows(PROT_WRITE)) throw Refusal{EPERM};
+    region.may_write = false;
+  }
+}
+
+void back_with_segment(Spaces& spaces, Region& region) {
+  region.file = spaces.make_segment();
+  region.cached = true;
+  spaces.cache.add_segment(region.file, region.range.size());
 }
 
 /// Whether it is part of a program or library that is being loaded. glibc says so with a flag.
@@ -139,7 +130,7 @@ Handle without_appending(Call& call, int fd, Handle handle) {
 }
 
 Result sys_mmap(Call& call) {
-  AddressSpace& memory = call.process().memory;
+  AddressSpace& memory = call.process().memory();
   const auto flags = call.arg<int>(3);
   const int type = flags & MAP_TYPE;
   if (call.arg(1) == 0 || call.arg(5) % kPageSize != 0) return -EINVAL;
@@ -165,6 +156,11 @@ Result sys_mmap(Call& call) {
     return -ENOMEM;
   }
   region.cached = !old && !region.anonymous() && !is_loaded_code(call, region, flags);
+  if (!old && region.anonymous() && region.shared) {
+    back_with_segment(call.tree().memory, region);
+  } else if (!old && !region.anonymous() && !region.cached) {
+    region.code = call.tree().memory.open_code(region.file, memory.code_watch().scope());
+  }
   if (old && !region.anonymous() && region.shared && region.may_write) {
     region.file = without_appending(call, call.arg<int>(4), region.file);
   }
@@ -176,12 +172,12 @@ Result sys_munmap(Call& call) {
   const Range range = pages_at(call.pointer(0), call.arg(1), EINVAL);
   if (range.empty()) return -EINVAL;
   if (!write_back_some(call, range)) return Yield{};
-  call.process().memory.unmap(range);
+  call.process().memory().unmap(range);
   return 0;
 }
 
 Result sys_mprotect(Call& call) {
-  AddressSpace& memory = call.process().memory;
+  AddressSpace& memory = call.process().memory();
   const auto protection = call.arg<int>(2);
   constexpr int kProtSem = 0x8;  // Of no meaning on x86.
   const bool old = call.in_version_1();
@@ -217,21 +213,21 @@ Result sys_brk(Call& call) {
   const Range added{VirtualAddress{round_up(heap.end.value, kPageSize)},
                     VirtualAddress{round_up(wish.value, kPageSize)}};
   if (added.end < added.start) {
-    process.memory.unmap({added.end, added.start});
+    process.memory().unmap({added.end, added.start});
   } else if (!added.empty()) {
     const Region region{.range = added, .protection = PROT_READ | PROT_WRITE};
-    if (!process.memory.regions().is_free(added) || !may_grow(process, added.size(), true) ||
+    if (!process.memory().regions().is_free(added) || !may_grow(process, added.size(), true) ||
         !may_hold_data(process, region)) {
       return as_result(heap.end);
     }
-    process.memory.map(region);
+    process.memory().map(region);
   }
   heap.end = wish;
   return as_result(wish);
 }
 
 Result sys_mremap(Call& call) {
-  AddressSpace& memory = call.process().memory;
+  AddressSpace& memory = call.process().memory();
   const Range old = pages_at(call.pointer(0), call.arg(1), EINVAL);
   const std::uint64_t size = pages_at({}, call.arg(2), EINVAL).size();
   const auto flags = call.arg<int>(3);
@@ -284,6 +280,26 @@ constexpr auto kMemoryCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
+Range place(const Regions& regions, VirtualAddress hint, std::uint64_t size, int flags) {
+  if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) != 0) {
+    const Range range = pages_at(hint, size, ENOMEM);
+    if (hint < layout::kLowest) throw Refusal{EPERM};
+    if ((flags & MAP_FIXED_NOREPLACE) != 0 && !regions.is_free(range)) throw Refusal{EEXIST};
+    return range;
+  }
+  const Range wish = Range::of(hint.page_start(), size);
+  if (wish.start >= layout::kLowest && fits(wish.start.value, size, layout::kMappingsEnd.value) &&
+      regions.is_free(wish)) {
+    return wish;
+  }
+  if ((flags & MAP_32BIT) == 0) {
+    return Range::of(find_room(regions, size, (flags & MAP_ANONYMOUS) != 0), size);
+  }
+  const auto start = regions.find_free(Range::of(VirtualAddress{kGiB}, kGiB), size, kPageSize);
+  if (!start) throw Refusal{ENOMEM};
+  return Range::of(*start, size);
+}
+
 Range pages_at(VirtualAddress start, std::uint64_t size, int out_of_range) {
   if (start.page_offset() != 0) throw Refusal{EINVAL};
   if (!fits(start.value, size, kUserSpace.end.value)) throw Refusal{out_of_range};
@@ -292,20 +308,20 @@ Range pages_at(VirtualAddress start, std::uint64_t size, int out_of_range) {
 
 Range mapped_pages(Call& call) {
   const Range range = pages_at(call.pointer(0), call.arg(1), ENOMEM);
-  if (!call.process().memory.regions().is_mapped(range)) throw Refusal{ENOMEM};
+  if (!call.process().memory().regions().is_mapped(range)) throw Refusal{ENOMEM};
   return range;
 }
 
 bool write_back_some(Call& call, Range range) {
   if (!call.in_version_1()) {
-    AddressSpace& memory = call.process().memory;
+    AddressSpace& memory = call.process().memory();
     return memory.cache().backlog() == 0 ||
            std::ranges::none_of(memory.regions().within(range), &Region::shows_stores) ||
            !memory.cache().drain(!call.thread().yielded);
   }
   std::uint64_t& done = call.progress().done;
   const VirtualAddress reached =
-      call.process().memory.write_back({range.start + done, range.end}, kTransferPerAttempt);
+      call.process().memory().write_back({range.start + done, range.end}, kTransferPerAttempt);
   done = reached == range.end ? 0 : reached - range.start;
   return reached == range.end;
 }

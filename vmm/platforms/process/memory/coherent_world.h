@@ -1,19 +1,19 @@
 #pragma once
 
-#include "platforms/process/memory/address_space.h"
+#include "platforms/process/memory/spaces.h"
 
 namespace twinvm::process {
 
 /// The World as system calls see it: coherent with the program's mappings of files.
 class CoherentWorld final : public World {
  public:
-  /// `version` is the process's.
-  CoherentWorld(World& world, AddressSpace& memory, const std::uint32_t& version)
-      : world_(world), memory_(memory), version_(version) {}
+  /// `version` is the guest's.
+  CoherentWorld(Spaces& spaces, const std::uint32_t& version)
+      : world_(spaces.world), spaces_(spaces), version_(version) {}
 
   Reply call(Request request) override {
     return version_ == 1 ? call_as_version_1(std::move(request))
-                         : memory_.cache().call(std::move(request));
+                         : spaces_.cache.call(std::move(request));
   }
 
  private:
@@ -24,7 +24,7 @@ class CoherentWorld final : public World {
   std::int64_t position(Handle handle);
 
   World& world_;
-  AddressSpace& memory_;
+  Spaces& spaces_;
   const std::uint32_t& version_;
 };
 

@@ -15,6 +15,9 @@ struct FileId {
   void serialize(auto& archive) { archive(device, inode); }
 };
 
+/// Whether it comes from Spaces::make_segment. The World knows nothing of those.
+constexpr bool is_segment(Handle handle) { return handle < kLastSpecialHandle; }
+
 /// Nothing, if the handle is not that of a regular file.
 std::optional<FileId> identify(World& world, Handle handle);
 

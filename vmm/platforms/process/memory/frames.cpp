@@ -17,6 +17,16 @@ PhysicalAddress frame_around(PhysicalAddress address) {
   return PhysicalAddress{round_down(address.value, kChunkSize)};
 }
 
+/// Each call to the host costs far more than a block more or less.
+void for_each_run(std::vector<PhysicalAddress>& frames, auto&& act) {
+  std::ranges::sort(frames);
+  for (std::size_t first = 0, next = 1; first < frames.size(); ++next) {
+    if (next < frames.size() && frames[next] == frames[next - 1] + Frames::kBlockSize) continue;
+    act(frames[first], (next - first) * Frames::kBlockSize);
+    first = next;
+  }
+}
+
 }  // namespace
 
 PhysicalAddress Frames::take_frame() {
@@ -56,6 +66,15 @@ void Frames::give_block(PhysicalAddress block) {
   give_frame(frame);
 }
 
+void Frames::give_blocks(std::vector<PhysicalAddress> blocks) {
+  for (const PhysicalAddress block : blocks) give_block(block);
+  for_each_run(blocks, std::bind_front(&GuestMemory::discard, &ram_));
+}
+
+void Frames::drop_translations(std::vector<PhysicalAddress> blocks) {
+  for_each_run(blocks, std::bind_front(&GuestMemory::drop_translations, &ram_));
+}
+
 bool Frames::holds_blocks(PhysicalAddress address) const {
   return blocks_taken_.contains(frame_around(address));
 }
@@ -71,6 +90,16 @@ void Frames::add_banks() {
     ram_.add({PhysicalAddress{start}, size});
     start += size;
   }
+}
+
+std::vector<PhysicalAddress> blocks_between(const BlockMap& blocks, std::uint64_t offset,
+                                            std::uint64_t end) {
+  std::vector<PhysicalAddress> found;
+  for (auto next = blocks.lower_bound(offset / Frames::kBlockSize);
+       next != blocks.end() && next->first * Frames::kBlockSize < end; ++next) {
+    found.push_back(next->second);
+  }
+  return found;
 }
 
 }  // namespace twinvm::process

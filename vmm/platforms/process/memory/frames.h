@@ -34,7 +34,9 @@ class Frames {
   void give_table(PhysicalAddress table) { free_tables_.push_back(table); }
 
   PhysicalAddress take_block();
-  void give_block(PhysicalAddress block);
+  /// It zeroes them itself.
+  void give_blocks(std::vector<PhysicalAddress> blocks);
+  void drop_translations(std::vector<PhysicalAddress> blocks);
   std::size_t free_blocks() const { return free_blocks_.size(); }
 
   bool holds_blocks(PhysicalAddress address) const;
@@ -49,6 +51,8 @@ class Frames {
   }
 
  private:
+  void give_block(PhysicalAddress block);
+
   GuestMemory& ram_;
   std::uint64_t limit_;
 
@@ -60,5 +64,12 @@ class Frames {
   std::set<PhysicalAddress> free_blocks_;
   std::map<PhysicalAddress, unsigned> blocks_taken_;  ///< Of each frame that is cut into blocks.
 };
+
+/// Where a file's blocks are, by their numbers.
+using BlockMap = std::map<std::uint64_t, PhysicalAddress>;
+
+/// Those that hold any byte from `offset` to `end`.
+std::vector<PhysicalAddress> blocks_between(const BlockMap& blocks, std::uint64_t offset,
+                                            std::uint64_t end);
 
 }  // namespace twinvm::process

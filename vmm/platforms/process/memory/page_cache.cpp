@@ -17,24 +17,30 @@ bool is_installed(std::string_view path) {
          path.starts_with("/usr/share/") || path == "/etc/ld.so.cache";
 }
 
-/// Each call to the host costs far more than a block more or less.
-void for_each_run(std::vector<PhysicalAddress>& frames, auto&& act) {
-  std::ranges::sort(frames);
-  for (std::size_t first = 0, next = 1; first < frames.size(); ++next) {
-    if (next < frames.size() && frames[next] == frames[next - 1] + PageCache::kBlockSize) continue;
-    act(frames[first], (next - first) * PageCache::kBlockSize);
-    first = next;
-  }
-}
-
 }  // namespace
 
 std::optional<FileId> identify(World& world, Handle handle) {
+  if (is_segment(handle))
+    return FileId{.inode = static_cast<std::uint64_t>(-static_cast<std::int64_t>(handle))};
   const Reply reply = world.call({.op = Op::stat, .handle = handle});
   if (reply.result < 0) return std::nullopt;
   const auto status = load<struct stat>(reply.data);
   if (!S_ISREG(status.st_mode)) return std::nullopt;
   return FileId{status.st_dev, status.st_ino};
+}
+
+void PageCache::add_segment(Handle handle, std::uint64_t size) {
+  const FileId id = handles_[handle].id = identify(world_, handle).value();
+  files_[id] = {
+      .kind = File::Kind::segment, .handles = {{handle, true}}, .seen = {size}, .current = true};
+}
+
+void PageCache::wipe_segment(FileId id, std::uint64_t offset, std::uint64_t end) {
+  for (const auto& [block, frame] : files_.at(id).blocks) {
+    const std::uint64_t first = std::max(offset, block * kBlockSize);
+    const std::uint64_t last = std::min(end, (block + 1) * kBlockSize);
+    if (first < last) ram_.discard(frame + first % kBlockSize, last - first);
+  }
 }
 
 void PageCache::attach(Handle handle, const MappedFile& file, bool writable) {
@@ -84,7 +90,8 @@ auto PageCache::find(FileId id, std::uint64_t offset) const -> std::optional<Pag
   const File& file = files_.at(id);
   const auto block = file.blocks.find(offset / kBlockSize);
   if (block == file.blocks.end() || offset >= file.seen.size) return std::nullopt;
-  return Page{block->second + offset % kBlockSize, file.twins.contains(block->first)};
+  return Page{block->second + offset % kBlockSize,
+              file.kind == File::Kind::segment || file.twins.contains(block->first)};
 }
 
 auto PageCache::fetch(FileId id, std::uint64_t offset, bool for_writing) -> std::optional<Page> {
@@ -101,7 +108,7 @@ auto PageCache::fetch(FileId id, std::uint64_t offset, bool for_writing) -> std:
   if (offset >= file.seen.size) return std::nullopt;
   const std::uint64_t block = offset / kBlockSize;
   if (!file.blocks.contains(block)) load(id, block);
-  if (for_writing) make_twins(id, block);
+  if (for_writing && file.kind != File::Kind::segment) make_twins(id, block);
   return find(id, offset);
 }
 
@@ -120,7 +127,9 @@ void PageCache::load(FileId id, std::uint64_t first) {
   const std::uint64_t count = std::min(run_from(file.blocks, first),
                                        round_up(file.seen.size, kBlockSize) / kBlockSize - first);
   const bool busy = file.seen.is(Sighting::written);
-  const Bytes bytes = busy ? read_at_rest(file, first, count) : read(file, first, count);
+  const Bytes bytes = file.kind == File::Kind::segment ? Bytes{}
+                      : busy                           ? read_at_rest(file, first, count)
+                                                       : read(file, first, count);
   // Otherwise the guest could see a new index here, and then old data in an earlier block.
   if (const Blocks changed = busy ? changed_outside(file) : Blocks{}; !changed.empty()) {
     write_back(id);
@@ -202,31 +211,19 @@ void PageCache::drop(FileId id, const Blocks& blocks) {
 }
 
 void PageCache::release(std::vector<PhysicalAddress> frames) {
-  for (const PhysicalAddress frame : frames) frames_.give_block(frame);
-  for_each_run(frames, [&](PhysicalAddress start, std::uint64_t size) {
-    traps_.erase(traps_.lower_bound(start), traps_.lower_bound(start + size));
-    ram_.discard(start, size);
-  });
+  for (const PhysicalAddress frame : frames) {
+    traps_.erase(traps_.lower_bound(frame), traps_.lower_bound(frame + kBlockSize));
+  }
+  frames_.give_blocks(std::move(frames));
 }
 
 void PageCache::drop_translations(FileId id, std::uint64_t offset, std::uint64_t size) {
-  const auto& blocks = files_.at(id).blocks;
-  std::vector<PhysicalAddress> frames;
-  for (auto next = blocks.lower_bound(offset / kBlockSize);
-       next != blocks.end() && next->first * kBlockSize < offset + size; ++next) {
-    frames.push_back(next->second);
-  }
-  drop_translations(std::move(frames));
-}
-
-void PageCache::drop_translations(std::vector<PhysicalAddress> frames) {
-  for_each_run(frames, [&](PhysicalAddress start, std::uint64_t size) {
-    ram_.drop_translations(start, size);
-  });
+  frames_.drop_translations(blocks_between(files_.at(id).blocks, offset, offset + size));
 }
 
 void PageCache::evict() {
   for (const auto& [id, file] : files_) {
+    if (file.kind == File::Kind::segment) continue;
     write_back(id);
     drop(id, 0, UINT64_MAX);
   }
@@ -238,7 +235,7 @@ std::optional<bool> PageCache::lose(PhysicalAddress page) {
     if (std::ranges::any_of(file.twins, holds)) return false;
     const auto block = std::ranges::find_if(file.blocks, holds);
     if (block == file.blocks.end()) continue;
-    if (file.twins.contains(block->first)) return false;
+    if (file.kind == File::Kind::segment || file.twins.contains(block->first)) return false;
     drop(id, Blocks{block->first});
     return true;
   }

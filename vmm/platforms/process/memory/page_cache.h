@@ -44,6 +44,10 @@ class PageCache {
 
   // ---- Blocks (page_cache.cpp)
 
+  /// Makes zeros for processes to share. They stay until the handle is detached.
+  void add_segment(Handle handle, std::uint64_t size);
+  /// Makes whole pages of one zeros again.
+  void wipe_segment(FileId id, std::uint64_t offset, std::uint64_t end);
   /// The handle stays open until it is detached. Stores go through one that is `writable`.
   void attach(Handle handle, const MappedFile& file, bool writable);
   void detach(Handle handle, FileId id);
@@ -96,6 +100,9 @@ class PageCache {
   Instant next_tick(bool idle) const;
   void tick(Instant now, bool idle);
 
+  bool is_anonymous(Handle handle) const {
+    return handles_.contains(handle) && handles_.at(handle).anonymous;
+  }
   bool is_watched(FileId id) const { return files_.at(id).kind == File::Kind::watched; }
 
   /// Throws a MappingFailure if another process shares the file as memory.
@@ -111,6 +118,7 @@ class PageCache {
     enum class Kind : std::uint8_t {
       watched,    ///< Other processes may use it.
       anonymous,  ///< A memfd of the guest's.
+      segment,    ///< It is in no file, so it has no twins and stays in RAM.
       installed,  ///< It belongs to a package, and is replaced rather than changed.
     };
 
@@ -151,7 +159,7 @@ class PageCache {
   void drop(FileId id, const Blocks& blocks);
   std::vector<PhysicalAddress> take_twins(FileId id, const Blocks& blocks);
   void release(std::vector<PhysicalAddress> frames);
-  void drop_translations(std::vector<PhysicalAddress> frames);
+
   Bytes read(const File& file, std::uint64_t first, std::uint64_t count);
 
   // own_changes.cpp

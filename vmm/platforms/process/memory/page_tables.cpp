@@ -1,6 +1,7 @@
 #include "platforms/process/memory/page_tables.h"
 
 #include <atomic>
+#include <cassert>
 
 namespace twinvm::process {
 namespace {
@@ -29,13 +30,19 @@ bool PageTables::is_bound(VirtualAddress address) const {
   return chunks_.contains(chunk_around(address).start);
 }
 
+bool PageTables::has_frame(VirtualAddress address) const {
+  return chunks_.at(chunk_around(address).start).frame != kNoFrame;
+}
+
 PhysicalAddress PageTables::frame_of(VirtualAddress address) const {
+  assert(has_frame(address));
   return chunks_.at(chunk_around(address).start).frame + address.value % kChunkSize;
 }
 
 std::optional<VirtualAddress> PageTables::address_in(PhysicalAddress frame) const {
   for (const auto& [start, chunk] : chunks_) {
-    if (frame - chunk.frame < kChunkSize) return start + (frame - chunk.frame);
+    if (chunk.frame != kNoFrame && frame - chunk.frame < kChunkSize)
+      return start + (frame - chunk.frame);
   }
   return std::nullopt;
 }
@@ -56,6 +63,17 @@ void PageTables::bind(Range chunk, bool huge) {
   advise_host(chunk);
 }
 
+void PageTables::bind_without_frame(Range chunk) { add_table(chunk.start, chunks_[chunk.start]); }
+
+void PageTables::give_frame(VirtualAddress address) {
+  if (!has_frame(address)) chunks_.at(chunk_around(address).start).frame = frames_.take_frame();
+}
+
+void PageTables::share(Range chunk, const PageTables& other) {
+  const PhysicalAddress table = other.chunks_.at(chunk.start).table.value();
+  set_entry(kDirectoryLevel, chunk.start, table.value | kTableRights);
+}
+
 /// The first touch of a page is far cheaper if the host has backed it with a huge page, but that
 /// wastes memory unless most of the chunk gets used. A neighbour's use is the best forecast.
 void PageTables::advise_host(Range chunk) {
@@ -63,64 +81,66 @@ void PageTables::advise_host(Range chunk) {
   constexpr std::uint64_t kProofInterval = 16;
   if (chunk.start.value / kChunkSize % kProofInterval == kProofInterval - 1) return;
   for (const VirtualAddress neighbour : {chunk.start - kChunkSize, chunk.end}) {
-    if (!is_bound(neighbour)) continue;
+    if (!is_bound(neighbour) || !has_frame(neighbour)) continue;
     ram_.prefer_huge_pages_if_dense(frame_of(chunk.start), frame_of(neighbour));
   }
 }
 
-void PageTables::recycle(const std::function<bool(Range)>& unused) {
+bool PageTables::recycle(const std::function<bool(Range)>& unused) {
   const auto count = std::erase_if(chunks_, [&](const auto& binding) {
     const auto& [start, chunk] = binding;
     if (!unused(chunk_around(start))) return false;
     set_entry(kDirectoryLevel, start, 0);
-    frames_.give_frame(chunk.frame);
+    if (chunk.frame != kNoFrame) frames_.give_frame(chunk.frame);
     if (chunk.table) frames_.give_table(*chunk.table);
     return true;
   });
-  if (count != 0) ram_.drop_all_translations();
+  return count != 0;
 }
 
-bool PageTables::set_rights(Range pages, Entry rights) {
+void PageTables::dissolve() {
+  assert(chunks_.empty());
+  for (const auto& [key, table] : std::exchange(directories_, {})) {
+    std::ranges::fill(ram_.edit(table, kPageSize), 0);
+    frames_.give_table(table);
+  }
+}
+
+bool PageTables::point(Range pages, PhysicalAddress frame, Entry rights) {
   const Range whole = chunk_around(pages.start);
   Chunk& chunk = chunks_.at(whole.start);
-  if (!chunk.table && (pages == whole || rights == chunk.huge_rights)) {
+  const bool own = rights == 0 || frame == chunk.frame + (pages.start - whole.start);
+  if (!chunk.table && own && (pages == whole || rights == chunk.huge_rights)) {
     set_entry(kDirectoryLevel, whole.start, leaf(chunk.frame, rights == 0 ? 0 : rights | kHuge));
     const Entry before = std::exchange(chunk.huge_rights, rights);
     return before != 0 && before != rights;
   }
   if (!chunk.table) split(whole.start, chunk);
 
-  const ByteView table = ram_.view(*chunk.table, kPageSize);
-  bool stale = false;
-  for (VirtualAddress page = pages.start; page < pages.end && !stale; page += kPageSize) {
+  const ByteView table = ram_.view(chunk.table.value(), kPageSize);
+  bool changed = false;
+  for (VirtualAddress page = pages.start; page < pages.end; page += kPageSize) {
     const auto before = load<Entry>(table, index_of(page, 0) * sizeof(Entry));
-    stale = before != 0 && before != leaf(chunk.frame + (page - whole.start), rights);
+    if (before == leaf(frame + (page - pages.start), rights)) continue;
+    changed = true;
+    if (before == 0) continue;
+    fill_table(chunk, pages, frame, rights);
+    return true;
   }
-  fill_table(chunk, pages, rights);
-  return stale;
+  if (changed) fill_table(chunk, pages, frame, rights);
+  return false;
 }
 
-bool PageTables::point(VirtualAddress page, PhysicalAddress frame, Entry rights) {
-  const VirtualAddress start = chunk_around(page).start;
-  Chunk& chunk = chunks_.at(start);
-  if (!chunk.table) split(start, chunk);
-  const PhysicalAddress table = chunk.table.value();
-  const auto before = load<Entry>(ram_.view(table, kPageSize), index_of(page, 0) * sizeof(Entry));
-  if (before == leaf(frame, rights)) return false;
-  publish(ram_.edit(table, kPageSize), index_of(page, 0), leaf(frame, rights));
-  return before != 0;
-}
-
-void PageTables::fill_table(const Chunk& chunk, Range pages, Entry rights) {
+void PageTables::fill_table(const Chunk& chunk, Range pages, PhysicalAddress frame, Entry rights) {
   const ByteSpan table = ram_.edit(chunk.table.value(), kPageSize);
   for (VirtualAddress page = pages.start; page < pages.end; page += kPageSize) {
-    publish(table, index_of(page, 0), leaf(chunk.frame + page.value % kChunkSize, rights));
+    publish(table, index_of(page, 0), leaf(frame + (page - pages.start), rights));
   }
 }
 
 void PageTables::add_table(VirtualAddress start, Chunk& chunk) {
   chunk.table = frames_.take_table();
-  fill_table(chunk, chunk_around(start), std::exchange(chunk.huge_rights, 0));
+  fill_table(chunk, chunk_around(start), chunk.frame, std::exchange(chunk.huge_rights, 0));
   set_entry(kDirectoryLevel, start, chunk.table->value | kTableRights);
 }
 
@@ -131,7 +151,7 @@ void PageTables::split(VirtualAddress start, Chunk& chunk) {
       if (!other.table) add_table(address, other);
     }
   }
-  ram_.drop_all_translations();
+  ram_.drop_translations_under(root());
 }
 
 void PageTables::open_window(Range chunk) {
@@ -140,7 +160,7 @@ void PageTables::open_window(Range chunk) {
 
 void PageTables::close_window(Range chunk) {
   set_entry(kDirectoryLevel, chunk.start, 0);
-  ram_.drop_all_translations();
+  ram_.drop_translations_under(root());
 }
 
 PhysicalAddress PageTables::table_at(unsigned level, VirtualAddress address) {

@@ -9,7 +9,7 @@
 
 namespace twinvm::process {
 
-/// The guest's page tables, and the binding of virtual chunks to frames of RAM.
+/// An address space's page tables, and the binding of virtual chunks to frames of RAM.
 ///
 /// Where KVM keeps shadow page tables, a change to a last-level entry is cheap to publish and any
 /// other is dear. So a chunk keeps its frame and its table after its pages are unmapped, until RAM
@@ -18,16 +18,16 @@ class PageTables {
  public:
   using Entry = x86::paging::Entry;
 
-  PageTables(GuestMemory& ram, std::uint64_t limit) : ram_(ram), frames_(ram, limit) {}
+  PageTables(GuestMemory& ram, Frames& frames) : ram_(ram), frames_(frames) {}
 
   /// For CR3.
   PhysicalAddress root() { return table_at(x86::paging::kRootLevel, {}); }
-  Frames& frames() { return frames_; }
-  const Frames& frames() const { return frames_; }
 
   bool is_bound(VirtualAddress address) const;
 
-  /// Where in RAM an address in a bound chunk is.
+  /// Whether a bound chunk has a frame of its own. One that only shows another's needs none.
+  bool has_frame(VirtualAddress address) const;
+  /// Where an address lies in its chunk's own frame.
   PhysicalAddress frame_of(VirtualAddress address) const;
 
   /// The other way round.
@@ -39,26 +39,39 @@ class PageTables {
   /// Gives a chunk a frame of zeros, with no page present. A `huge` one needs no table for as long
   /// as all its pages have the same rights.
   void bind(Range chunk, bool huge);
+  /// The same, with the frame left to `give_frame`.
+  void bind_without_frame(Range chunk);
+  void give_frame(VirtualAddress address);
+  /// Has an unbound chunk show whatever it shows under `other`, from now on.
+  void share(Range chunk, const PageTables& other);
+  /// Frees the frames of the chunks that are `unused`, and so hold only zeros. Returns whether
+  /// there were any, in which case the caller drops all translations.
+  [[nodiscard]] bool recycle(const std::function<bool(Range)>& unused);
+  /// Frees the tables too, once all chunks are recycled. The caller drops all translations.
+  void dissolve();
+  /// For a new program, which may have huge pages again.
+  void forget_splits() { splits_ = 0; }
 
-  /// Frees the frames of the chunks that are `unused`, and so hold only zeros.
-  void recycle(const std::function<bool(Range)>& unused);
-
-  /// Sets the rights of pages in one bound chunk, where 0 means absent. Returns whether any that
-  /// was present has changed, in which case the caller drops its translations.
-  bool set_rights(Range pages, Entry rights);
-
-  /// The same for one page, which is to show `frame` rather than its chunk's own.
-  bool point(VirtualAddress page, PhysicalAddress frame, Entry rights);
+  /// Has pages in one bound chunk show the RAM from `frame` on, with rights in which 0 means
+  /// absent. Returns whether any that was present has changed. Then the caller drops its
+  /// translations.
+  bool point(Range pages, PhysicalAddress frame, Entry rights);
+  bool hide(Range pages) { return point(pages, {}, 0); }
 
   /// Points an unbound chunk at the probe's page table, or no longer.
   void open_window(Range chunk);
   void close_window(Range chunk);
 
-  void serialize(auto& archive) { archive(frames_, chunks_, directories_, splits_); }
+  void serialize(auto& archive) {
+    until(1, archive, frames_);
+    archive(chunks_, directories_, splits_);
+  }
 
  private:
+  static constexpr PhysicalAddress kNoFrame{UINT64_MAX};
+
   struct Chunk {
-    PhysicalAddress frame;
+    PhysicalAddress frame = kNoFrame;
     std::optional<PhysicalAddress> table;
     Entry huge_rights = 0;
 
@@ -67,14 +80,14 @@ class PageTables {
 
   PhysicalAddress table_at(unsigned level, VirtualAddress address);
   void set_entry(unsigned level, VirtualAddress address, Entry entry);
-  void fill_table(const Chunk& chunk, Range pages, Entry rights);
+  void fill_table(const Chunk& chunk, Range pages, PhysicalAddress frame, Entry rights);
   void add_table(VirtualAddress start, Chunk& chunk);
   void split(VirtualAddress start, Chunk& chunk);
   void advise_host(Range chunk);
 
   GuestMemory& ram_;
 
-  Frames frames_;
+  Frames& frames_;
   std::map<VirtualAddress, Chunk> chunks_;
   /// The tables above the last level, by their level and the first address that they cover.
   std::map<std::pair<unsigned, std::uint64_t>, PhysicalAddress> directories_;

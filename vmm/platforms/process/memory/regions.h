@@ -12,8 +12,14 @@
 
 namespace twinvm::process {
 
+/// Names a file in the CodeCache. Never used twice.
+enum class CodeId : std::uint64_t { none };
+
 /// Pages that are mapped alike.
 struct Region {
+  /// What a child gets of it.
+  enum class Inheritance : std::uint8_t { all, zeros, nothing };
+
   Range range;
   int protection = PROT_NONE;
   Handle file = Handle::none;
@@ -22,8 +28,11 @@ struct Region {
   bool may_write = true;      ///< False for a shared mapping of a read-only descriptor.
   bool was_writable = false;  ///< Whether a file's pages may differ from the file.
   bool window = false;        ///< Reserved for the probe. To the program it is a hole.
-  bool cached = false;        ///< It shows the page cache. Any other holds a copy of its file.
+  bool cached = false;        ///< It shows the page cache.
   std::uint64_t growth = 0;   ///< The size up to which it grows downwards when touched there.
+
+  Inheritance inheritance = Inheritance::all;
+  CodeId code = CodeId::none;  ///< If it is part of a program or library.
 
   bool anonymous() const { return file == Handle::none; }
   bool allows(int access) const {
@@ -31,6 +40,9 @@ struct Region {
   }
   /// Whether code here may be something that the program made itself.
   bool generated() const { return anonymous() || was_writable || cached; }
+  /// Whether it shows the CodeCache, apart from single pages.
+  bool shows_code() const { return code != CodeId::none && !was_writable; }
+  bool shows_cache() const { return cached || shows_code(); }
   /// Whether what is stored here shows in every other view of its file.
   bool shows_stores() const { return cached && shared; }
   std::uint64_t offset_of(VirtualAddress address) const { return offset + (address - range.start); }
@@ -41,7 +53,7 @@ struct Region {
   bool operator==(const Region&) const = default;
   void serialize(auto& archive) {
     archive(range, protection, file, offset, shared, may_write, was_writable, window);
-    since(2, archive, cached, growth);
+    since(2, archive, cached, growth, code, inheritance);
   }
 };
 

@@ -14,6 +14,8 @@ Region AddressSpace::part_showing(const Region& region, std::uint64_t offset, st
 }
 
 std::vector<Region> AddressSpace::views_of(FileId id) const {
+  if (std::ranges::none_of(mapped_files_, [&](auto& entry) { return entry.second.id == id; }))
+    return {};
   std::vector<Region> views = regions_.all();
   std::erase_if(views, [&](const Region& view) { return !view.cached || id_of(view) != id; });
   return views;
@@ -22,7 +24,8 @@ std::vector<Region> AddressSpace::views_of(FileId id) const {
 std::optional<PhysicalAddress> AddressSpace::place_of(VirtualAddress address) const {
   const Region* region = regions_.find(address);
   if (region == nullptr || region->window || !tables_.is_bound(address)) return std::nullopt;
-  if (!region->cached || copied_.contains(address.page_start())) return tables_.frame_of(address);
+  if (region->shows_code() && past_end_.contains(address.page_start())) return std::nullopt;
+  if (!region->cached || copied_.contains(address.page_start())) return place_in(*region, address);
   const auto page = cache_.find(id_of(*region), region->offset_of(address.page_start()));
   return page ? std::optional{page->frame + address.page_offset()} : std::nullopt;
 }
@@ -30,17 +33,22 @@ std::optional<PhysicalAddress> AddressSpace::place_of(VirtualAddress address) co
 std::optional<PhysicalAddress> AddressSpace::fetch(VirtualAddress address, bool for_writing) {
   bind(address);
   const Region page = regions_.find(address)->part(page_around(address));
-  const PhysicalAddress own = tables_.frame_of(page.range.start);
-  if (!page.cached || copied_.contains(page.range.start)) return own + address.page_offset();
+  if (for_writing && !page.shows_stores()) take_back(page.range);
+  if (!page.shows_cache() || copied_.contains(page.range.start)) return contents_of(address);
 
-  const auto found = cache_.fetch(id_of(page), page.offset, for_writing && page.shared);
+  std::optional<PhysicalAddress> found = place_of(page.range.start);
+  if (page.cached) {
+    const auto cached = cache_.fetch(id_of(page), page.offset, for_writing && page.shared);
+    found = cached ? std::optional{cached->frame} : std::nullopt;
+  }
   if (!found) return std::nullopt;
-  if (!for_writing || page.shared) return found->frame + address.page_offset();
-  copy_bytes(cache_.without_traps(found->frame, kPageSize), ram_.edit(own, kPageSize));
+  if (!for_writing || page.shared) return *found + address.page_offset();
+  copy_bytes(page.cached ? cache_.without_traps(*found, kPageSize) : ram_.view(*found, kPageSize),
+             edit(page.range));
   copied_.insert(page.range.start);
   fetched_.erase(page.range.start);
   apply_rights(page);
-  return own + address.page_offset();
+  return tables_.frame_of(address);
 }
 
 /// Returns whether any page that was present has changed.
@@ -48,14 +56,16 @@ bool AddressSpace::point_at_cache(const Region& piece) {
   const FileId id = id_of(piece);
   bool stale = false;
   for (VirtualAddress page = piece.range.start; page < piece.range.end; page += kPageSize) {
-    PhysicalAddress frame = tables_.frame_of(page);
+    PhysicalAddress frame;
     PageTables::Entry rights = rights_of(piece, page);
-    if (!copied_.contains(page)) {
+    if (copied_.contains(page)) {
+      frame = contents_of(page);
+    } else {
       const auto found = cache_.find(id, piece.offset_of(page));
       if (!found || !found->writable || !piece.shared) rights &= ~x86::paging::kWritable;
       found ? void(frame = found->frame) : void(rights = 0);
     }
-    stale = tables_.point(page, frame, rights) || stale;
+    stale = tables_.point(page_around(page), frame, rights) || stale;
   }
   return stale;
 }
@@ -84,13 +94,10 @@ void AddressSpace::cut(FileId file, std::uint64_t size) {
   }
 }
 
-bool AddressSpace::same_word(VirtualAddress first, VirtualAddress second) const {
-  if (first == second) return true;
-  if (first.page_offset() != second.page_offset()) return false;
-  const Region* one = regions_.find(first);
-  const Region* other = regions_.find(second);
-  return one != nullptr && other != nullptr && one->shows_stores() && other->shows_stores() &&
-         id_of(*one) == id_of(*other) && one->offset_of(first) == other->offset_of(second);
+WordId AddressSpace::identify_word(VirtualAddress address) const {
+  const Region* region = regions_.find(address);
+  if (region == nullptr || !region->shows_stores()) return {.space = id_, .offset = address.value};
+  return {.file = id_of(*region), .offset = region->offset_of(address)};
 }
 
 std::optional<FileId> AddressSpace::shared_outside(VirtualAddress address) const {

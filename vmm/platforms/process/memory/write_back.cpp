@@ -98,7 +98,7 @@ auto PageCache::collect(FileId id, std::size_t most_blocks) -> Stores {
   }
   // Another processor may be storing.
   views_.withdraw(id, stores.blocks);
-  drop_translations(std::move(frames));
+  frames_.drop_translations(std::move(frames));
 
   for (const auto& [block, twin] : twins) {
     const Bytes after = without_traps(file.blocks.at(block), kBlockSize);

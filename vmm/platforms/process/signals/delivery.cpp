@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include "platforms/process/dispatch.h"
+#include "platforms/process/family/death.h"
 #include "platforms/process/signals/frame.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -25,7 +27,11 @@ std::string explain_death(const Process& process, const Signal& signal, std::uin
 }
 
 void die(Process& process, const Signal& signal, std::uint64_t rip = 0) {
-  process.end_by_signal(signal.number(), explain_death(process, signal, rip));
+  end_by_signal(process, signal.number(), explain_death(process, signal, rip));
+}
+
+SignalSet accepted(const Thread& by) {
+  return by.ended ? 0 : ~by.signals.blocked | by.signals.awaited;
 }
 
 void run_handler(Process& process, Thread& thread, const Signal& signal) {
@@ -44,7 +50,20 @@ void run_handler(Process& process, Thread& thread, const Signal& signal) {
 
 }  // namespace
 
+Signal sent_by(const Process& sender, int number, int code) {
+  Signal signal{number, code};
+  signal.info.si_pid = sender.id();
+  signal.info.si_uid = sender.facts.user;
+  return signal;
+}
+
 bool send(Process& process, Thread* thread, const Signal& signal) {
+  if (process.life.status) return true;
+  if (signal.number() == SIGKILL && process.version != 1) {
+    die(process, signal);
+    return true;
+  }
+  if (signal.number() == SIGCONT) continue_process(process);
   const SignalSet sent = set_of(signal.number());
   if (signal.number() == SIGCONT) discard(process, kStopping);
   if ((sent & kStopping) != 0) discard(process, set_of(SIGCONT));
@@ -55,7 +74,8 @@ bool send(Process& process, Thread* thread, const Signal& signal) {
   };
   const bool blocked = blocks(thread != nullptr ? *thread : process.threads.first());
   if (process.signals.ignores(signal.number()) && !blocked) return true;
-  if (process.files.announce(sent)) process.retry_wanted = true;
+  for (const ObjectId source : process.tree.open_files.announce(sent)) process.tree.notify(source);
+  process.tree.stirred.insert(thread != nullptr ? thread->id : process.threads.first().id);
   return (thread != nullptr ? thread->signals.pending : process.signals.pending).push(signal);
 }
 
@@ -63,9 +83,10 @@ void force(Process& process, Thread& thread, const Signal& signal) {
   const std::uint64_t handler = process.signals.action(signal.number()).handler;
   if (handler == SignalAction::kDefault || handler == SignalAction::kIgnore ||
       (thread.signals.blocked & set_of(signal.number())) != 0) {
-    return die(process, signal, process.threads.regs(thread).rip);
+    return die(process, signal, process.scheduler.regs(thread).rip);
   }
   thread.signals.pending.push(signal);
+  process.tree.stirred.insert(thread.id);
 }
 
 SignalSet pending(const Process& process, const Thread& thread) {
@@ -78,9 +99,7 @@ void discard(Process& process, SignalSet signals) {
 }
 
 SignalSet deliverable(const Process& process, const Thread& thread) {
-  const auto accepted = [](const Thread& by) {
-    return by.ended ? 0 : ~by.signals.blocked | by.signals.awaited;
-  };
+  if (process.life.stopped) return 0;
   // A signal for the process goes to its taker, or else to the oldest thread that accepts it.
   SignalSet shared = 0;
   SignalSet own = thread.signals.pending.numbers();
@@ -102,20 +121,37 @@ SignalSet deliverable(const Process& process, const Thread& thread) {
   return (shared | own) & accepted(thread);
 }
 
+std::vector<Thread*> takers(Process& process, Thread& stirred) {
+  std::map<int, Thread*> found{{stirred.id, &stirred}};
+  for (const Signal& signal : process.signals.pending.all()) {
+    if (Thread* taker = process.threads.find(signal.taker)) found.emplace(taker->id, taker);
+  }
+  SignalSet shared = process.signals.pending.numbers();
+  for (auto& [id, thread] : process.threads.all()) {
+    if (shared == 0) break;
+    if ((shared & accepted(thread)) != 0) found.emplace(id, &thread);
+    shared &= ~accepted(thread);
+  }
+  std::vector<Thread*> in_order;
+  for (const auto& [id, thread] : found) in_order.push_back(thread);
+  return in_order;
+}
+
 std::optional<Signal> take(Process& process, Thread& thread, SignalSet wanted) {
   const auto own = thread.signals.pending.take(wanted);
   return own ? own : process.signals.pending.take(wanted);
 }
 
 void deliver(Process& process, Thread& thread) {
-  while (!process.outcome) {
+  while (!process.ended()) {
     const auto signal = take(process, thread, deliverable(process, thread));
     if (!signal) return;
+    process.tree.stirred.insert(thread.id);
     if (process.signals.ignores(signal->number())) continue;
     if (process.signals.action(signal->number()).handler != SignalAction::kDefault) {
       run_handler(process, thread, *signal);
     } else if ((set_of(signal->number()) & kStopping) != 0) {
-      process.world.call({.op = Op::stop, .args = {signal->number()}});
+      stop_process(process, *signal);
     } else {
       die(process, *signal);
     }

@@ -1,8 +1,11 @@
 #pragma once
 
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
+
+/// A signal with its sender's ids.
+Signal sent_by(const Process& sender, int number, int code);
 
 /// Makes a signal pending for one thread, or for the process if `thread` is null. Returns false if
 /// too many are.
@@ -20,6 +23,9 @@ void discard(Process& process, SignalSet signals);
 /// The pending signals that this thread is the one to take.
 SignalSet deliverable(const Process& process, const Thread& thread);
 
+/// The threads, oldest first, for which something may be deliverable now that `stirred` has
+/// changed.
+std::vector<Thread*> takers(Process& process, Thread& stirred);
 std::optional<Signal> take(Process& process, Thread& thread, SignalSet wanted);
 
 /// Acts on all that is deliverable to a thread whose registers are in no processor. A handler

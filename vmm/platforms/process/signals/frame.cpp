@@ -47,7 +47,7 @@ std::optional<VectorState> read_vector_state(Process& process, VirtualAddress ad
   if (address.value == 0) return VectorState{};
   const cpu::XsaveLayout& layout = process.cpus.system().xsave_layout();
   Bytes area(layout.size());
-  if (!process.memory.read(address, area)) return std::nullopt;
+  if (!process.memory().read(address, area)) return std::nullopt;
   VectorState state = layout.unpack(area);
   if ((state.mxcsr & ~kMxcsrBits) != 0) return std::nullopt;
   if ((state.in_use & VectorState::kSse) == 0) state.xmm = {};
@@ -81,7 +81,7 @@ bool push_frame(Process& process, Thread& thread, const Signal& signal,
   frame.registers[REG_TRAPNO] = signal.cause.vector;
   frame.registers[REG_OLDMASK] = frame.blocked;
   frame.registers[REG_CR2] = signal.cause.address.value;
-  if (!process.memory.write(area, vectors) || !process.memory.write(start, bytes_of(frame))) {
+  if (!process.memory().write(area, vectors) || !process.memory().write(start, bytes_of(frame))) {
     return false;
   }
 
@@ -100,8 +100,8 @@ bool push_frame(Process& process, Thread& thread, const Signal& signal,
 bool pop_frame(Process& process, Thread& thread) {
   cpu::Registers& regs = thread.context.regs;
   Frame frame;
-  if (!process.memory.read(VirtualAddress{regs.rsp - kContextOffset},
-                           writable_bytes_of(frame).first(offsetof(Frame, info)))) {
+  if (!process.memory().read(VirtualAddress{regs.rsp - kContextOffset},
+                             writable_bytes_of(frame).first(offsetof(Frame, info)))) {
     return false;
   }
   const auto vector = read_vector_state(process, frame.vector_state);

@@ -2,7 +2,7 @@
 
 // What Linux puts on the stack for a signal handler. The thread's registers are in no processor.
 
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 

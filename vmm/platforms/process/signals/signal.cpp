@@ -92,4 +92,10 @@ bool ProcessSignals::ignores(int signal) const {
          (handler == SignalAction::kDefault && (kIgnoredByDefault & set_of(signal)) != 0);
 }
 
+void ProcessSignals::forget_handlers() {
+  for (SignalAction& action : actions) {
+    action = {action.handler == SignalAction::kIgnore ? action.handler : SignalAction::kDefault};
+  }
+}
+
 }  // namespace twinvm::process

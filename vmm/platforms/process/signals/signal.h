@@ -110,6 +110,8 @@ struct ProcessSignals {
 
   SignalAction& action(int signal) { return actions.at(signal - 1); }
   bool ignores(int signal) const;
+  /// As execve does.
+  void forget_handlers();
 
   void serialize(auto& archive) { archive(pending, actions); }
 };

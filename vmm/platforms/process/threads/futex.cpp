@@ -9,6 +9,7 @@
 #include "platforms/process/dispatch.h"
 #include "platforms/process/families.h"
 #include "platforms/process/time/clocks.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -16,32 +17,31 @@ namespace {
 /// The threads that wait at an address, longest first.
 std::vector<Thread*> waiters(Process& process, VirtualAddress address, std::int64_t most,
                              std::uint32_t bits = FUTEX_BITSET_MATCH_ANY) {
-  std::map<std::uint64_t, Thread*> by_ticket;
-  for (auto& [id, thread] : process.threads.all()) {
-    const auto& futex = thread.futex;
-    if (futex && process.memory.same_word(futex->address, address) &&
-        (futex->bits == bits || (futex->bits & bits) != 0)) {
-      by_ticket[futex->ticket] = &thread;
-    }
-  }
   std::vector<Thread*> first;
-  for (const auto& [ticket, thread] : by_ticket) {
-    if (std::ssize(first) < most) first.push_back(thread);
+  for (const auto& [ticket, thread] :
+       process.scheduler.waits.at_word(process.memory().identify_word(address))) {
+    if (std::ssize(first) >= most) break;
+    const std::uint32_t its_bits = thread->futex.value().bits;
+    if (its_bits == bits || (its_bits & bits) != 0) first.push_back(thread);
   }
   return first;
+}
+
+FutexWait join_queue(Process& process, VirtualAddress address, std::uint32_t bits) {
+  return {address, bits, ++process.tree.futex_tickets, process.memory().identify_word(address)};
 }
 
 std::int64_t wake(Process& process, VirtualAddress address, int most,
                   std::uint32_t bits = FUTEX_BITSET_MATCH_ANY) {
   const std::vector<Thread*> woken = waiters(process, address, most, bits);
-  for (Thread* thread : woken) finish_call(process, *thread, 0);
+  for (Thread* thread : woken) finish_call(*thread->process, *thread, 0);
   return std::ssize(woken);
 }
 
 /// Replaces a word with `change` of it, although other processors may be using it. Returns what it
 /// held, or nothing if it cannot be written.
 std::optional<std::uint32_t> update(Process& process, VirtualAddress address, auto&& change) {
-  std::uint32_t* word = process.memory.word(address);
+  std::uint32_t* word = process.memory().word(address);
   if (word == nullptr) return std::nullopt;
   const std::atomic_ref shared{*word};
   std::uint32_t old = shared.load();
@@ -65,7 +65,7 @@ std::optional<Instant> wait_limit(Call& call, int operation) {
 /// The file that holds the word, if the call means it to be shared with other processes.
 std::optional<FileId> file_of_word(Call& call) {
   if ((call.arg<int>(1) & FUTEX_PRIVATE_FLAG) != 0) return std::nullopt;
-  return call.process().memory.shared_outside(call.pointer(0));
+  return call.process().memory().shared_outside(call.pointer(0));
 }
 
 /// A waker finishes the call. So when it is run again, only the time is left to check. But one in
@@ -74,7 +74,10 @@ Result wait(Call& call, int operation, std::uint32_t bits) {
   const auto limit = wait_limit(call, operation);
   if (!call.progress().waited) {
     if (call.get<std::uint32_t>(call.pointer(0)) != call.arg<std::uint32_t>(2)) return -EAGAIN;
-    call.thread().futex = {call.pointer(0), bits, ++call.process().futex_tickets};
+    call.thread().futex = join_queue(call.process(), call.pointer(0), bits);
+  } else if (auto& futex = call.thread().futex; futex && futex->word.file == FileId{}) {
+    // The shared mappings of version 1 become views when it is resumed.
+    futex->word = call.process().memory().identify_word(futex->address);
   }
   if (!limit) return -ETIMEDOUT;
   if (file_of_word(call)) {
@@ -90,7 +93,9 @@ Result requeue(Call& call) {
   if (call.arg<int>(2) < 0 || call.arg<int>(3) < 0) return -EINVAL;
   std::int64_t count = wake(call.process(), call.pointer(0), call.arg<int>(2));
   for (Thread* thread : waiters(call.process(), call.pointer(0), call.arg<int>(3))) {
-    thread->futex = {call.pointer(4), thread->futex->bits, ++call.process().futex_tickets};
+    call.tree().scheduler.waits.remove(*thread);
+    thread->futex = join_queue(call.process(), call.pointer(4), thread->futex.value().bits);
+    call.tree().scheduler.waits.add(*thread);
     ++count;
   }
   return count;
@@ -132,14 +137,14 @@ std::int64_t try_lock(Call& call) {
   const auto owner = static_cast<int>(*old & FUTEX_TID_MASK);
   if (owner == 0) return 0;
   if (owner == call.thread_id()) return -EDEADLK;
-  return call.process().threads.find(owner) != nullptr ? -EAGAIN : -ESRCH;
+  return call.tree().scheduler.find(owner) != nullptr ? -EAGAIN : -ESRCH;
 }
 
 Result await_handover(Call& call, int operation) {
   const auto limit = wait_limit(call, operation);
   if (!call.progress().waited) {
     if (const std::int64_t result = try_lock(call); result != -EAGAIN) return result;
-    call.thread().futex = {call.pointer(0), FutexWait::kForLock, ++call.process().futex_tickets};
+    call.thread().futex = join_queue(call.process(), call.pointer(0), FutexWait::kForLock);
   }
   if (!limit) return -ETIMEDOUT;
   return Wait{{*limit}, Wait::OnSignal::restart};
@@ -155,7 +160,7 @@ std::int64_t hand_over(Process& process, VirtualAddress address, std::uint32_t o
   });
   if (!old) return -EFAULT;
   if ((*old & FUTEX_TID_MASK) != owner) return -EPERM;
-  if (!next.empty()) finish_call(process, *next[0], 0);
+  if (!next.empty()) finish_call(*next[0]->process, *next[0], 0);
   return 0;
 }
 
@@ -167,7 +172,7 @@ Result sys_futex(Call& call) {
   const int command = operation & FUTEX_CMD_MASK;
   if (const auto file = file_of_word(call);
       file && command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) {
-    call.process().memory.cache().require_solitude(*file, "a futex there cannot wake it");
+    call.tree().memory.cache.require_solitude(*file, "a futex there cannot wake it");
   }
   switch (command) {
     case FUTEX_WAIT: return wait(call, operation, FUTEX_BITSET_MATCH_ANY);
@@ -215,13 +220,13 @@ void abandon_mutexes(Process& process, const Thread& thread) {
     std::int64_t word_offset = 0;
     VirtualAddress in_progress;
   } head;
-  if (!process.memory.read(thread.robust_list, writable_bytes_of(head))) return;
+  if (!process.memory().read(thread.robust_list, writable_bytes_of(head))) return;
   // The lowest bit of a link says that its mutex inherits priority.
   const auto target = [](VirtualAddress link) { return VirtualAddress{link.value & ~1ULL}; };
   VirtualAddress entry = target(head.first);
   for (int left = ROBUST_LIST_LIMIT; left > 0 && entry != thread.robust_list; --left) {
     const VirtualAddress word = entry + head.word_offset;
-    if (!process.memory.read(entry, writable_bytes_of(entry))) break;
+    if (!process.memory().read(entry, writable_bytes_of(entry))) break;
     entry = target(entry);
     abandon_mutex(process, word, thread.id);
   }
@@ -238,12 +243,17 @@ constexpr auto kFutexCalls = std::to_array<SystemCall>({
 
 }  // namespace
 
-void announce_end(Process& process, const Thread& thread) {
-  for (const auto& [id, other] : process.threads.all()) {
-    if (!other.futex || other.futex->bits != FutexWait::kForLock) continue;
-    hand_over(process, other.futex->address, thread.id, FUTEX_OWNER_DIED);
+void abandon_futexes(Process& process, const Thread& thread) {
+  for (const int id : std::set{process.scheduler.waits.for_locks()}) {
+    const Thread* other = process.scheduler.find(id);
+    if (other == nullptr || !other->futex) continue;
+    hand_over(*other->process, other->futex->address, thread.id, FUTEX_OWNER_DIED);
   }
   abandon_mutexes(process, thread);
+}
+
+void announce_end(Process& process, const Thread& thread) {
+  abandon_futexes(process, thread);
   if (update(process, thread.id_to_clear, [](std::uint32_t /*id*/) { return 0U; })) {
     wake(process, thread.id_to_clear, 1);
   }

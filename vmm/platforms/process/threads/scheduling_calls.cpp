@@ -6,13 +6,13 @@
 #include <sys/syscall.h>
 
 #include "platforms/process/families.h"
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
 
 Result sys_sched_yield(Call& call) {
-  call.process().threads.yield(call.thread());
+  call.process().scheduler.yield(call.thread());
   return 0;
 }
 
@@ -39,7 +39,7 @@ Result sys_sched_setaffinity(Call& call) {
     if (!wish.allows(cpu)) continue;
     if (call.in_version_1()) return 0;
     thread.scheduling.affinity = mask;
-    call.process().threads.reschedule(thread);
+    call.process().scheduler.reschedule(thread);
     return 0;
   }
   return -EINVAL;
@@ -86,7 +86,7 @@ Result set_scheduling(Call& call, int policy, VirtualAddress parameters) {
   scheduling.priority = priority;
   if (call.in_version_1()) return 0;
   scheduling.rank = priority;
-  call.process().threads.reschedule(thread_named(call, call.arg<int>(0)));
+  call.process().scheduler.reschedule(thread_named(call, call.arg<int>(0)));
   return 0;
 }
 

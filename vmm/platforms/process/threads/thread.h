@@ -1,6 +1,7 @@
 #pragma once
 
 #include "platforms/process/call.h"
+#include "platforms/process/memory/address_space.h"
 #include "platforms/process/processors.h"
 #include "platforms/process/signals/signal.h"
 
@@ -14,7 +15,12 @@ struct FutexWait {
   std::uint32_t bits = 0;
   std::uint64_t ticket = 0;  ///< The lowest has waited longest.
 
-  void serialize(auto& archive) { archive(address, bits, ticket); }
+  WordId word;
+
+  void serialize(auto& archive) {
+    archive(address, bits, ticket);
+    since(2, archive, word);
+  }
 };
 
 struct Scheduling {
@@ -36,6 +42,7 @@ struct Scheduling {
 
 struct Thread {
   int id = 0;
+  Process* process = nullptr;
   std::string name;
   Scheduling scheduling;
 
@@ -45,6 +52,8 @@ struct Thread {
   bool loaded = false;
   /// It will not run again, and goes as soon as its processor stops.
   bool ended = false;
+  /// It could run, if its process were not stopped.
+  bool parked = false;
 
   /// Set while it waits in a system call. Its registers then still hold the number and arguments.
   std::optional<Wait> wait;
@@ -62,7 +71,7 @@ struct Thread {
   void serialize(auto& archive) {
     archive(id, name, scheduling, context, cpu, loaded, ended, wait, yielded, progress, futex,
             signals, id_to_clear, robust_list);
-    since(2, archive, time_used, time_sampled);
+    since(2, archive, time_used, time_sampled, parked);
   }
 };
 

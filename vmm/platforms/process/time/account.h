@@ -12,14 +12,14 @@ namespace twinvm::process {
 
 struct TimeAccount {
   std::optional<Duration> reading;  ///< The World's, when it was last shared out.
-  std::vector<int> running;         ///< The threads that have had the processors since.
-  Duration total{};
+  /// The threads that have had the processors since, each with its process.
+  std::vector<std::pair<int, int>> running;
 
-  void serialize(auto& archive) { archive(reading, running, total); }
+  void serialize(auto& archive) { archive(reading, running); }
 };
 
 /// Call it whenever threads may have got or left a processor.
-void account_for_time(Process& process);
+void account_for_time(ProcessTree& tree);
 
 constexpr bool counts_processor_time(clockid_t clock) {
   return clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;

@@ -12,8 +12,6 @@
 namespace twinvm::process {
 namespace {
 
-constexpr Duration kTick = Duration{1s} / kTicksPerSecond;
-
 Duration read_named(Call& call, clockid_t clock) {
   return read_clock(call.process(), resolve_clock(call, clock));
 }
@@ -44,18 +42,20 @@ Result sys_time(Call& call) {
 }
 
 Result sys_times(Call& call) {
-  put_if_wanted(call, 0, tms{read_named(call, CLOCK_PROCESS_CPUTIME_ID) / kTick});
+  put_if_wanted(call, 0,
+                tms{.tms_utime = read_named(call, CLOCK_PROCESS_CPUTIME_ID) / kTick,
+                    .tms_cutime = call.process().life.children_time / kTick});
   return call.now().time_since_epoch() / kTick;
 }
 
 Result sys_getrusage(Call& call) {
   const auto who = call.arg<int>(0);
   if (who != RUSAGE_SELF && who != RUSAGE_THREAD && who != RUSAGE_CHILDREN) return -EINVAL;
-  rusage usage{};
+  rusage usage{.ru_utime = to_timeval(call.process().life.children_time)};
   if (who != RUSAGE_CHILDREN) {
     usage.ru_utime = to_timeval(
         read_named(call, who == RUSAGE_SELF ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_THREAD_CPUTIME_ID));
-    usage.ru_maxrss = call.process().memory.tables().frames().peak() / kKiB;
+    usage.ru_maxrss = call.process().tree.memory.frames.peak() / kKiB;
   }
   call.put(call.pointer(1), usage);
   return 0;

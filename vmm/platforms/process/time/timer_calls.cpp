@@ -2,8 +2,8 @@
 #include <sys/time.h>
 
 #include "platforms/process/families.h"
-#include "platforms/process/process.h"
 #include "platforms/process/time/clocks.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {

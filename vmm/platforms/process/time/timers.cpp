@@ -52,31 +52,7 @@ void expire(Process& process, int id, Timer& timer, std::int64_t missed) {
   send(process, thread, fresh);
 }
 
-}  // namespace
-
-TimerSetting setting_of(Process& process, const Timer& timer) {
-  if (!timer.armed()) return {timer.interval};
-  return {timer.interval, std::max<Duration>(timer.expiry - read_clock(process, timer.clock), 1us)};
-}
-
-TimerSetting set_timer(Process& process, Timer& timer, TimerSetting setting, bool absolute) {
-  const TimerSetting old = setting_of(process, timer);
-  timer.interval = setting.interval;
-  timer.look = kNever;
-  timer.stalled = false;
-  timer.overruns = 0;
-  if (setting.left == 0ns) return old;
-  timer.expiry = saturated_sum(absolute ? 0ns : read_clock(process, timer.clock), setting.left);
-  if (is_accounted(process, timer)) {
-    plan_look(process, timer, 0ns);
-  } else {
-    const auto look = next_look(process.world, timer.clock, timer.expiry);
-    timer.look = std::min(look.value_or(Instant{}), kNever - 1ns);
-  }
-  return old;
-}
-
-void run_timers(Process& process, Instant now) {
+void run_timers_of(Process& process, Instant now) {
   for (auto& [id, timer] : process.timers) {
     if (timer.look > now) continue;
     // As on Linux, only a running thread notices that its time is up, so no sleep is cut short.
@@ -101,9 +77,55 @@ void run_timers(Process& process, Instant now) {
   }
 }
 
-void heed_running_threads(Process& process) {
-  for (auto& [id, timer] : process.timers) {
-    if (timer.armed() && is_accounted(process, timer)) plan_look(process, timer, 0ns);
+}  // namespace
+
+TimerSetting setting_of(Process& process, const Timer& timer) {
+  if (!timer.armed()) return {timer.interval};
+  return {timer.interval, std::max<Duration>(timer.expiry - read_clock(process, timer.clock), 1us)};
+}
+
+TimerSetting set_timer(Process& process, Timer& timer, TimerSetting setting, bool absolute) {
+  const TimerSetting old = setting_of(process, timer);
+  timer.interval = setting.interval;
+  timer.look = kNever;
+  timer.stalled = false;
+  timer.overruns = 0;
+  if (setting.left == 0ns) return old;
+  process.tree.timed.insert(process.id());
+  timer.expiry = saturated_sum(absolute ? 0ns : read_clock(process, timer.clock), setting.left);
+  if (is_accounted(process, timer)) {
+    plan_look(process, timer, 0ns);
+  } else {
+    const auto look = next_look(process.world, timer.clock, timer.expiry);
+    timer.look = std::min(look.value_or(Instant{}), kNever - 1ns);
+  }
+  return old;
+}
+
+void run_timers(ProcessTree& tree, Instant now) {
+  for (const int id : tree.timed) run_timers_of(*tree.processes.at(id), now);
+  if (tree.version == 1) return;
+  std::erase_if(tree.timed, [&](int id) {
+    return std::ranges::none_of(tree.processes.at(id)->timers,
+                                [](const auto& entry) { return entry.second.armed(); });
+  });
+}
+
+Instant next_timer(const ProcessTree& tree) {
+  Instant next = kNever;
+  for (const int process : tree.timed) {
+    for (const auto& [id, timer] : tree.processes.at(process)->timers)
+      next = std::min(next, timer.look);
+  }
+  return next;
+}
+
+void heed_running_threads(ProcessTree& tree) {
+  for (const int timed : tree.timed) {
+    Process& process = *tree.processes.at(timed);
+    for (auto& [id, timer] : process.timers) {
+      if (timer.armed() && is_accounted(process, timer)) plan_look(process, timer, 0ns);
+    }
   }
 }
 

@@ -42,15 +42,17 @@ TimerSetting setting_of(Process& process, const Timer& timer);
 TimerSetting set_timer(Process& process, Timer& timer, TimerSetting setting, bool absolute = false);
 
 /// Sends the signals of the timers that have expired.
-void run_timers(Process& process, Instant now);
+void run_timers(ProcessTree& tree, Instant now);
+/// When that is next due.
+Instant next_timer(const ProcessTree& tree);
 
 /// Tells the timers of processor time that other threads are running now.
-void heed_running_threads(Process& process);
+void heed_running_threads(ProcessTree& tree);
 
 /// Enforces RLIMIT_CPU.
 void limit_processor_time(Process& process, const rlimit& limit);
 
-/// Sends a signal when the parent ends. 0 stands for none.
+/// Sends a signal when the parent of the first process ends. 0 stands for none.
 void watch_parent(Process& process, int signal);
 
 }  // namespace twinvm::process

@@ -17,7 +17,7 @@ bool AddressSpace::shares_files() const {
 void AddressSpace::hide_copies() {
   for (const Region& piece : pieces(kUserSpace)) {
     if (!piece.shared || piece.anonymous() || piece.cached) continue;
-    tables_.set_rights(piece.range, 0);
+    tables_.hide(piece.range);
   }
   replacing_copies_ = shares_files();
 }
@@ -31,6 +31,28 @@ void AddressSpace::replace_copies() {
     if (!region.shared || region.anonymous()) continue;
     region.cached = true;
     map(region);
+  }
+}
+
+void AddressSpace::read_from_file(const Region& piece) {
+  if (shares_files()) {
+    for (const Region& other : copies_of(file(piece.file).id, piece.offset, piece.range.size())) {
+      write_back(other.range);
+    }
+  }
+  const Reader read = reader_of(world_, piece.file, file(piece.file).path);
+  VirtualAddress at = piece.range.start;
+  while (at < piece.range.end) {
+    const Bytes bytes = read(piece.offset_of(at), std::min(piece.range.end - at, kLargestTransfer));
+    if (bytes.empty()) break;
+    const Range filled = Range::of(at, bytes.size());
+    ram_.populate(tables_.frame_of(at.page_start()), filled.end - at.page_start());
+    copy_bytes(bytes, edit(filled));
+    at = filled.end;
+  }
+  for (VirtualAddress page{round_up(at.value, kPageSize)}; page < piece.range.end;
+       page += kPageSize) {
+    past_end_.insert(page);
   }
 }
 

@@ -18,9 +18,9 @@ bool concerns_contents(Op op) {
 }  // namespace
 
 Reply CoherentWorld::call_as_version_1(Request request) {
-  if (concerns_contents(request.op) && memory_.shares_files()) {
+  if (concerns_contents(request.op) && spaces_.first().shares_files()) {
     const auto file = identify(world_, request.handle);
-    if (file && !memory_.copies_of(*file, 0, kToTheEnd).empty())
+    if (file && !spaces_.first().copies_of(*file, 0, kToTheEnd).empty())
       return call_on_file(*file, request);
   }
   return world_.call(std::move(request));
@@ -41,12 +41,12 @@ Reply CoherentWorld::call_on_file(FileId file, const Request& request) {
   const auto written = [&] { return ByteView{request.data}.first(reply.result); };
   switch (request.op) {
     case Op::write:
-      memory_.file_written(file, position(request.handle) - reply.result, written());
+      spaces_.first().file_written(file, position(request.handle) - reply.result, written());
       break;
-    case Op::write_at: memory_.file_written(file, args[0], written()); break;
-    case Op::truncate: memory_.file_changed(file, args[0], kToTheEnd); break;
+    case Op::write_at: spaces_.first().file_written(file, args[0], written()); break;
+    case Op::truncate: spaces_.first().file_changed(file, args[0], kToTheEnd); break;
     case Op::allocate:
-      if (args[0] != 0) memory_.file_changed(file, args[1], kToTheEnd);
+      if (args[0] != 0) spaces_.first().file_changed(file, args[1], kToTheEnd);
       break;
     default: break;
   }
@@ -54,7 +54,8 @@ Reply CoherentWorld::call_on_file(FileId file, const Request& request) {
 }
 
 void CoherentWorld::write_back(FileId file, std::uint64_t offset, std::uint64_t size) {
-  for (const Region& view : memory_.copies_of(file, offset, size)) memory_.write_back(view.range);
+  for (const Region& view : spaces_.first().copies_of(file, offset, size))
+    spaces_.first().write_back(view.range);
 }
 
 std::int64_t CoherentWorld::position(Handle handle) {

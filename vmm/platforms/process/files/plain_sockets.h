@@ -1,15 +1,15 @@
 #pragma once
 
-// Sockets other than the guest's own pairs. Each function serves the call in hand.
+// The sockets that only move bytes: those that TwinVM was started with, and the pairs of version 1.
 
-#include <optional>
-
-#include "platforms/process/files/description.h"
+#include "platforms/process/call.h"
 
 namespace twinvm::process {
 
-Result make_loose_socket(Call& call);
-Result serve_loose_socket(Call& call, const LooseSocket& socket);
+/// Serves the call in hand, whose first argument is such a socket, or is no socket.
+Result serve_plain_socket(Call& call);
+/// Serves socket or socketpair as version 1 did.
+Result make_socket_of_version_1(Call& call);
 
 /// Nothing for a transfer that is the same as on a pair.
 std::optional<Result> serve_inherited_socket(Call& call, Handle handle);

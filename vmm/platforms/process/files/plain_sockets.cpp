@@ -1,13 +1,10 @@
-// The calls on sockets. The only ones that a program can use are the pairs of local streams that it
-// makes, and those that it has inherited.
-
 #include <sys/socket.h>
 
 #include "platforms/process/families.h"
 #include "platforms/process/files/calls.h"
-#include "platforms/process/files/sockets.h"
+#include "platforms/process/files/plain_sockets.h"
 #include "platforms/process/files/transfer.h"
-#include "platforms/process/process.h"
+#include "platforms/process/tree.h"
 
 namespace twinvm::process {
 namespace {
@@ -22,14 +19,13 @@ bool looks_for_name_cache(Call& call) {
       call.arg<int>(1) != (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)) {
     return false;
   }
-  const cpu::Registers& regs = call.process().threads.regs(call.thread());
-  const Regions& regions = call.process().memory.regions();
+  const cpu::Registers& regs = call.process().scheduler.regs(call.thread());
+  const Regions& regions = call.process().memory().regions();
   const auto caller = call.get<VirtualAddress>(VirtualAddress{regs.rsp});
   return regions.find(caller) == regions.find(VirtualAddress{regs.rip});
 }
 
 Result sys_socket(Call& call) {
-  if (!call.in_version_1()) return make_loose_socket(call);
   return looks_for_name_cache(call) ? -EAFNOSUPPORT : refused<EAFNOSUPPORT>(call);
 }
 
@@ -41,7 +37,7 @@ Result sys_socketpair(Call& call) {
   }
   if (call.arg<int>(2) != 0 && call.arg<int>(2) != PF_UNIX) return -EPROTONOSUPPORT;
   announce_pair(call, call.pointer(3));
-  Files& files = call.files();
+  OpenFiles& files = call.open_files();
   const PipeEnd there = files.make_pipe();
   const PipeEnd back = files.make_pipe();
   files.pipe(there).capacity = files.pipe(back).capacity = kSocketBuffer;
@@ -74,12 +70,13 @@ Result sys_shutdown(Call& call) {
   if (socket == nullptr) return refused<EOPNOTSUPP>(call);
   const auto how = call.arg<unsigned>(1);
   if (how > SHUT_RDWR) return -EINVAL;
-  Pipe& in = call.files().pipe(socket->in);
-  Pipe& out = call.files().pipe(socket->out);
+  Pipe& in = call.open_files().pipe(socket->in);
+  Pipe& out = call.open_files().pipe(socket->out);
   in.shut = in.shut || how != SHUT_WR;
   out.shut = out.shut || how != SHUT_RD;
   ++in.transfers;
-  call.retry_waiting_calls();
+  call.notify(socket->in.pipe);
+  call.notify(socket->out.pipe);
   return 0;
 }
 
@@ -159,37 +156,24 @@ Result sys_recvmsg(Call& call) {
   return receive(call, Buffers::message, flags);
 }
 
-/// Sends a call to the code for its kind of socket. `kOnPair` serves the guest's own pairs.
-template <Result (*kOnPair)(Call&)>
-Result on_socket(Call& call) {
-  const Description& description = opened(call, call.arg<int>(0));
-  if (const auto* loose = description.as<LooseSocket>()) return serve_loose_socket(call, *loose);
-  if (has_type(description, S_IFSOCK) && !call.in_version_1()) {
-    if (auto result = serve_inherited_socket(call, description.as<WorldFile>()->handle))
-      return *result;
-  }
-  return kOnPair(call);
-}
+constexpr auto kPairCalls = std::to_array<SystemCall>({
 
-constexpr auto kSocketCalls = std::to_array<SystemCall>({
-    {SYS_socket, sys_socket},
-    {SYS_socketpair, sys_socketpair},
-    {SYS_accept, on_socket<fails_on_a_socket<EINVAL>>},
-    {SYS_accept4, on_socket<fails_on_a_socket<EINVAL>>},
-    {SYS_bind, on_socket<not_offered_on_a_socket>},
-    {SYS_connect, on_socket<fails_on_a_socket<EISCONN>>},
-    {SYS_listen, on_socket<fails_on_a_socket<EINVAL>>},
-    {SYS_shutdown, on_socket<sys_shutdown>},
-    {SYS_getpeername, on_socket<socket_name>},
-    {SYS_getsockname, on_socket<socket_name>},
-    {SYS_getsockopt, on_socket<sys_getsockopt>},
-    {SYS_setsockopt, on_socket<sys_setsockopt>},
-    {SYS_recvfrom, on_socket<sys_recvfrom>},
-    {SYS_sendto, on_socket<sys_sendto>},
-    {SYS_recvmsg, on_socket<sys_recvmsg>},
-    {SYS_sendmsg, on_socket<sys_sendmsg>},
-    {SYS_recvmmsg, on_socket<not_offered_on_a_socket>},
-    {SYS_sendmmsg, on_socket<not_offered_on_a_socket>},
+    {SYS_accept, fails_on_a_socket<EINVAL>},
+    {SYS_accept4, fails_on_a_socket<EINVAL>},
+    {SYS_bind, not_offered_on_a_socket},
+    {SYS_connect, fails_on_a_socket<EISCONN>},
+    {SYS_listen, fails_on_a_socket<EINVAL>},
+    {SYS_shutdown, sys_shutdown},
+    {SYS_getpeername, socket_name},
+    {SYS_getsockname, socket_name},
+    {SYS_getsockopt, sys_getsockopt},
+    {SYS_setsockopt, sys_setsockopt},
+    {SYS_recvfrom, sys_recvfrom},
+    {SYS_sendto, sys_sendto},
+    {SYS_recvmsg, sys_recvmsg},
+    {SYS_sendmsg, sys_sendmsg},
+    {SYS_recvmmsg, not_offered_on_a_socket},
+    {SYS_sendmmsg, not_offered_on_a_socket},
 });
 
 }  // namespace
@@ -202,6 +186,17 @@ int put_cut(Call& call, std::size_t index, ByteView value) {
   return size;
 }
 
-SystemCalls socket_calls() { return kSocketCalls; }
+Result serve_plain_socket(Call& call) {
+  const Description& description = opened(call, call.arg<int>(0));
+  if (has_type(description, S_IFSOCK) && !call.in_version_1()) {
+    if (auto result = serve_inherited_socket(call, description.as<WorldFile>()->handle))
+      return *result;
+  }
+  return std::ranges::find(kPairCalls, call.number(), &SystemCall::number)->serve(call);
+}
+
+Result make_socket_of_version_1(Call& call) {
+  return call.number() == SYS_socket ? sys_socket(call) : sys_socketpair(call);
+}
 
 }  // namespace twinvm::process
