@@ -8,11 +8,13 @@
 #include <netdb.h>
 #include <pwd.h>
 #include <signal.h>
-#include <sys/inotify.h>
+
+#include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/msg.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
-#include <sys/shm.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -23,13 +25,10 @@
 static int ends[2];
 static const struct sockaddr_un kService = {AF_UNIX, "service"};
 
-static void shell(void) { SHOW(system("true")); }
-static void watch(void) { SHOW(inotify_init()); }
-static void segment(void) { SHOW(shmdt(ends)); }
+static void queue(void) { SHOW(msgctl(-1, IPC_RMID, NULL)); }
+static void own_files(void) { SHOW(syscall(SYS_clone, CLONE_FILES, 0)); }
 static void packet_pipe(void) { SHOW(pipe2(ends, O_DIRECT)); }
-static void packet_pair(void) { SHOW(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends)); }
-static void raw_socket(void) { SHOW(socket(AF_PACKET, SOCK_RAW, 0)); }
-static void server(void) { SHOW(listen(socket(AF_INET, SOCK_STREAM, 0), 1)); }
+static void urgent_data(void) { SHOW(send(socket(AF_INET, SOCK_STREAM, 0), "", 1, MSG_OOB)); }
 static void client(void) {
   SHOW(connect(socket(AF_UNIX, SOCK_STREAM, 0), (const void*)&kService, sizeof kService));
 }
@@ -39,10 +38,10 @@ static void space_used(void) { SHOW(ioctl(open(".", O_RDONLY), FIOQSIZE, &(off_t
 static void counter_trap(void) { SHOW(prctl(PR_SET_TSC, PR_TSC_SIGSEGV)); }
 static void old_names(void) { SHOW(personality(UNAME26)); }
 static void barrier(void) { SHOW(syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0)); }
-static void parents_group(void) { SHOW(getpgid(getppid())); }
+static void parents_priority(void) { SHOW(getpriority(PRIO_PROCESS, getppid())); }
 static void wake_parent(void) { SHOW(kill(getppid(), SIGCONT)); }
-static void wake_group(void) { SHOW(kill(0, SIGCONT)); }
-static void own_memory(void) { SHOW(open("/proc/self/smaps", O_RDONLY)); }
+
+static void own_memory(void) { SHOW(open("/proc/self/mem", O_RDONLY)); }
 
 static void old_entry(void) {
   enum { kGetPid32 = 20 };
@@ -65,6 +64,7 @@ static void probes(void) {
   SHOW(kill(getppid(), 0));
   SHOW(kill(0x7fffffff, 0));
   SHOW(getpgid(0x7fffffff));
+  SHOW(getsid(getppid()) > 0);
   SHOW(syscall(SYS_ioprio_get, 1, 0) >= 0);
 
   struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
@@ -82,8 +82,7 @@ static void probes(void) {
   SHOW(getaddrinfo("127.0.0.1", NULL, NULL, &found));
 }
 
-MAIN(SCENARIO(shell), SCENARIO(watch), SCENARIO(segment), SCENARIO(packet_pipe),
-     SCENARIO(packet_pair), SCENARIO(raw_socket), SCENARIO(server), SCENARIO(client),
+MAIN(SCENARIO(queue), SCENARIO(own_files), SCENARIO(packet_pipe), SCENARIO(urgent_data),
      SCENARIO(lease), SCENARIO(input_signal), SCENARIO(space_used), SCENARIO(counter_trap),
-     SCENARIO(old_names), SCENARIO(barrier), SCENARIO(parents_group), SCENARIO(wake_parent),
-     SCENARIO(wake_group), SCENARIO(own_memory), SCENARIO(old_entry), SCENARIO(probes))
+     SCENARIO(old_names), SCENARIO(barrier), SCENARIO(parents_priority), SCENARIO(wake_parent),
+     SCENARIO(own_memory), SCENARIO(old_entry), SCENARIO(probes))

@@ -73,6 +73,8 @@ void add_replay(Command twinvm) {
   Command command = twinvm.subcommand("replay", "Run a recorded guest again, exactly");
   command.option("--gdb", "ADDRESS", "Wait for gdb on a loopback port or a Unix socket",
                  options->run.gdb);
+  command.option("--gdb-process", "NAME", "Run on until this program or process id, and debug that",
+                 options->run.gdb_process);
   command.flag("--verify", "Also restore each checkpoint, and replay from it to the next",
                options->verify);
   command.flag("--verify-to-end", "The same, but from each to the end, which takes far longer",

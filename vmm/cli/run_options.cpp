@@ -111,6 +111,8 @@ void add_run_options(Command& command, launch::RunOptions& options) {
   command.option("--record", "FILE", "Write a recording, for twinvm replay", options.record);
   command.option("--gdb", "ADDRESS", "Wait for gdb on a loopback port or a Unix socket",
                  options.gdb);
+  command.option("--gdb-process", "NAME", "Run on until this program or process id, and debug that",
+                 options.gdb_process);
   command.flag("--allow-switch", "Let the guest itself ask for a mode", options.allow_switch);
   command.flag("--paused", "Wait for the command to resume before starting the guest",
                options.machine.paused);

@@ -7,6 +7,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "world/acting_as.h"
 #include "world/host_world.h"
 #include "world/operations.h"
 
@@ -86,6 +87,7 @@ void HostWorld::retract() {
 auto HostWorld::try_early(const Request& request) -> std::optional<Anticipation> {
   const Traits traits = traits_of(request.op);
   if (traits.nature == Nature::effect) return std::nullopt;
+  const ActingAs user{request.credentials};
   if (traits.subject == Subject::nothing) return try_on_nothing(request);
   if (traits.subject == Subject::socket) return try_on_socket(request);
   if (traits.subject == Subject::place) return try_on_place(request);
@@ -178,7 +180,7 @@ auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
     return std::nullopt;
   }
   // The guest itself may be the reader, and could not read while an effect waits for the backlog.
-  if (S_ISFIFO(channel->file->type()) && !handles_.is_inherited(*channel->file))
+  if (S_ISFIFO(channel->file->type()) && !channel->device && !handles_.is_inherited(*channel->file))
     return std::nullopt;
   const bool to_file = !channel->stream && !channel->device;
   if (to_file && !can_wait(*channel, request)) return std::nullopt;

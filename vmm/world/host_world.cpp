@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/syncing.h"
+#include "world/acting_as.h"
 #include "world/host_file.h"
 #include "world/operations.h"
 #include "world/overlay/overlay.h"
@@ -127,6 +128,7 @@ void HostWorld::set_journal(Journal* journal) {
 
 /// Every request that takes effect passes through here, except the writes that Output keeps.
 Reply HostWorld::perform(const Request& request) {
+  const ActingAs user{request.credentials};
   switch (traits_of(request.op).subject) {
     case Subject::nothing: return perform_on_nothing(request, 1);
     case Subject::socket: return sockets_.perform(request);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/bytes.h"
 #include "base/checksum.h"
@@ -258,6 +259,8 @@ struct Request {
   Bytes data;
   Handle new_handle = Handle::none;
   std::string name;
+  /// Empty, or a user, a group and further groups, whose rights it is to have instead of TwinVM's.
+  std::vector<std::uint32_t> credentials;
 
   bool operator==(const Request&) const = default;
 };

@@ -63,6 +63,13 @@ bool reads_without_waiting(int fd) {
          settings.c_cc[VMIN] == 0 && settings.c_cc[VTIME] == 0 && !is_pty_master(fd);
 }
 
+/// A signal that is only the monitor's would cut a read from /dev/zero or /dev/urandom short.
+ssize_t read_whole(int fd, char* to, std::size_t size) {
+  const ssize_t count = ::read(fd, to, size);
+  if (count <= 0 || std::cmp_equal(count, size)) return count;
+  return count + std::max<ssize_t>(read_whole(fd, to + count, size - count), 0);
+}
+
 /// The checksums of the parts are given up only once the whole has one.
 void append(Reply& reply, const Reply& more) {
   const std::size_t joint = reply.data.size();
@@ -136,6 +143,7 @@ Reply Stream::take_from_host(std::size_t size) {
   if (on_trial()) end_trial();
   Reply reply = fill(size, [&](char* to, std::size_t room) {
     if (S_ISSOCK(type_)) return ::recv(fd_, to, room, MSG_DONTWAIT);
+    if (S_ISCHR(type_) && kind_ == Kind::bytes) return read_whole(fd_, to, room);
     const int own = private_descriptor();
     return ::read(own >= 0 ? own : fd_, to, room);
   });

@@ -1,7 +1,6 @@
 // What `twinvm exec` lacks stops the run, and what only probes for it does not.
 
 #include <gmock/gmock.h>
-#include <sys/stat.h>
 
 #include <csignal>
 
@@ -16,11 +15,11 @@ IN_EACH_MODE(ProcessRefusals);
 
 TEST_P(ProcessRefusals, StopTheRunBeforeHarmIsDone) {
   scratch.write("a", "precious");
-  const Outcome outcome = exec(
-      {.arguments = {"perl", "-e", R"($| = 1; print "earlier"; system("cp a b"); unlink("a"))"},
-       .directory = scratch.path()});
+  const Outcome outcome =
+      exec({.arguments = {"perl", "-e", R"($| = 1; print "earlier"; msgget(0, 0600); unlink("a"))"},
+            .directory = scratch.path()});
   EXPECT_EQ(outcome, (Outcome{status::kFailure, "earlier",
-                              "twinvm: perl was stopped: it asked for fork, which `twinvm exec` "
+                              "twinvm: perl was stopped: it asked for msgget, which `twinvm exec` "
                               "does not offer; `twinvm boot` runs a whole Linux system\n"}));
   EXPECT_EQ(scratch.read("a"), "precious");
 }
@@ -43,34 +42,28 @@ TEST(ProcessRefusalsInACampaign, MakeNoGoldenRun) {
   const Scratch scratch;
   const Outcome outcome =
       run({.arguments = {twinvm_binary(), "campaign", "run", "--db", "db", "--experiments", "1",
-                         "--", guest_program("lacking_calls"), "shell"},
+                         "--", "perl", "-e", "msgget(0, 0600)"},
            .directory = scratch.path()});
   EXPECT_EQ(outcome.status, status::kFailure);
-  EXPECT_THAT(outcome.err, testing::HasSubstr("it asked for fork"));
+  EXPECT_THAT(outcome.err, testing::HasSubstr("it asked for msgget"));
 }
 
 TEST(ProcessRefusalsOfEachKind, NameWhatWasAskedFor) {
   const Scratch scratch;
-  ASSERT_EQ(::mknod((scratch / "service").c_str(), S_IFSOCK | S_IRWXU, 0), 0);
   for (const auto& [name, what] : std::map<std::string, std::string>{
-           {"shell", "fork"},
-           {"watch", "inotify_init"},
-           {"segment", "shmdt"},
+           {"queue", "msgctl"},
+           {"own_files", "clone with the flags 0x400"},
            {"packet_pipe", "a pipe for packets"},
-           {"packet_pair", "a pair of packet sockets"},
-           {"raw_socket", "a socket of family 17"},
-           {"server", "listen on a socket"},
-           {"client", "connect to the socket service"},
+           {"urgent_data", "MSG_OOB"},
            {"lease", "fcntl F_SETLEASE"},
            {"input_signal", "O_ASYNC"},
            {"space_used", "ioctl 0x5460"},
            {"counter_trap", "prctl 26"},
            {"old_names", "another personality"},
            {"barrier", "membarrier"},
-           {"parents_group", "getpgid of another process"},
-           {"wake_parent", "a signal to another process"},
-           {"wake_group", "a signal to its process group"},
-           {"own_memory", "/proc/self/smaps"},
+           {"parents_priority", "getpriority of a process outside"},
+           {"wake_parent", "a signal to a process outside"},
+           {"own_memory", "/proc/self/mem"},
            {"old_entry", "a 32-bit system call"},
        }) {
     const Outcome outcome = run(under_exec(

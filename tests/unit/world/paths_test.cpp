@@ -19,13 +19,14 @@ TEST_F(Paths, EveryWayToTheMonitorsProcLeadsToThePlatform) {
       return reply.result == kLeadsToSelf ? text(reply) : "(elsewhere)";
     };
     for (const std::string& path :
-         {std::string{"/proc/self/fd/0"}, own + "/fd/0", scratch_ / "link/0",
+         {std::string{"/proc/self/fd/0"}, scratch_ / "link/0",
           std::string{"//proc/sys/.././self//fd/0"}}) {
       EXPECT_EQ(rest_of(Handle::none, path), "fd/0") << path;
     }
     EXPECT_EQ(rest_of(proc, "self/status"), "status");
     EXPECT_EQ(rest_of(proc, "thread-self/fd/0"), "/fd/0");
-    EXPECT_EQ(rest_of(inside, "../status"), "fd/../status");
+    EXPECT_EQ(rest_of(Handle::none, own + "/fd/0"), fmt::format("../{}/fd/0", ::getpid()));
+    EXPECT_EQ(rest_of(inside, "../status"), fmt::format("../{}/fd/../status", ::getpid()));
     EXPECT_GE(world.call(opening("/proc/mounts", O_RDONLY)).result, 0);
   }
 }

@@ -50,10 +50,13 @@ void Recovery::recover(const Finding& finding, bool after_a_vote) {
   affair.blames = !after_a_vote && divergence.kind != Kind::hurried &&
                   divergence.kind != Kind::damaged_log &&
                   !(pace.reads_code && affair.step && affair.step->target() != nullptr);
+  const std::optional<Occupant> occupant = shared_.side(Role::follower).replica().occupant();
   if (is_only_slow(affair)) return;
 
   telemetry.count([](Statistics& all) { ++all.divergences; });
-  telemetry.emit({Event::Kind::divergence, {{"reason", divergence.reason}}});
+  Event event{Event::Kind::divergence, {{"reason", divergence.reason}}};
+  if (occupant) event.fields.insert({{"process", occupant->id}, {"program", occupant->program}});
+  telemetry.emit(std::move(event));
   // A flip in a page that nothing writes survives a rollback of the others, and shows again.
   if (pace.failures() != 0 || pace.is_redoing() || divergence.kind == Kind::latent ||
       shared_.image.stored_bytes() <= kCheapScrub) {

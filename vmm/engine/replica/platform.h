@@ -30,6 +30,18 @@ struct ProbeWindow {
   x86::CodeWidth width = x86::CodeWidth::bits64;
 };
 
+/// One of the processes of a guest that has such.
+struct Occupant {
+  std::int64_t id = 0;
+  std::string program;  ///< The last name in its path.
+
+  /// Whether a user means it by this id or program.
+  bool answers_to(std::string_view name) const {
+    return name == program || name == std::to_string(id);
+  }
+  void serialize(auto& archive) { archive(id, program); }
+};
+
 /// The code that serves one replica's exits: system calls for a program, devices for a kernel.
 ///
 /// A platform is a deterministic function of its state, its Hardware and the World's replies. It
@@ -67,6 +79,9 @@ class Platform {
 
   /// Whether the processor has anything to run as things stand.
   virtual bool busy(unsigned cpu) const = 0;
+
+  /// The process that a processor is running, if the platform knows of processes.
+  virtual std::optional<Occupant> occupant(unsigned /*cpu*/) const { return {}; }
 
   /// Says, with all processors stopped, whether what follows may have to be repeated. While it need
   /// not, the guest may be given cheaper clocks, and `save` is not called.

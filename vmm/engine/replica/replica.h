@@ -56,6 +56,9 @@ class Replica : private World {
   /// The same, or the first if all are idle.
   const cpu::Vcpu& last_vcpu() const { return hardware_.vcpu(turn_.cpu.value_or(0)); }
 
+  /// The process whose turn it is.
+  std::optional<Occupant> occupant() const { return platform_->occupant(turn_.cpu.value_or(0)); }
+
   /// Whether another processor is waiting for its turn.
   bool contended() const;
 

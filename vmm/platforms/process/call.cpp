@@ -5,6 +5,7 @@
 #include "platforms/process/signals/delivery.h"
 #include "platforms/process/time/clocks.h"
 #include "platforms/process/tree.h"
+#include "world/operations.h"
 
 namespace twinvm::process {
 
@@ -67,7 +68,26 @@ OpenFiles& Call::open_files() { return process_.tree.open_files; }
 
 ProcessTree& Call::tree() { return process_.tree; }
 
-World& Call::world() { return process_.world; }
+World& Call::world() { return process_.saved_ids ? *this : process_.world; }
+
+Reply Call::call(Request request) {
+  const world::Traits traits = world::traits_of(request.op);
+  const bool depends_on_user =
+      traits.subject == world::Subject::place || traits.subject == world::Subject::entry ||
+      request.op == Op::create_anonymous ||
+      (traits.subject == world::Subject::socket && !request.name.empty()) ||
+      request.op == Op::listen;
+  if (depends_on_user) {
+    const ProcessFacts& facts = process_.facts;
+    const bool real =
+        request.op == Op::access &&
+        (std::exchange(request.args[0], request.args[0] | AT_EACCESS) & AT_EACCESS) == 0;
+    request.credentials = {real ? facts.user : facts.effective_user,
+                           real ? facts.user_group : facts.effective_group};
+    std::copy_n(facts.groups.begin(), facts.group_count, std::back_inserter(request.credentials));
+  }
+  return process_.world.call(std::move(request));
+}
 
 Files& Call::files() { return process_.files; }
 

@@ -76,7 +76,7 @@ struct Refusal {
 };
 
 /// One attempt at one system call.
-class Call {
+class Call final : private World {
  public:
   using Arguments = std::array<std::uint64_t, 6>;
 
@@ -135,6 +135,7 @@ class Call {
 
   // ---- The rest of the process
 
+  /// Its requests have the rights of the caller's user.
   World& world();
   Files& files();
   OpenFiles& open_files();
@@ -161,6 +162,8 @@ class Call {
   std::uint64_t descriptor_limit() const;
 
  private:
+  Reply call(Request request) override;
+
   Process& process_;
   Thread& thread_;
   long number_;

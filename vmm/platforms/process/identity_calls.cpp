@@ -1,5 +1,5 @@
-// Who the process is. The monitor's own credentials decide what the host allows, and they never
-// change. So a call that would change them stops the run, unless Linux would refuse it too.
+// Who the process is. If TwinVM is root's, a process can become another user, and the World acts as
+// that user for it. Any other change that Linux would allow stops the run.
 
 #include <linux/capability.h>
 #include <sys/syscall.h>
@@ -17,12 +17,91 @@ Result get(Call& call) {
   return call.process().facts.*kField;
 }
 
-template <Id kReal, Id kEffective>
+/// The real, effective and saved id of the user, or of the group.
+using Ids = std::array<std::uint32_t, 3>;
+enum Which { kRealId, kEffectiveId, kSavedId };
+constexpr std::uint32_t kUnchanged = UINT32_MAX;
+
+Ids ids_of(const Process& process, bool of_user) {
+  const ProcessFacts& facts = process.facts;
+  const SavedIds saved =
+      process.saved_ids.value_or(SavedIds{facts.effective_user, facts.effective_group});
+  return of_user ? Ids{facts.user, facts.effective_user, saved.user}
+                 : Ids{facts.user_group, facts.effective_group, saved.group};
+}
+
+template <bool kOfUser>
 Result get_all_three(Call& call) {
-  const ProcessFacts& facts = call.process().facts;
-  call.put(call.pointer(0), facts.*kReal);
-  call.put(call.pointer(1), facts.*kEffective);
-  call.put(call.pointer(2), facts.*kEffective);
+  const Ids ids = ids_of(call.process(), kOfUser);
+  for (std::size_t i = 0; i < ids.size(); ++i) call.put(call.pointer(i), ids.at(i));
+  return 0;
+}
+
+/// Returns whether the World can follow, and makes it so.
+bool begin_change(Call& call) {
+  Process& process = call.process();
+  if (process.saved_ids) return true;
+  if (call.in_version_1() || process.facts.user != 0 || process.facts.effective_user != 0 ||
+      !has_capability(call, CAP_SETUID) || !has_capability(call, CAP_SETGID)) {
+    return false;
+  }
+  process.saved_ids = {0, process.facts.effective_group};
+  return true;
+}
+
+/// What setuid, setreuid and setresuid, or their like for groups, would make of the ids.
+Ids wished_ids(Call& call, const Ids& old, std::size_t arguments, bool privileged) {
+  const auto given = [&](Which which) {
+    const auto id = call.arg<std::uint32_t>(which);
+    return id != kUnchanged ? id : old.at(which);
+  };
+  if (arguments == 1) {
+    const std::uint32_t id = given(kRealId);
+    return privileged ? Ids{id, id, id} : Ids{old[kRealId], id, old[kSavedId]};
+  }
+  const bool saves =
+      call.arg<std::uint32_t>(kRealId) != kUnchanged ||
+      (call.arg<std::uint32_t>(kEffectiveId) != kUnchanged && given(kEffectiveId) != old[kRealId]);
+  return {given(kRealId), given(kEffectiveId),
+          arguments == 3 ? given(kSavedId)
+          : saves        ? given(kEffectiveId)
+                         : old[kSavedId]};
+}
+
+template <bool kOfUser, std::size_t kArguments>
+Result set_ids(Call& call) {
+  Process& process = call.process();
+  const Ids old = ids_of(process, kOfUser);
+  bool changes = false;
+  for (std::size_t i = 0; i < kArguments; ++i) {
+    const auto id = call.arg<std::uint32_t>(i);
+    changes = changes || (id != kUnchanged && (id != old[kEffectiveId] || process.saved_ids));
+  }
+  if (!changes) return 0;
+  if (call.in_version_1()) return refused<EPERM>(call);
+
+  const bool privileged = has_capability(call, kOfUser ? CAP_SETUID : CAP_SETGID);
+  const Ids wish = wished_ids(call, old, kArguments, privileged);
+  if (!privileged &&
+      !std::ranges::all_of(wish, [&](auto id) { return std::ranges::count(old, id) != 0; }))
+    return -EPERM;
+  if (!begin_change(call)) return refused<EPERM>(call);
+  ProcessFacts& facts = process.facts;
+  SavedIds& saved = process.saved_ids.value();
+  (kOfUser ? std::tie(facts.user, facts.effective_user, saved.user)
+           : std::tie(facts.user_group, facts.effective_group, saved.group)) = std::tuple_cat(wish);
+  return 0;
+}
+
+Result sys_setgroups(Call& call) {
+  ProcessFacts& facts = call.process().facts;
+  const auto count = call.arg<unsigned>(0);
+  if (call.in_version_1() || !has_capability(call, CAP_SETGID) || count >= facts.groups.size() ||
+      !begin_change(call)) {
+    return privileged<CAP_SETGID>(call);
+  }
+  copy_bytes(call.read(call.pointer(1), count * sizeof(gid_t)), writable_bytes_of(facts.groups));
+  facts.group_count = count;
   return 0;
 }
 
@@ -36,18 +115,7 @@ bool may_become(Call& call, std::uint32_t id) {
 
 template <Id kEffective>
 bool is_change(Call& call, std::uint32_t id) {
-  constexpr std::uint32_t kUnchanged = UINT32_MAX;
   return id != kUnchanged && id != call.process().facts.*kEffective;
-}
-
-template <Id kEffective, std::size_t kArguments>
-Result set_to_same(Call& call) {
-  for (std::size_t i = 0; i < kArguments; ++i) {
-    const auto id = call.arg<std::uint32_t>(i);
-    if (!is_change<kEffective>(call, id)) continue;
-    return call.in_version_1() || may_become<kEffective>(call, id) ? refused<EPERM>(call) : -EPERM;
-  }
-  return 0;
 }
 
 /// Linux answers with the old id whether or not it has changed it.
@@ -76,6 +144,8 @@ Bytes capabilities(Call& call) {
                         .args = {static_cast<std::int64_t>(Inquiry::capabilities)}};
   Reply reply = call.world().call(request);
   if (reply.result < 0) throw Refusal{static_cast<int>(-reply.result)};
+  if (call.process().saved_ids && call.process().facts.effective_user != 0)
+    std::ranges::fill(reply.data, 0);
   return std::move(reply.data);
 }
 
@@ -127,19 +197,19 @@ constexpr auto kIdentityCalls = std::to_array<SystemCall>({
     {SYS_geteuid, get<&Facts::effective_user>},
     {SYS_getgid, get<&Facts::user_group>},
     {SYS_getegid, get<&Facts::effective_group>},
-    {SYS_getresuid, get_all_three<&Facts::user, &Facts::effective_user>},
-    {SYS_getresgid, get_all_three<&Facts::user_group, &Facts::effective_group>},
+    {SYS_getresuid, get_all_three<true>},
+    {SYS_getresgid, get_all_three<false>},
     {SYS_getgroups, sys_getgroups},
     {SYS_capget, sys_capget},
-    {SYS_setuid, set_to_same<&Facts::effective_user, 1>},
-    {SYS_setreuid, set_to_same<&Facts::effective_user, 2>},
-    {SYS_setresuid, set_to_same<&Facts::effective_user, 3>},
-    {SYS_setgid, set_to_same<&Facts::effective_group, 1>},
-    {SYS_setregid, set_to_same<&Facts::effective_group, 2>},
-    {SYS_setresgid, set_to_same<&Facts::effective_group, 3>},
+    {SYS_setuid, set_ids<true, 1>},
+    {SYS_setreuid, set_ids<true, 2>},
+    {SYS_setresuid, set_ids<true, 3>},
+    {SYS_setgid, set_ids<false, 1>},
+    {SYS_setregid, set_ids<false, 2>},
+    {SYS_setresgid, set_ids<false, 3>},
     {SYS_setfsuid, set_for_files<&Facts::effective_user>},
     {SYS_setfsgid, set_for_files<&Facts::effective_group>},
-    {SYS_setgroups, privileged<CAP_SETGID>},
+    {SYS_setgroups, sys_setgroups},
     {SYS_capset, sys_capset},
 
 });

@@ -173,6 +173,12 @@ Wakeup ProcessPlatform::wakeup() const {
   return next;
 }
 
+std::optional<Occupant> ProcessPlatform::occupant(unsigned cpu) const {
+  const Thread* thread = tree_.scheduler.on(cpu);
+  if (thread == nullptr) return std::nullopt;
+  return Occupant{thread->process->id(), thread->process->image.name};
+}
+
 bool ProcessPlatform::has_pending(unsigned cpu) const {
   const Thread* thread = tree_.scheduler.on(cpu);
   return thread != nullptr &&

@@ -22,6 +22,7 @@ class ProcessPlatform final : public Platform {
   bool prepare(unsigned cpu) override;
   bool has_pending(unsigned cpu) const override;
   bool busy(unsigned cpu) const override { return tree_.scheduler.on(cpu) != nullptr; }
+  std::optional<Occupant> occupant(unsigned cpu) const override;
   bool pass_on(unsigned cpu, PageNumber page, MemoryError error) override;
   bool dies_at_once_of(int signal) const override;
   const std::optional<Outcome>& outcome() const override { return tree_.outcome; }

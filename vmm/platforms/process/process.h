@@ -57,6 +57,13 @@ struct Life {
   }
 };
 
+struct SavedIds {
+  std::uint32_t user = 0;
+  std::uint32_t group = 0;
+
+  void serialize(auto& archive) { archive(user, group); }
+};
+
 /// All that a kernel would know about one process.
 struct Process {
   explicit Process(ProcessTree& its_tree);
@@ -93,9 +100,11 @@ struct Process {
   Timers timers;
   std::map<int, std::uint64_t> options;  ///< Settings of prctl that only need to be remembered.
   Life life;
+  /// Set once it has changed its user or groups, which are otherwise TwinVM's.
+  std::optional<SavedIds> saved_ids;
 
   void serialize(auto& archive) {
-    archive(files, space, threads, raw(facts), image, signals, timers, options, life);
+    archive(files, space, threads, raw(facts), image, signals, timers, options, life, saved_ids);
   }
 };
 

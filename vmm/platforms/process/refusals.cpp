@@ -75,6 +75,7 @@ Result serve_unlisted(Call& call) {
 }
 
 bool has_capability(Call& call, int capability) {
+  if (call.process().saved_ids && call.process().facts.effective_user != 0) return false;
   const Reply reply = call.world().call(
       {.op = Op::inquire, .args = {static_cast<std::int64_t>(Inquiry::capabilities)}});
   if (reply.result < 0) return call.process().facts.effective_user == 0;

@@ -60,6 +60,9 @@ struct ProcessTree {
   std::optional<Outcome> result;     ///< How the first process has ended.
   std::optional<Outcome> outcome;
 
+  /// For a debugger. It hears of each process that ends while others go on.
+  std::function<void(const Process&)> on_end;
+
   // Of version 1.
   bool retry_wanted = false;  ///< Of all waiting calls.
   std::vector<std::string> unsupported;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format/serial.h"
+#include "base/format/version.h"
 #include "engine/lockstep/record.h"
 
 // How a recording stores the engine's steps. The engine may order and rename its own as it likes.
@@ -30,12 +31,14 @@ void save(auto& archive, const Request& request) {
   const std::uint8_t op = std::ranges::find(kStoredOps, request.op) - kStoredOps.begin();
   archive(op, request.handle, request.args, request.path, request.data, request.new_handle,
           request.name);
+  since(2, archive, request.credentials);
 }
 
 void load(auto& archive, Request& request) {
   std::uint8_t op = 0;
   archive(op, request.handle, request.args, request.path, request.data, request.new_handle,
           request.name);
+  since(2, archive, request.credentials);
   if (op >= kStoredOps.size()) fail("a request is of an unknown kind");
   request.op = kStoredOps[op];
 }

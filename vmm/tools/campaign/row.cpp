@@ -55,7 +55,9 @@ std::vector<Cell> cells_of(const Row& row) {
           {"output", text_cell(row.output)},
           {"rejoined", std::int64_t{result.rejoined}},
           {"detection_ns", time_cell(result.detection)},
-          {"recovery_ns", time_cell(result.recovery)}};
+          {"recovery_ns", time_cell(result.recovery)},
+          {"process", result.occupant ? result.occupant->id : Cell::Value{}},
+          {"program", text_cell(result.occupant ? result.occupant->program : "")}};
 }
 
 }  // namespace twinvm::campaign

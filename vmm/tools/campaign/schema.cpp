@@ -8,7 +8,7 @@ namespace {
 constexpr std::int64_t kApplicationId = 0x5477'564d;  // "TwVM"
 
 /// A later version must still read the earlier ones, of which tests/data/campaign has samples.
-constexpr std::int64_t kSchemaVersion = 1;
+constexpr std::int64_t kSchemaVersion = 2;
 
 /// docs/campaigns.md explains it. The columns of `experiments` are those of `cells_of`, in order.
 constexpr const char* kSchema = R"(
@@ -62,6 +62,8 @@ CREATE TABLE experiments (
   rejoined     INTEGER NOT NULL,
   detection_ns INTEGER,
   recovery_ns  INTEGER,
+  process      INTEGER,
+  program      TEXT,
   PRIMARY KEY (mode, id)
 );
 )";
@@ -91,6 +93,17 @@ bool has_schema(const Database& database) {
 void create_schema(Database& database) {
   database.script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}",
                               kApplicationId, kSchemaVersion, kSchema));
+}
+
+bool names_processes(const Database& database) {
+  return database.integer("SELECT user_version FROM pragma_user_version") > 1;
+}
+
+void migrate_schema(Database& database) {
+  if (names_processes(database)) return;
+  database.script(
+      "ALTER TABLE experiments ADD COLUMN process INTEGER;"
+      "ALTER TABLE experiments ADD COLUMN program TEXT; PRAGMA user_version = 2");
 }
 
 }  // namespace twinvm::campaign

@@ -10,4 +10,9 @@ bool has_schema(const Database& database);
 
 void create_schema(Database& database);
 
+/// Format 1 lacks the columns `process` and `program`.
+bool names_processes(const Database& database);
+/// Brings it up to this format. Call it in a transaction, before rows are added.
+void migrate_schema(Database& database);
+
 }  // namespace twinvm::campaign

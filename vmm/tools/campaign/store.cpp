@@ -16,9 +16,13 @@ namespace {
 /// SQLite holds a value in memory whole, and none over a gigabyte.
 constexpr std::size_t kPieceSize = 4 * kMiB;
 
-std::string column_list() {
+/// Those that a database lacks are read as NULL.
+std::string column_list(bool with_processes = true) {
   std::vector<std::string_view> names;
-  for (const Cell& cell : cells_of({})) names.push_back(cell.name);
+  for (const Cell& cell : cells_of({})) {
+    names.push_back(with_processes || (cell.name != "process" && cell.name != "program") ? cell.name
+                                                                                         : "NULL");
+  }
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
@@ -77,6 +81,8 @@ Row read_row(Columns columns) {
   result.rejoined = columns.integer() != 0;
   result.detection = columns.optional<Duration>();
   result.recovery = columns.optional<Duration>();
+  if (const auto process = columns.optional<std::int64_t>())
+    result.occupant = {*process, columns.text()};
   return row;
 }
 
@@ -202,6 +208,7 @@ std::uint64_t Store::add(std::span<const Row> rows) {
   if (rows.empty()) return 0;
   const std::vector<char> marks(cells_of({}).size(), '?');
   Transaction transaction{database_};
+  migrate_schema(database_);
   Statement insert = database_.prepare(
       fmt::format("INSERT INTO experiments ({}) VALUES ({}) ON CONFLICT DO NOTHING", column_list(),
                   fmt::join(marks, ", "))
@@ -227,7 +234,7 @@ void Store::each_row(Mode mode, const std::function<void(const Row&)>& visit, st
                      std::uint64_t end) const {
   const std::string sql =
       fmt::format("SELECT {} FROM experiments WHERE mode = ? AND id >= ? AND id < ? ORDER BY id",
-                  column_list());
+                  column_list(names_processes(database_)));
   for (Statement rows = database_.query(sql.c_str(), name_of(mode), first, end); rows.step();) {
     visit(read_row(Columns{rows}));
   }

@@ -89,6 +89,10 @@ Reply Improviser::answer(const Request& request) {
     case Op::write_at: return {std::ssize(request.data)};
     case Op::merge:
       return {std::ssize(world::Merge{request, size_of(*files_[request.handle].file)}.after)};
+    // As under the overlay of the golden run.
+    case Op::reserve_id: return {-ENOSYS};
+    case Op::make_socket: return {-ENETDOWN};
+    case Op::make_notifier: return {-EROFS};
     case Op::news: return {request.args[0]};
     case Op::watch:
     case Op::survey: return watch(request);

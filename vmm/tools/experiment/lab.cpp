@@ -68,6 +68,7 @@ Result Lab::Parts::describe(std::uint64_t number, const Draw& draw) const {
       }
     }
   }
+  if (!draw.stratum->is_device()) result.occupant = point.occupant;
   result.code = golden.symbols.label(point.areas, result.instruction);
   return result;
 }

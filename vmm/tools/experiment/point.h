@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/format/version.h"
 #include "engine/checkpoint/image.h"
 
 namespace twinvm::experiment {
@@ -29,6 +30,7 @@ struct Point {
   std::uint64_t used_pages = 0;     ///< Those that are not all zeros.
   std::vector<Area> areas;
   std::vector<std::uint64_t> used_pages_by_area;
+  std::optional<Occupant> occupant;  ///< The areas are its.
 
   VirtualAddress instruction() const {
     return VirtualAddress{state.cpus.at(state.turn.cpu.value_or(0)).regs.rip};
@@ -36,6 +38,7 @@ struct Point {
 
   void serialize(auto& archive) {
     archive(position, at, state, changes, used_pages, areas, used_pages_by_area);
+    since(2, archive, occupant);
   }
 };
 

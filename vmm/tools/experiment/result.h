@@ -49,6 +49,7 @@ struct Result {
   SymbolMap::Label data;  ///< Of `address`.
   VirtualAddress instruction;
   SymbolMap::Label code;  ///< Of `instruction`.
+  std::optional<Occupant> occupant;
 
   // ---- What came of it
 

@@ -93,10 +93,11 @@ class Photographer final : private Runner {
   }
 
   void take_point() {
-    Point point{.position = replay_.position(),
-                .at = in_stretch_,
-                .areas = symbols_.divided(
-                    guest_.areas(replica().platform(), replica().turn().value_or(0)))};
+    Point point{
+        .position = replay_.position(),
+        .at = in_stretch_,
+        .areas = symbols_.divided(guest_.areas(replica().platform(), replica().turn().value_or(0))),
+        .occupant = replica().occupant()};
     const VirtualAddress rip{replica().vcpu().regs().rip};
     const Target* target = replay_.target();
     if (target != nullptr && rip - target->site.window.base < kHugePageSize) return;

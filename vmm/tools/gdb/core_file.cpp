@@ -83,35 +83,42 @@ Bytes mapped_files(const std::vector<Area>& areas) {
   return bytes;
 }
 
-Bytes notes_on(Replica& replica, const Guest& guest) {
-  const auto inferior =
-      inspect(replica, [](Handle, std::uint64_t, std::size_t) { return Bytes{}; });
+elf_prpsinfo name_of(const Occupant& process) {
+  elf_prpsinfo info{.pr_pid = static_cast<int>(process.id)};
+  process.program.copy(info.pr_fname, sizeof info.pr_fname - 1);
+  process.program.copy(info.pr_psargs, sizeof info.pr_psargs - 1);
+  return info;
+}
+
+Bytes notes_on(Replica& replica, const Guest& guest, const Inferior& inferior) {
   Bytes notes;
-  for (const Inferior::Thread& thread : inferior->threads()) {
-    const Registers registers = inferior->registers(thread.id);
+  for (const Inferior::Thread& thread : inferior.threads()) {
+    const Registers registers = inferior.registers(thread.id);
     add_note(notes, NT_PRSTATUS, bytes_of(status_of(thread.id, registers)));
     add_note(notes, NT_FPREGSET, bytes_of(registers.vector).first(sizeof(elf_fpregset_t)));
-    if ((inferior->processor().xsave_components() & cpu::VectorState::kAvx) != 0) {
-      add_note(notes, NT_X86_XSTATE, extended_state(registers.vector, inferior->processor()));
+    if ((inferior.processor().xsave_components() & cpu::VectorState::kAvx) != 0) {
+      add_note(notes, NT_X86_XSTATE, extended_state(registers.vector, inferior.processor()));
     }
   }
   if (guest.booted()) return notes;
-  add_note(notes, NT_AUXV, inferior->auxiliary_vector());
+  add_note(notes, NT_PRPSINFO, bytes_of(name_of(inferior.process().value())));
+  add_note(notes, NT_AUXV, inferior.auxiliary_vector());
   add_note(notes, NT_FILE,
            mapped_files(guest.areas(replica.platform(), replica.turn().value_or(0))));
   return notes;
 }
 
 /// What the page tables map, with physical addresses for offsets.
-std::vector<Elf64_Phdr> segments_of(Replica& replica, bool user_only) {
+std::vector<Elf64_Phdr> segments_of(Replica& replica, const Inferior& inferior) {
   // Linux maps a few small pages tens of thousands of times.
   constexpr unsigned kMostAliases = 8;
   const GuestMemory& memory = replica.memory();
-  const cpu::Vcpu& vcpu = replica.hardware().vcpu(replica.turn().value_or(0));
+  cpu::SpecialRegisters special = replica.last_vcpu().special();
+  if (const auto root = inferior.root()) special.cr3 = root->value;
   std::vector<Elf64_Phdr> segments;
   std::map<PhysicalAddress, unsigned> aliases;
-  VirtualMemory{memory, vcpu.special()}.for_each_region([&](const VirtualMemory::Region& region) {
-    if ((user_only && !region.user) || !memory.contains(region.frame, region.size) ||
+  VirtualMemory{memory, special}.for_each_region([&](const VirtualMemory::Region& region) {
+    if ((!inferior.booted() && !region.user) || !memory.contains(region.frame, region.size) ||
         ++aliases[region.frame] > kMostAliases) {
       return;
     }
@@ -133,8 +140,10 @@ std::vector<Elf64_Phdr> segments_of(Replica& replica, bool user_only) {
 
 void write_core(const Fd& file, Replica& replica, const Guest& guest) {
   constexpr std::string_view kWhat = "the core file";
-  const Bytes notes = notes_on(replica, guest);
-  std::vector<Elf64_Phdr> segments = segments_of(replica, !guest.booted());
+  const auto inferior =
+      inspect(replica, [](Handle, std::uint64_t, std::size_t) { return Bytes{}; });
+  const Bytes notes = notes_on(replica, guest, *inferior);
+  std::vector<Elf64_Phdr> segments = segments_of(replica, *inferior);
   const std::size_t notes_at = sizeof(Elf64_Ehdr) + (segments.size() + 1) * sizeof(Elf64_Phdr);
   const std::size_t ram_at = round_up(notes_at + notes.size(), kPageSize);
   for (Elf64_Phdr& segment : segments) segment.p_offset += ram_at;

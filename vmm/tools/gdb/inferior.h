@@ -40,6 +40,17 @@ class Inferior {
 
   // ---- Only for programs
 
+  /// The debugger sees one process, at first the one that is running. This makes it the one that
+  /// runs now, if that has this id or program. Returns whether it has.
+  virtual bool choose_process(std::string_view /*name*/) { return false; }
+  /// Whether the thread whose turn it is belongs to that process.
+  virtual bool is_running() const { return true; }
+  /// Set once it has ended, if other processes go on.
+  virtual std::optional<Outcome> own_end() const { return {}; }
+  virtual std::optional<Occupant> process() const { return {}; }
+  /// Of its page tables.
+  virtual std::optional<PhysicalAddress> root() const { return {}; }
+
   virtual Bytes auxiliary_vector() const { return {}; }
   virtual std::string executable() const { return {}; }
 

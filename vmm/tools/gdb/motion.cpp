@@ -3,14 +3,23 @@
 namespace twinvm::gdb {
 
 bool Motion::arrived(bool caught) {
-  if (!about_to_run() || !replica_.settle()) return false;
+  if (!about_to_run() || !inferior_.is_running() || !replica_.settle()) return false;
   const Place place{inferior_.running(), trapper_.rip()};
   return std::exchange(place_, place) != place || caught;
 }
 
+bool Motion::run_to_process(std::string_view name) {
+  for (; !outcome(); advance({}, false)) {
+    if (!about_to_run() || !replica_.settle() || !inferior_.choose_process(name)) continue;
+    arrived(false);
+    return true;
+  }
+  return false;
+}
+
 Stop Motion::run_forward(const Order& order) {
   using enum Stop::Kind;
-  if (outcome()) return {ended};
+  if (outcome() || inferior_.own_end()) return {ended};
   bool stepped = false;
   for (bool caught = false;;) {
     if (arrived(caught)) {
@@ -24,6 +33,7 @@ Stop Motion::run_forward(const Order& order) {
     const bool stepping = about_to_run() && order.step == inferior_.running();
     stepped = stepped || stepping;
     caught = advance(order.breakpoints, stepping);
+    if (inferior_.own_end()) return {ended};
     if (outcome()) return {inferior_.fatal_signal() != 0 ? fatal_signal : ended};
   }
 }

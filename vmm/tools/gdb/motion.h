@@ -37,6 +37,10 @@ class Motion {
 
   virtual Stop resume(const Order& order) { return run_forward(order); }
 
+  /// Runs on until a process with this id or program is about to run, and makes that the inferior.
+  /// False if the guest ends first.
+  bool run_to_process(std::string_view name);
+
   /// Whether it can go backward, and cannot be changed.
   virtual bool replayed() const = 0;
 

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "base/error.h"
 #include "engine/replica/virtual_memory.h"
@@ -31,7 +32,41 @@ Bytes read_on_host(const process::MappedFile& mapped, std::uint64_t offset, std:
 class ProgramInferior final : public Inferior {
  public:
   ProgramInferior(Replica& replica, process::ProcessTree& tree, FileReader read_file)
-      : replica_(replica), tree_(tree), read_file_(std::move(read_file)) {}
+      : replica_(replica),
+        tree_(tree),
+        read_file_(std::move(read_file)),
+        chosen_(tree.processes.empty() ? 0 : tree.current(replica.turn()).id()) {
+    tree_.on_end = [this](const process::Process& ended) {
+      if (ended.id() == chosen_ || (chosen_ == 0 && ended.is_first())) status_ = ended.life.status;
+    };
+  }
+  ProgramInferior(const ProgramInferior&) = delete;
+  ProgramInferior& operator=(const ProgramInferior&) = delete;
+  ~ProgramInferior() override { tree_.on_end = nullptr; }
+
+  bool choose_process(std::string_view name) override {
+    const std::optional<Occupant> occupant = replica_.occupant();
+    if (!occupant || !occupant->answers_to(name)) return false;
+    chosen_ = static_cast<int>(occupant->id);
+    status_.reset();
+    return true;
+  }
+
+  bool is_running() const override {
+    const std::optional<Occupant> occupant = replica_.occupant();
+    return occupant && occupant->id == (chosen_ != 0 ? chosen_ : tree_.first_id);
+  }
+
+  std::optional<Outcome> own_end() const override {
+    if (!status_) return std::nullopt;
+    return Outcome{WIFSIGNALED(*status_) ? status::kSignalBase + WTERMSIG(*status_)
+                                         : WEXITSTATUS(*status_)};
+  }
+
+  std::optional<Occupant> process() const override {
+    return Occupant{shown().id(), shown().image.name};
+  }
+  std::optional<PhysicalAddress> root() const override { return shown().memory().tables().root(); }
 
   bool booted() const override { return false; }
   const cpu::Cpuid& processor() const override { return tree_.cpus.system().cpuid(); }
@@ -101,6 +136,7 @@ class ProgramInferior final : public Inferior {
   std::string executable() const override { return shown().image.path; }
 
   int fatal_signal() const override {
+    if (status_) return WIFSIGNALED(*status_) ? WTERMSIG(*status_) : 0;
     // A program can also exit with such a status.
     const auto& outcome = tree_.outcome;
     if (!outcome || outcome->message.find(" was killed by ") == std::string::npos) return 0;
@@ -110,7 +146,8 @@ class ProgramInferior final : public Inferior {
   bool may_trap(ThreadId /*thread*/, VirtualAddress /*address*/) const override { return true; }
 
   std::optional<PhysicalAddress> trap_place(VirtualAddress address) const override {
-    return shown().memory().place_of(address);
+    // Other processes run the same pages of code.
+    return is_running() ? shown().memory().place_of(address) : std::nullopt;
   }
 
   /// A program may not halt, so its trap is a general protection fault.
@@ -136,7 +173,11 @@ class ProgramInferior final : public Inferior {
   bool exiting() override { return !tree_.cpus.between_instructions(replica_.turn().value()); }
 
  private:
-  process::Process& shown() const { return tree_.current(replica_.turn()); }
+  process::Process& shown() const {
+    // A replay can be taken back to before its birth.
+    process::Process* chosen = tree_.find(chosen_);
+    return chosen != nullptr ? *chosen : tree_.first();
+  }
 
   process::Thread& find(ThreadId thread) const {
     return shown().threads.all().at(static_cast<int>(thread));
@@ -151,7 +192,7 @@ class ProgramInferior final : public Inferior {
   Bytes read_in_page(VirtualAddress address, std::size_t size) const {
     const process::Region* region = region_of(address);
     if (region == nullptr) return {};
-    if (const auto place = trap_place(address))
+    if (const auto place = shown().memory().place_of(address))
       return copy_of(replica_.memory().view(*place, size));
     if (region->anonymous()) return Bytes(size);
     const std::uint64_t offset = region->offset_of(address);
@@ -162,6 +203,8 @@ class ProgramInferior final : public Inferior {
   Replica& replica_;
   process::ProcessTree& tree_;
   FileReader read_file_;
+  int chosen_;  ///< 0 stands for the first.
+  std::optional<int> status_;
 };
 
 }  // namespace

@@ -117,7 +117,9 @@ std::string Session::describe_end() {
   end_ = End::released;
   if (const int signal = inferior_.fatal_signal())
     return fmt::format("X{:02x}", to_gdb_signal(signal));
-  return fmt::format("W{:02x}", motion_.outcome().value().exit_status);
+  return fmt::format(
+      "W{:02x}",
+      (inferior_.own_end() ? inferior_.own_end() : motion_.outcome()).value().exit_status);
 }
 
 /// A hardware breakpoint is taken for an ordinary one. There are no watchpoints.

@@ -115,8 +115,9 @@ unsigned parse_below(std::string_view key, std::string_view text, std::uint64_t 
 class Parts {
  public:
   explicit Parts(std::string_view spec) {
-    constexpr std::array kKeys{"reg", "mem",  "phys",  "pte",    "bit",   "bits",  "at",  "replica",
-                               "cpu", "core", "error", "device", "every", "times", "step"};
+    constexpr std::array kKeys{"reg",    "mem",     "phys",  "pte",     "bit",  "bits",
+                               "at",     "replica", "cpu",   "process", "core", "error",
+                               "device", "every",   "times", "step"};
     for (std::size_t start = 0; start <= spec.size();) {
       const std::string_view part = spec.substr(start, spec.find(',', start) - start);
       start += part.size() + 1;
@@ -179,6 +180,7 @@ void parse_victim(const Parts& parts, Fault& fault) {
   constexpr unsigned kMostCpus = 256, kMostCores = 1024;
   if (const auto text = parts["replica"]) fault.copy = parse_copy(*text);
   if (const auto text = parts["cpu"]) fault.cpu = parse_below("cpu", *text, kMostCpus);
+  if (const auto text = parts["process"]) fault.process = *text;
   if (const auto text = parts["core"]) {
     parts.refuse({"replica"}, "core");
     fault.core = parse_below("core", *text, kMostCores);
@@ -194,7 +196,7 @@ void parse_error(const Parts& parts, Fault& fault) {
     if (!parts["mem"] && !parts["phys"]) fail("{} takes mem or phys", with);
     fault.place = parse_place(parts);
   } else {
-    parts.refuse({"mem", "phys", "cpu"}, with);
+    parts.refuse({"mem", "phys", "cpu", "process"}, with);
   }
   if (!is_of_device(trouble)) return parts.refuse({"device"}, with);
   parts.refuse({"replica", "core"}, with);

@@ -91,8 +91,9 @@ struct Fault {
   std::optional<bool> stuck_at;  ///< Instead of flipping, the bits take this value.
   Copy copy = Copy::leader;
   std::optional<unsigned> cpu;  ///< The one that is running, if unset.
-  Duration at{};                ///< Of guest running time.
-  bool at_recovery = false;     ///< Instead: within the next recovery.
+  std::string process;       ///< An id or a program. If it is set, the fault waits until that runs.
+  Duration at{};             ///< Of guest running time.
+  bool at_recovery = false;  ///< Instead: within the next recovery.
 
   std::optional<Trouble> trouble;
   std::string device;

@@ -21,6 +21,7 @@ struct Victim {
 struct Landing {
   VirtualAddress instruction;             ///< Where the processor was.
   std::optional<PhysicalAddress> memory;  ///< The first byte that changed.
+  std::optional<Occupant> occupant;
 };
 
 /// Where in RAM the byte is that lies `skip` bytes into a place, if it is anywhere at the moment.

@@ -28,6 +28,9 @@ Event describe(const Fault& fault, const Landing& landing) {
     event.fields["bits"] = std::int64_t{fault.width};
   }
   if (!fault.trouble || landing.memory) event.fields["place"] = name_of(fault.place);
+  if (const auto& occupant = landing.occupant) {
+    event.fields.insert({{"process", occupant->id}, {"program", occupant->program}});
+  }
   if (fault.core) event.fields["core"] = std::int64_t{*fault.core};
   if (landing.memory) event.fields["physical"] = fmt::format("{:#x}", landing.memory->value);
   return event;
@@ -79,6 +82,8 @@ void Injector::check(const Pending& pending) const {
   if (const unsigned cpus = guest_.shape().cpus; fault.cpu >= cpus) {
     fail("the guest's CPUs are 0 to {}", cpus - 1);
   }
+  if (!fault.process.empty() && guest_.booted())
+    fail("TwinVM cannot see a booted guest's processes");
   if (fault.core && std::ranges::count(usable_cores(), *fault.core) == 0) {
     fail("the host cores in use are {}", fmt::join(usable_cores(), ", "));
   }
@@ -115,10 +120,14 @@ std::vector<std::string> Injector::unspent() const {
 
 void Injector::check_symbol(const Pending& pending, Replica& replica) const {
   const auto* memory = std::get_if<Memory>(&pending.fault.place);
-  if (memory == nullptr || memory->symbol.empty() || memory->in_library) return;
+  if (memory == nullptr || memory->symbol.empty() || memory->in_library ||
+      !pending.fault.process.empty())
+    return;
   if (!guest_.locate(replica.platform(), 0, memory->symbol)) {
-    fail("fault '{0}': the guest has no symbol '{1}'; for one in a library, write lib:{1}",
-         pending.spec, memory->symbol);
+    fail(
+        "fault '{0}': the guest has no symbol '{1}'; for one in a library, write lib:{1}, and for "
+        "one in another program, add process=PROGRAM",
+        pending.spec, memory->symbol);
   }
 }
 
@@ -182,12 +191,19 @@ std::optional<Landing> Injector::land(Fault& fault, Role role, Replica& replica,
   // Only the calling thread's processor is stopped when there are several threads.
   const Victim victim{guest_, replica, fault.cpu.value_or(cpu), image_};
   if (!paired_ && victim.cpu != cpu) return std::nullopt;
+  const std::optional<Occupant> occupant = replica.platform().occupant(victim.cpu);
+  if (!fault.process.empty() && (!occupant || !occupant->answers_to(fault.process)))
+    return std::nullopt;
   if (fault.core) fault.copy = copy_of(role);
   if (fault.any_register) draw_register(fault, random_);
-  if (!fault.trouble) return flip(fault, victim);
-  if (is_memory_error(*fault.trouble)) return poison(fault, victim);
   if (fault.trouble == Trouble::stall) stalled_ = static_cast<int>(role);
-  return Landing{VirtualAddress{replica.hardware().vcpu(victim.cpu).regs().rip}};
+  std::optional<Landing> landing =
+      !fault.trouble ? flip(fault, victim)
+      : is_memory_error(*fault.trouble)
+          ? poison(fault, victim)
+          : Landing{VirtualAddress{replica.hardware().vcpu(victim.cpu).regs().rip}};
+  if (landing) landing->occupant = occupant;
+  return landing;
 }
 
 /// Returns how many of its repeats are over with this landing.

@@ -61,8 +61,15 @@ void end_if_told_to(Host& host) {
   }
 }
 
-std::optional<Outcome> debug_live(DebuggerSocket& socket, Replica& replica, cpu::Alarm& alarm,
-                                  Host& host) {
+/// Returns whether there is anything to debug.
+bool reach_process(gdb::Motion& motion, const std::string& name) {
+  if (name.empty() || motion.run_to_process(name)) return true;
+  say(fmt::format("there was nothing for gdb: no process was '{}'", name));
+  return false;
+}
+
+std::optional<Outcome> debug_live(DebuggerSocket& socket, const std::string& process,
+                                  Replica& replica, cpu::Alarm& alarm, Host& host) {
   const auto inferior =
       gdb::inspect(replica, [&](Handle file, std::uint64_t offset, std::size_t size) {
         return host
@@ -75,6 +82,7 @@ std::optional<Outcome> debug_live(DebuggerSocket& socket, Replica& replica, cpu:
   gdb::Trapper trapper{replica, *inferior, alarm, no_faults};
   gdb::Live live{trapper, host};
   try {
+    if (!reach_process(live, process)) return std::nullopt;
     gdb::Connection connection = socket.accept([&] { end_if_told_to(host); });
     return serve_gdb(connection, live);
   } catch (const Outcome& outcome) {
@@ -84,22 +92,27 @@ std::optional<Outcome> debug_live(DebuggerSocket& socket, Replica& replica, cpu:
 
 }  // namespace
 
-void add_debugger(const RunOptions& options, Guest& /*guest*/, Host& host,
+void add_debugger(const RunOptions& options, Guest& guest, Host& host,
                   Machine::Settings& settings) {
+  if (options.gdb.empty() && !options.gdb_process.empty()) fail("--gdb-process needs --gdb");
   if (options.gdb.empty()) return;
-  settings.prelude = [&host, socket = std::make_shared<DebuggerSocket>(options.gdb)](
-                         Replica& replica, Worker& worker) {
-    return debug_live(*socket, replica, worker.alarm(), host);
+  if (guest.booted() && !options.gdb_process.empty())
+    fail("--gdb-process cannot see a booted guest's processes");
+  settings.prelude = [&host, process = options.gdb_process,
+                      socket = std::make_shared<DebuggerSocket>(options.gdb)](Replica& replica,
+                                                                              Worker& worker) {
+    return debug_live(*socket, process, replica, worker.alarm(), host);
   };
 }
 
-std::optional<Outcome> debug_replay(const std::string& address, replay::Replay& replay,
+std::optional<Outcome> debug_replay(const RunOptions& options, replay::Replay& replay,
                                     gdb::Trapper& trapper) {
-  DebuggerSocket socket{address};
+  DebuggerSocket socket{options.gdb};
   gdb::Replayed replayed{trapper, replay};
-  gdb::Connection connection = socket.accept([] {});
   std::optional<Outcome> outcome;
   replay.explaining([&] {
+    if (!reach_process(replayed, options.gdb_process)) return;
+    gdb::Connection connection = socket.accept([] {});
     outcome = serve_gdb(connection, replayed);
     if (!outcome) replayed.let_go();
   });

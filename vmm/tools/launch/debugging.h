@@ -10,7 +10,7 @@ namespace twinvm::launch {
 void add_debugger(const RunOptions& options, Guest& guest, Host& host, Machine::Settings& settings);
 
 /// Serves gdb with a replay that has not begun. Gives an outcome if the replay is not to go on.
-std::optional<Outcome> debug_replay(const std::string& address, replay::Replay& replay,
+std::optional<Outcome> debug_replay(const RunOptions& options, replay::Replay& replay,
                                     gdb::Trapper& trapper);
 
 /// Hands gdb's listening socket to the nested host. The result must live while the job runs.

@@ -27,6 +27,7 @@ struct RunOptions {
   bool allow_switch = false;
   std::string record;
   std::string gdb;
+  std::string gdb_process;
   std::string core;
   std::string network;  ///< These four are for a booted guest.
   Arguments forwards;

@@ -58,7 +58,7 @@ Outcome play(const ReplayOptions& options, Replay::Progress& progress) {
   const Finally note_progress{[&] { progress = replay.progress(); }};
 
   if (debugged) {
-    if (const auto killed = debug_replay(options.run.gdb, replay, trapper)) return *killed;
+    if (const auto killed = debug_replay(options.run, replay, trapper)) return *killed;
   }
   Outcome outcome = replay.finish(options.verification());
   if (source.reader.next()) source.reader.damaged("there is more after the guest's end");

@@ -63,7 +63,7 @@ std::int64_t OverlayFile::change_entry(const std::string& name, const Request& r
   switch (request.op) {
     case Op::make_node: {
       const auto mode = static_cast<mode_t>(request.args[0] & ~(request.args[1] & ACCESSPERMS));
-      if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISFIFO(mode)) return -EPERM;
+      if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode)) return -EPERM;
       return -tree_.make(node_, name, mode).error;
     }
     case Op::make_symlink: {

@@ -117,6 +117,7 @@ Process& copy_process(Process& parent, const clone_args& wish) {
   ++tree.living;
   child.facts = parent.facts;
   child.facts.id = id;
+  child.saved_ids = parent.saved_ids;
   child.image = parent.image;
   child.signals.actions = parent.signals.actions;
   if (asks(wish, CLONE_CLEAR_SIGHAND)) child.signals.forget_handlers();

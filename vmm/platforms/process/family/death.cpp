@@ -23,6 +23,7 @@ void mark_as_ended(Process& process, int status, Outcome outcome, bool may_blame
   if (tree.living == 1) return tree.end(tree.result.value(), may_blame_unsupported);
 
   process.life.status = status;
+  if (tree.on_end) tree.on_end(process);
   --tree.living;
   tree.dying.insert(process.id());
   for (auto& [id, thread] : process.threads.all()) {

@@ -99,6 +99,8 @@ void forget_old_program(Call& call) {
   process.timers.erase(process.timers.lower_bound(0), process.timers.end());
   process.tree.unsupported.clear();
   process.life.has_executed = true;
+  if (process.saved_ids)
+    process.saved_ids = {process.facts.effective_user, process.facts.effective_group};
   close_on_exec(process);
   release_vfork_parent(process);
 }

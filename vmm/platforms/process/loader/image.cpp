@@ -118,7 +118,9 @@ Auxiliary describe_system(const Process& process) {
           {AT_EUID, {facts.effective_user}},
           {AT_GID, {facts.user_group}},
           {AT_EGID, {facts.effective_group}},
-          {AT_SECURE, {0}}};
+          {AT_SECURE,
+           {process.saved_ids &&
+            (facts.user != facts.effective_user || facts.user_group != facts.effective_group)}}};
 }
 
 /// Returns the stack pointer.

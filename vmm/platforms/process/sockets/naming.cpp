@@ -31,6 +31,7 @@ std::string place_of_local(Call& call, const Socket& socket, ByteView address) {
   if (answer.own) throw Refusal{ECONNREFUSED};
   const auto status = load<struct stat>(accepted(answer.reply).data);
   if (!S_ISSOCK(status.st_mode)) throw Refusal{ECONNREFUSED};
+
   return fmt::format("file {} {}", status.st_dev, status.st_ino);
 }
 
@@ -187,6 +188,11 @@ Socket* find_inside(Call& call, const Socket& sender, ByteView address) {
   check_local(address);
   const std::vector<Socket*> found =
       call.tree().sockets.bound_at(place_of_local(call, sender, address));
+  if (const std::string path = path_in(address); !found.empty() && !path.empty()) {
+    accepted(ask_about(call, place_of(call, AT_FDCWD, path, 0),
+                       {.op = Op::access, .args = {AT_EACCESS, W_OK}})
+                 .reply);
+  }
   if (!found.empty() && found[0]->type != sender.type) throw Refusal{EPROTOTYPE};
   return found.empty() ? nullptr : found[0];
 }

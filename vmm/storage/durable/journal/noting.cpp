@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "storage/durable/journal/journal.h"
+#include "world/acting_as.h"
 #include "world/descriptors.h"
 #include "world/host_file.h"
 
@@ -70,6 +71,7 @@ bool changes_status(Op op) {
 }  // namespace
 
 void Journal::before_request(File& file, const Request& request, bool shared) {
+  const world::ActingAs monitor;
   if (request.op == Op::open && (request.args[0] & O_PATH) == 0 && !shared) note_use(file);
   if (file.descriptor() < 0) return;
   if (changes_status(request.op)) {
@@ -157,6 +159,7 @@ void Journal::note_status(File& file, const Request& request) {
 }
 
 void Journal::before_creation(File& directory, const std::string& name) {
+  const world::ActingAs monitor;
   if (directory.descriptor() < 0) return;
   note([&] {
     const auto path = entry_in(directory, name);
@@ -168,6 +171,7 @@ void Journal::before_creation(File& directory, const std::string& name) {
 }
 
 void Journal::created(File& file, bool is_new) {
+  const world::ActingAs monitor;
   if (file.descriptor() < 0) return;
   note([&] {
     if (S_ISREG(file.type())) unsynced_.add(file.descriptor(), file.identity());
@@ -184,6 +188,7 @@ void Journal::created(File& file, bool is_new) {
 }
 
 void Journal::before_removal(File& directory, const std::string& name) {
+  const world::ActingAs monitor;
   if (directory.descriptor() < 0) return;
   note([&] {
     if (const auto path = entry_in(directory, name)) note_removal(*path);
@@ -234,6 +239,7 @@ void Journal::note_removal(const std::string& path) {
 
 void Journal::before_rename(File& directory, const std::string& name, File& to,
                             const std::string& new_name, unsigned flags) {
+  const world::ActingAs monitor;
   if (directory.descriptor() < 0 || to.descriptor() < 0) return;
   note([&] {
     const auto path = entry_in(directory, name);

@@ -207,7 +207,8 @@ std::string as_html(const Summary& summary) {
       register_map);
   add("By time and address",
       "Faults in memory, coloured likewise. A row starts at the address beside it.", memory_map);
-  add("By function", "What was running when the fault struck.", breakdown_panel("function"));
+  add("By program", "What was running when the fault struck.", breakdown_panel("program"));
+  add("By function", "Likewise.", breakdown_panel("function"));
   add("By source line", "Likewise.", breakdown_panel("line"));
   add("By variable", "What a fault in memory hit. Brackets mark places without a symbol.",
       breakdown_panel("variable"));

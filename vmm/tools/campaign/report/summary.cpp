@@ -54,6 +54,7 @@ class Accountant {
     targets_[result.target].add(result.verdict);
     ++drawn_[{row.golden, result.target}];
     functions_[symbol_or_whereabouts(result.code)].add(result.verdict);
+    if (result.occupant) programs_[result.occupant->program].add(result.verdict);
     if (!result.code.source.empty()) lines_[result.code.source].add(result.verdict);
 
     if (result.place == "memory") {
@@ -71,8 +72,8 @@ class Accountant {
       variant_.strata.push_back(stratum_of(space));
     }
     variant_.breakdowns = {rank("register", registers_), rank("function", functions_),
-                           rank("line", lines_), rank("variable", variables_),
-                           rank("region", regions_)};
+                           rank("line", lines_),         rank("variable", variables_),
+                           rank("region", regions_),     rank("program", programs_)};
     for (auto& [region, hits] : variant_.hits) std::ranges::stable_sort(hits, {}, &Hit::address);
     std::ranges::sort(variant_.detection.sorted);
     std::ranges::sort(variant_.recovery.sorted);
@@ -117,7 +118,8 @@ class Accountant {
 
   Variant& variant_;
   std::map<std::pair<std::int64_t, std::string>, std::uint64_t> drawn_;
-  std::map<std::string, Tally> targets_, registers_, functions_, lines_, variables_, regions_;
+  std::map<std::string, Tally> targets_, registers_, functions_, lines_, variables_, regions_,
+      programs_;
 };
 
 Estimate sum_over(const std::vector<Stratum>& strata, Unit unit, const auto& count_in) {

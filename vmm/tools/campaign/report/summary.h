@@ -36,7 +36,7 @@ struct Group {
 
 /// One way to group experiments. Groups with the most that were not masked come first.
 struct Breakdown {
-  std::string_view by;  ///< "register", "function", "line", "variable" or "region".
+  std::string_view by;  ///< Such as "register", "function" or "program".
   std::vector<Group> groups;
 };
 
