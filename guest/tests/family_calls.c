@@ -2,6 +2,7 @@
 // Making processes, waiting for them, and what they inherit.
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -182,6 +183,13 @@ static void copy_on_write(void) {
   for (int i = 0; i < 40; ++i) printf("%lx\n", sums[i]);
 }
 
+/// A library comes into a part of memory that a child has had.
+static void loading_after_a_fork(void) {
+  end_of(CHILD(exit(0)));
+  SHOW(dlopen("libm.so.6", RTLD_NOW) != NULL);
+  end_of(CHILD(SHOW(dlopen("libanl.so.1", RTLD_NOW) != NULL)));
+}
+
 /// The copies would need several times the memory that the test allows.
 static void large_parent(void) {
   const size_t size = 96 << 20;
@@ -264,4 +272,5 @@ static void until_refused(void) {
 
 MAIN(SCENARIO(statuses), SCENARIO(child_signals), SCENARIO(orphans), SCENARIO(pidfds),
      SCENARIO(ways_to_start), SCENARIO(inheritance), SCENARIO(copy_on_write),
-     SCENARIO(large_parent), SCENARIO(groups), SCENARIO(proc_entries), SCENARIO(until_refused))
+     SCENARIO(loading_after_a_fork), SCENARIO(large_parent), SCENARIO(groups),
+     SCENARIO(proc_entries), SCENARIO(until_refused))

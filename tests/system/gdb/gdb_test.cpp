@@ -82,6 +82,32 @@ TEST_F(Debugging, ALiveProgramStopsStepsAndIsChanged) {
   EXPECT_THAT(outcome_.out, HasSubstr("round 5 total 124\n"));
 }
 
+TEST_F(Debugging, AProgramInATreeIsFoundByItsNameLiveAndInAReplay) {
+  const Command tree{
+      {"sh", "-c", "echo before | cat; " + guest_program("debuggee") + " '' | cat; echo after"}};
+  const Arguments script{"break report", "continue", "continue",        "print round",
+                         "delete",       "continue", "print $_exitcode"};
+  const Outcome native = run(tree);
+  EXPECT_THAT(debug(under_exec(tree, {"--gdb-process", "debuggee"}), script),
+              ElementsAre("2", "7"));
+  EXPECT_EQ(outcome_.out, native.out);
+
+  ASSERT_EQ(run(under_exec(tree, {"--record", scratch_ / "tree"})).status, 0);
+  EXPECT_THAT(debug({{twinvm_binary(), "replay", "--gdb-process", "debuggee", scratch_ / "tree"}},
+                    {"break report", "continue", "continue", "reverse-continue", "print round",
+                     "delete", "continue", "print $_exitcode"}),
+              ElementsAre("1", "7"));
+  EXPECT_EQ(outcome_.out, native.out);
+}
+
+TEST_F(Debugging, BreakpointsInSharedCodeLeaveOtherProcessesAlone) {
+  const Command tree{{"bash", "-c", "/bin/echo child | cat; echo own; :"}};
+  EXPECT_THAT(debug(under_exec(tree), {"set breakpoint pending on", "break write", "continue",
+                                       "print $rdx", "continue", "print $_exitcode"}),
+              ElementsAre("4", "0"));
+  EXPECT_EQ(outcome_.out, "child\nown\n");
+}
+
 TEST_F(Debugging, Avx512RegistersAreShownAndChanged) {
   if (!__builtin_cpu_supports("avx512bw")) GTEST_SKIP() << "this processor has no AVX-512";
   EXPECT_THAT(debug(under_exec({{guest_program("processor"), "wide_held"}}),

@@ -171,7 +171,7 @@ std::vector<Region> AddressSpace::pieces(Range range) const {
 
 /// Contents come before rights, because another processor may be about to touch the pages.
 void AddressSpace::fill(const Region& piece) {
-  take_back(piece.range);
+  tables_.give_frame(piece.range.start);
   if (!piece.anonymous() && !piece.cached) {
     piece.code == CodeId::none ? read_from_file(piece) : load_code(piece);
     rewrite_file_code(piece);
@@ -244,11 +244,14 @@ void AddressSpace::drop_shared_translations(const Region& piece) {
   }
 }
 
-/// Leaves the pages absent and zero, whatever the regions say.
+/// Leaves the pages absent, zero and its own, whatever the regions say.
 void AddressSpace::clear(Range range) {
   write_back(range);
   for (const Range part : tables_.bound_parts(range)) {
-    if (regions_.is_free(part)) continue;
+    if (regions_.is_free(part)) {
+      take_back(part, false);
+      continue;
+    }
     tables_.hide(part);
     for (const Region& piece : regions_.within(part)) drop_shared_translations(piece);
     take_back(part, false);

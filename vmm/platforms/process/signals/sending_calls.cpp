@@ -108,7 +108,11 @@ Result sys_tkill(Call& call) {
 
 Result sys_pidfd_send_signal(Call& call) {
   only(0, call.arg<int>(3));
-  Process* target = opened_as<ProcessHandle>(call, call.arg<int>(0), EBADF).find(call.tree());
+  // A process's directory in /proc will do as well.
+  const auto* entry = opened(call, call.arg<int>(0)).as<SelfEntry>();
+  Process* target = entry != nullptr && entry->path.empty()
+                        ? call.tree().find(entry->process)
+                        : opened_as<ProcessHandle>(call, call.arg<int>(0), EBADF).find(call.tree());
   if (target == nullptr) return -ESRCH;
   const Signal signal =
       call.arg(2) == 0 ? from_caller(call, 1, SI_USER) : with_information(call, 1);

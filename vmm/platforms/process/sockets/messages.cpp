@@ -111,7 +111,7 @@ std::int64_t send_on_connection(Call& call, Socket& socket, Message message) {
   socket.output_ended = true;
   socket.error = EPIPE;
   announce_change(call.tree(), socket);
-  return std::ssize(message.data);
+  return std::min<std::int64_t>(std::ssize(message.data), socket.option(SOL_SOCKET, SO_SNDBUF));
 }
 
 std::int64_t send_packet(Call& call, Socket& socket, Message message, ByteView address) {
