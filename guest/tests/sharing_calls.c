@@ -185,5 +185,21 @@ static void confined_paths(void) {
   SHOW(opens(top, "file", 1 << 20));
 }
 
+static void remote_memory(void) {
+  static char text[3 * 4096];
+  const struct Baton ready = make_baton(), go = make_baton();
+  const pid_t child =
+      CHILD(memset(text, 'c', sizeof text); pass(ready); await(go); exit(text[5000]));
+  await(ready);
+  const struct iovec all = {text, sizeof text}, with_a_hole[] = {{text, 6000}, {NULL, 1}};
+  SHOW(process_vm_readv(child, &all, 1, with_a_hole, 2, 0));
+  SHOW(strlen(text));
+  SHOW(process_vm_readv(child, &all, 1, with_a_hole + 1, 1, 0));
+  text[5000] = 7;
+  SHOW(process_vm_writev(child, &all, 1, &all, 1, 0));
+  pass(go);
+  SHOW(end_of(child));
+}
+
 MAIN(SCENARIO(shared_memory), SCENARIO(system_v), SCENARIO(locks), SCENARIO(seals), SCENARIO(pipes),
-     SCENARIO(notifications), SCENARIO(confined_paths))
+     SCENARIO(notifications), SCENARIO(confined_paths), SCENARIO(remote_memory))

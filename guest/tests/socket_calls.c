@@ -7,6 +7,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
@@ -251,5 +252,26 @@ static void interfaces(void) {
     printf("%d %d\n", found->ai_family, found->ai_socktype);
 }
 
+static volatile sig_atomic_t input_signal_count;
+static void count_input_signal(int number) { input_signal_count += number == SIGIO; }
+
+static void input_signals(void) {
+  int ends[2];
+  char byte = 0;
+  signal(SIGIO, count_input_signal);
+  SHOW(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+  SHOW(ioctl(ends[0], FIOASYNC, &(int){1}));
+  SHOW(fcntl(ends[0], F_GETFL) & O_ASYNC);
+  SHOW(fcntl(ends[0], F_SETOWN, getpid()));
+  SHOW(fcntl(ends[0], F_GETOWN) == getpid());
+  SHOW(write(ends[0], "a", 1) + read(ends[1], &byte, 1));
+  SHOW(input_signal_count);
+  SHOW(write(ends[1], "b", 1) + write(ends[1], "c", 1));
+  SHOW(read(ends[0], &byte, 1));
+  SHOW(input_signal_count);
+  close(ends[1]);
+  SHOW(input_signal_count);
+}
+
 MAIN(SCENARIO(streams), SCENARIO(bulk), SCENARIO(packets), SCENARIO(local), SCENARIO(passing),
-     SCENARIO(edges), SCENARIO(interfaces))
+     SCENARIO(edges), SCENARIO(interfaces), SCENARIO(input_signals))

@@ -28,7 +28,7 @@ TEST_P(ProcessTrees, CopyMemoryOnWrite) {
 }
 
 TEST_P(ProcessTrees, ShareMemory) {
-  for (const char* name : {"shared_memory", "system_v"})
+  for (const char* name : {"shared_memory", "system_v", "remote_memory"})
     expect_native(scenario("sharing_calls", name));
 }
 
@@ -48,7 +48,7 @@ TEST_P(TreeCalls, OnTerminals) {
 
 TEST_P(TreeCalls, OnSockets) {
   for (const char* name :
-       {"streams", "bulk", "packets", "local", "passing", "edges", "interfaces"}) {
+       {"streams", "bulk", "packets", "local", "passing", "edges", "interfaces", "input_signals"}) {
     expect_native(scenario("socket_calls", name));
   }
 }

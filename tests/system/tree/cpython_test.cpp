@@ -5,6 +5,8 @@
 #include <set>
 #include <sstream>
 
+#include <fmt/format.h>
+
 #include "system/tree/settings.h"
 
 namespace twinvm::test {

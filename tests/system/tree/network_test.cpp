@@ -1,8 +1,11 @@
 // Sockets with one end outside the guest. The test itself is that end.
 
 #include <arpa/inet.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/un.h>
+
+#include <random>
 
 #include "support/loopback.h"
 #include "support/seed.h"

@@ -1,5 +1,7 @@
 // Language runtimes that start children and serve HTTP, and an MPI job.
 
+#include <fmt/format.h>
+
 #include "support/loopback.h"
 #include "system/tree/settings.h"
 
@@ -40,6 +42,11 @@ class LongRuntimes : public InEachSetting {
     }
     get(0);
     EXPECT_EQ(server.wait().status, 0);
+    if (victim == "java" && GetParam() == "reliable" &&
+        count_events(run_.events(), {{"event", "rewrite"}, {"instruction", "cpuid"}}) > 0) {
+      GTEST_SKIP() << "the answers were right, but divergences cannot be judged: this host does "
+                      "not intercept the CPUIDs that the JVM generates";
+    }
     check_report(victim);
   }
 

@@ -88,8 +88,9 @@ TEST_P(LongServers, NginxServesAndStoresFilesAsADaemon) {
 }
 
 TEST_P(LongServers, PostgresBalancesAddUp) {
-  const std::string as_user = ::geteuid() == 0 ? "runuser -u nobody -- " : "";
-  const std::string postgres = as_user + "postgres -D data -k $PWD";
+  const std::string as_user =
+      ::geteuid() == 0 ? "setpriv --reuid nobody --regid nogroup --clear-groups " : "";
+  const std::string postgres = "exec " + as_user + "postgres -D data -k $PWD";
   Running& server =
       start(as_user + "initdb -N -U owner data >log; " + postgres, "postgres", "pg_isready");
   output_of("pgbench -i -q 2>&1; PGHOST=$PWD pgbench -c 4 -t 250");

@@ -43,10 +43,10 @@ TEST_P(Shells, ControlJobsOnTheirTerminal) {
     EXPECT_TRUE(shell.await(answer)) << "no " << answer << " in " << shell.out();
   };
   say("", "ready> ");
-  say("sh -c 'echo $((6*7)); exec tr a-z A-Z' | cat\n", "42");
+  say("sh -c 'echo $((6*7)) >&2; exec head -1' | tr a-z A-Z\n", "42");
   say("\x1a", "Stopped");
   say("bg; sleep 0.2; jobs\n", "Stopped");  // It has tried to read.
-  say("fg; echo status $?\nloud\n\x04", "LOUD");
+  say("fg; echo status $?\nloud\n", "LOUD");
   say("", "status 0");
   say("sh -c 'echo $((7*7)); while :; do :; done'\n", "49");
   say("\x03", "ready> ");
@@ -118,7 +118,7 @@ TEST(ForkBombs, MeetTheLimit) {
 }
 
 TEST(ForkBombs, EndOnControlC) {
-  Command command = bash("f() { f | f & }; f; sleep 1000");
+  Command command = bash("f() { f | f & }; f & exec sleep 1000");
   command.terminal = true;
   command.timeout = 120s;
   Running guest{under_exec(command, {"--memory", "1G"})};

@@ -59,7 +59,8 @@ TEST_F(CampaignOnATree, NamesEachProgramAndLetsNothingThroughInReliableMode) {
                 "('masked', 'recovered')"),
             "0\n");
   EXPECT_NE(sql("db", "SELECT count(*) FROM experiments WHERE outcome = 'recovered'"), "0\n");
-  EXPECT_THAT(run(campaign("report --db db --format html")).out, HasSubstr("By program"));
+  ASSERT_TRUE(succeeds(campaign("report --db db --html html")));
+  EXPECT_THAT(scratch_.read("html"), HasSubstr("By program"));
 }
 
 }  // namespace

@@ -96,6 +96,20 @@ TEST_F(CampaignReport, ReadsFormat1) {
   EXPECT_THAT(as_html(summary), HasSubstr("<code>quarter_live</code>"));
 }
 
+TEST_F(CampaignReport, MigratesFormat1WhenExperimentsAreAdded) {
+  std::filesystem::copy(test::source_path("tests/data/campaign/format-1.db"), scratch_ / "old");
+  std::array rows{row(1000, Verdict::sdc)};
+  rows[0].golden = Store::open(scratch_ / "old").golden_runs().front().id;
+  rows[0].result.occupant = Occupant{7, "gzip"};
+  EXPECT_EQ(Store::open(scratch_ / "old", Store::Access::write).add(rows), 1);
+
+  const Store store = Store::open(scratch_ / "old");
+  EXPECT_EQ(store.row(Mode::performance, 1000).value().result.occupant.value().program, "gzip");
+  const Summary summary = summarise({&store, 1});
+  EXPECT_EQ(summary.variants.at(0).tally.count(Verdict::sdc), 5);
+  EXPECT_EQ(summary.variants.at(1).tally.count(Verdict::recovered), 16);
+}
+
 TEST_F(CampaignReport, KeepsTextFromBecomingMarkupOrAFormula) {
   const std::string hostile = " =1+1,\"</title><script>{}\x1b";
   definition_.subject.command = {hostile};

@@ -18,9 +18,8 @@ TEST_F(Paths, EveryWayToTheMonitorsProcLeadsToThePlatform) {
       const Reply reply = world.call({.op = Op::open, .handle = start, .path = path});
       return reply.result == kLeadsToSelf ? text(reply) : "(elsewhere)";
     };
-    for (const std::string& path :
-         {std::string{"/proc/self/fd/0"}, scratch_ / "link/0",
-          std::string{"//proc/sys/.././self//fd/0"}}) {
+    for (const std::string& path : {std::string{"/proc/self/fd/0"}, scratch_ / "link/0",
+                                    std::string{"//proc/sys/.././self//fd/0"}}) {
       EXPECT_EQ(rest_of(Handle::none, path), "fd/0") << path;
     }
     EXPECT_EQ(rest_of(proc, "self/status"), "status");

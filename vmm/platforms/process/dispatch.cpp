@@ -19,12 +19,12 @@ using Table = std::array<decltype(SystemCall::serve), kTableSize>;
 Table make_table() {
   Table table{};
   for (const SystemCalls family :
-       {file_system_calls(),   clock_calls(),    exec_calls(),          futex_calls(),
-        identity_calls(),      memory_calls(),   memory_advice_calls(), scheduling_calls(),
-        setting_calls(),       signal_calls(),   system_calls(),        thread_calls(),
-        timer_calls(),         birth_calls(),    wait_calls(),          job_calls(),
-        sending_calls(),       socket_calls(),   message_calls(),       socket_option_calls(),
-        shared_memory_calls(), semaphore_calls()}) {
+       {file_system_calls(),   clock_calls(),         exec_calls(),          futex_calls(),
+        identity_calls(),      memory_calls(),        memory_advice_calls(), scheduling_calls(),
+        setting_calls(),       signal_calls(),        system_calls(),        thread_calls(),
+        timer_calls(),         birth_calls(),         wait_calls(),          job_calls(),
+        sending_calls(),       socket_calls(),        message_calls(),       socket_option_calls(),
+        shared_memory_calls(), remote_memory_calls(), semaphore_calls()}) {
     for (const auto [number, serve] : family) {
       assert(table.at(number) == nullptr);
       table.at(number) = serve;

@@ -14,6 +14,7 @@ SystemCalls message_calls();
 SystemCalls semaphore_calls();
 SystemCalls sending_calls();
 SystemCalls shared_memory_calls();
+SystemCalls remote_memory_calls();
 SystemCalls socket_calls();
 SystemCalls socket_option_calls();
 SystemCalls wait_calls();

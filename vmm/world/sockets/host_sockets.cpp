@@ -11,7 +11,10 @@
 #include "world/sockets/options.h"
 
 namespace twinvm::world {
+
 namespace {
+
+constexpr int kOn = 1;
 
 Bytes name_from(int fd, int (*ask)(int, sockaddr*, socklen_t*)) {
   Bytes name(sizeof(sockaddr_storage));
@@ -81,6 +84,9 @@ Reply HostSockets::perform_on(Socket& socket, const Request& request) {
     case Op::shut_socket: return {result_of(::shutdown(socket.fd.get(), number))};
     case Op::listen:
       if (::listen(socket.fd.get(), number) < 0) return {-errno};
+      // Connections inherit this, and then those that linger do not keep a resumed guest off its
+      // port.
+      ::setsockopt(socket.fd.get(), SOL_SOCKET, SO_REUSEADDR, &kOn, sizeof kOn);
       socket.setup.backlog = number;
       watch(request.handle, socket);
       return {};

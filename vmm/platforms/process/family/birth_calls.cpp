@@ -1,5 +1,6 @@
 // New threads and processes.
 
+#include <fmt/format.h>
 #include <linux/sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -162,6 +163,7 @@ Result start_process(Call& call, const clone_args& wish) {
   }
   if (asks(wish, CLONE_PIDFD)) install(call, ProcessHandle::of(child), O_RDWR | O_CLOEXEC);
   child.threads.add(std::move(thread));
+  pass_on_to_newborn(child, call.process());
   if (!asks(wish, CLONE_VFORK)) return child.id();
 
   child.life.vfork_parent = call.thread_id();

@@ -141,6 +141,13 @@ void Jobs::follow_first(ProcessTree& tree, int status) const {
   }
 }
 
+void pass_on_to_newborn(Process& child, const Process& parent) {
+  if (!child.tree.first().ended()) return;
+  for (const Signal& signal : parent.signals.pending.all()) {
+    if (signal.info.si_code == SI_USER && signal.info.si_pid == 0) send(child, nullptr, signal);
+  }
+}
+
 bool Jobs::has_other_foreground(const ProcessTree& tree) const {
   return tree.version != 1 && foreground != group && foreground != tree.first().facts.group;
 }

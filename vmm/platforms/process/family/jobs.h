@@ -15,6 +15,10 @@ std::vector<Process*> members_of(const ProcessTree& tree, int group);
 /// Nothing, if it is no group that the guest knows.
 std::optional<int> session_of_group(const ProcessTree& tree, int group);
 void signal_group(ProcessTree& tree, int group, int signal);
+
+/// A signal from outside that is meant to end the run also reaches a child whose parent had it
+/// blocked while it forked. Otherwise a fork bomb would always be a step ahead of it.
+void pass_on_to_newborn(Process& child, const Process& parent);
 /// Whether no shell could continue the group, because no member has a parent elsewhere in its
 /// session.
 bool is_orphaned(const ProcessTree& tree, int group);

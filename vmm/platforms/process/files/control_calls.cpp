@@ -5,9 +5,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <climits>
 
+#include "platforms/process/families.h"
 #include "platforms/process/files/calls.h"
 #include "platforms/process/files/seals.h"
+#include "platforms/process/sockets/input_signal.h"
 #include "platforms/process/tree.h"
 
 namespace twinvm::process {
@@ -23,7 +26,11 @@ Result duplicate_from(Call& call, int fd, bool close_on_exec) {
   return files.duplicate(files.unused(call.descriptor_limit(), lowest), fd, close_on_exec);
 }
 
-void change_other_flags(Call& call, const Description& description, int flags) {
+void change_other_flags(Call& call, Description& description, int flags) {
+  if (const auto* socket = description.as<SocketRef>()) {
+    set_input_signal(call, call.tree().sockets.at(socket->socket), (flags & O_ASYNC) != 0);
+    description.flags = (description.flags & ~O_ASYNC) | (flags & O_ASYNC);
+  }
   const int changed = flags ^ description.flags;
   const auto* file = description.as<WorldFile>();
   if (file == nullptr || !file->is_storage()) {
@@ -85,17 +92,36 @@ Result pipe_size(Call& call, const Description& description, bool set) {
   return static_cast<std::int64_t>(pipe.capacity);
 }
 
+/// Only sockets can have O_ASYNC, without which the owner does not matter.
+int* place_of_owner(Call& call) {
+  const auto* ref = opened(call, call.arg<int>(0)).as<SocketRef>();
+  return ref != nullptr ? &call.tree().sockets.at(ref->socket).owner : nullptr;
+}
+
+Result set_owner(Call& call, int owner) {
+  if (owner == INT_MIN) return -EINVAL;
+  if (int* place = place_of_owner(call)) {
+    *place = owner > 0 ? process_named(call, owner).id() : owner;
+  }
+  return 0;
+}
+
+f_owner_ex owner_of(Call& call) {
+  const int* owner = place_of_owner(call);
+  if (owner == nullptr || *owner == 0) return {};
+  return {*owner < 0 ? F_OWNER_PGRP : F_OWNER_PID, std::abs(*owner)};
+}
+
 Result serve_other_command(Call& call, int command) {
   if (call.in_version_1())
     return call.noted_as_unsupported(fmt::format("fcntl {}", command), EINVAL);
   switch (command) {
-    // Only O_ASYNC, which stops the run, would make the owner matter.
-    case F_SETOWN: return 0;
-    case F_GETOWN:
+    case F_SETOWN: return set_owner(call, call.arg<int>(2));
+    case F_GETOWN: return place_of_owner(call) != nullptr ? *place_of_owner(call) : 0;
     case F_GETSIG: return 0;
     case F_GETLEASE: return F_UNLCK;
-    case F_GETOWN_EX: call.put(call.pointer(2), f_owner_ex{}); return 0;
-    case F_SETOWN_EX: return call.unsupported("fcntl F_SETOWN", EINVAL);
+    case F_GETOWN_EX: call.put(call.pointer(2), owner_of(call)); return 0;
+    case F_SETOWN_EX: return call.unsupported("fcntl F_SETOWN_EX", EINVAL);
     case F_SETSIG: return call.unsupported("fcntl F_SETSIG", EINVAL);
     case F_SETLEASE: return call.unsupported("fcntl F_SETLEASE", EINVAL);
     case F_NOTIFY: return call.unsupported("fcntl F_NOTIFY", EINVAL);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include <fmt/format.h>
+
 #include "base/checksum.h"
 #include "base/overloaded.h"
 #include "platforms/process/files/calls.h"
@@ -191,7 +193,7 @@ std::variant<SelfEntry, Location> walk_self(Call& call, const SelfPath& below, b
                                  : locate(call, AT_FDCWD, "/proc" + rest);
     }
     if (entry.path.empty() && !call.in_version_1() && world::is_about_the_host(name + rest)) {
-      return WorldPath{Handle::none, "/proc/self/" + name + rest};
+      return WorldPath{Handle::none, fmt::format("/proc/self/{}{}", name, rest)};
     }
     entry = name == ".." ? parent_of(entry) : look_up(call, entry, name);
     if (S_ISLNK(entry.type) && (follow || !rest.empty())) return follow_link(call, entry, rest);

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <sys/sem.h>
 #include <sys/syscall.h>
 

@@ -133,6 +133,7 @@ std::vector<Thread*> takers(Process& process, Thread& stirred) {
     shared &= ~accepted(thread);
   }
   std::vector<Thread*> in_order;
+  in_order.reserve(found.size());
   for (const auto& [id, thread] : found) in_order.push_back(thread);
   return in_order;
 }

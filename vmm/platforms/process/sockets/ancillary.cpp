@@ -84,8 +84,11 @@ Bytes describe_packet(const Socket& sender, const Socket& receiver, ByteView giv
   const auto setting = [&](int level, int option, int item) {
     int value = sender.option(level, option);
     for_each_control(given, [&](int its_level, int type, ByteView data) {
-      if (its_level == level && type == item && data.size() == sizeof value)
+      // -1 asks for the socket's own.
+      if (its_level == level && type == item && data.size() == sizeof value &&
+          load<int>(data) != -1) {
         value = load<int>(data);
+      }
     });
     return value;
   };

@@ -1,5 +1,6 @@
 #include "platforms/process/sockets/naming.h"
 
+#include <fmt/format.h>
 #include <linux/netlink.h>
 #include <sys/un.h>
 

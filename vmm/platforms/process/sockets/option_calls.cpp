@@ -1,5 +1,6 @@
 // A Socket's options and ioctls.
 
+#include <fmt/format.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <sys/syscall.h>
@@ -139,8 +140,11 @@ Result control_socket(Call& call, ObjectId id, std::uint32_t number) {
     case SIOCOUTQ:
     case SIOCOUTQNSD:
     case SIOCATMARK: call.put(call.pointer(2), 0); return 0;
-    case FIOASYNC:
-      return call.get<int>(call.pointer(2)) != 0 ? call.unsupported("FIOASYNC", EINVAL) : 0;
+    case FIOASYNC: {
+      Description& description = opened(call, call.arg<int>(0));
+      const int wish = call.get<int>(call.pointer(2)) != 0 ? O_ASYNC : 0;
+      return set_flags(call, description, (description.flags & ~O_ASYNC) | wish);
+    }
     case SIOCGIFCONF: return list_interfaces(call);
     case SIOCETHTOOL: return -EOPNOTSUPP;
     default: break;

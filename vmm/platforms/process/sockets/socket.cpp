@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "platforms/process/files/closing.h"
+#include "platforms/process/sockets/input_signal.h"
 #include "platforms/process/tree.h"
 #include "world/sockets/options.h"
 
@@ -84,6 +85,7 @@ void close_socket(ProcessTree& tree, ObjectId id) { remove_socket(tree, id, fals
 void announce_change(ProcessTree& tree, Socket& socket) {
   ++socket.changes;
   tree.notify(socket.id);
+  signal_owner(tree, socket, false);
 }
 
 ucred credentials_of(const Process& process) {
@@ -110,6 +112,9 @@ void deliver_to(ProcessTree& tree, Socket& receiver, Message message) {
   } else {
     receiver.inbox.push_back(std::move(message));
   }
+  signal_owner(tree, receiver, true);
+  // The sender may be out of room now.
+  if (Socket* sender = tree.sockets.find(receiver.peer)) signal_owner(tree, *sender, false);
   announce_change(tree, receiver);
 }
 

@@ -7,6 +7,7 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "base/format/raw.h"
@@ -58,6 +59,9 @@ struct Socket {
   std::map<std::pair<int, int>, Bytes> options;  ///< By level and name.
   std::uint64_t changes = 0;
 
+  int owner = 0;                             ///< As for F_SETOWN.
+  std::optional<unsigned> signalled_events;  ///< With O_ASYNC, those that the owner knows of.
+
   bool is_stream() const { return type == SOCK_STREAM; }
   /// Whether it has to be connected to be of any use.
   bool has_connections() const { return type == SOCK_STREAM || type == SOCK_SEQPACKET; }
@@ -67,7 +71,8 @@ struct Socket {
   void serialize(auto& archive) {
     archive(id, domain, type, protocol, state, name, peer_name, place, peer, raw(credentials),
             raw(peer_credentials), inbox, load, arrivals, backlog, input_ended, output_ended, error,
-            outside, leads_outside, more_outside, full_outside, options, changes);
+            outside, leads_outside, more_outside, full_outside, options, changes, owner,
+            signalled_events);
   }
 };
 

@@ -1,5 +1,6 @@
 #include "platforms/process/terminals/control.h"
 
+#include <fmt/format.h>
 #include <linux/major.h>
 #include <sys/sysmacros.h>
 
