@@ -148,6 +148,9 @@ void ProcessPlatform::attend() {
 }
 
 bool ProcessPlatform::dies_at_once_of(int signal) const {
+  // This is asked at each exit. A crowd is left to take its signals in the ordinary way.
+  constexpr std::size_t kFew = 64;
+  if (tree_.processes.size() > kFew) return false;
   const auto takes_it = [&](const auto& entry) {
     const ThreadSignals& own = entry.second.signals;
     return !entry.second.ended && ((own.blocked | own.awaited) & set_of(signal)) == 0;

@@ -86,6 +86,10 @@ Result wait(Call& call, std::optional<Duration> timeout) {
   if (most <= 0) return -EINVAL;
   auto& list = opened_as<WatchList>(call, call.arg<int>(0));
   Readiness readiness{call};
+  std::erase_if(list.candidates, [&](const WatchList::Key& key) {
+    return announces_changes(call, key.first) &&
+           readiness.news(key.first, list.watches.at(key)) == 0;
+  });
   readiness.want(opened(call, call.arg<int>(0)), EPOLLIN);
 
   int count = 0;
@@ -95,8 +99,6 @@ Result wait(Call& call, std::optional<Duration> timeout) {
     const WatchList::Key key = *next++;
     WatchList::Watch& watch = list.watches.at(key);
     const unsigned events = readiness.news(key.first, watch);
-    const bool again = events != 0 && (watch.events & (EPOLLET | EPOLLONESHOT)) == 0;
-    if (!again && announces_changes(call, key.first)) list.candidates.erase(key);
     if (events == 0) continue;
     call.put(call.pointer(1) + count * sizeof(epoll_event),
              epoll_event{events, {.u64 = watch.data}});

@@ -64,9 +64,14 @@ bool Regions::is_mapped(Range range) const {
 
 std::optional<VirtualAddress> Regions::find_free(Range area, std::uint64_t size,
                                                  std::uint64_t alignment) const {
-  VirtualAddress start{round_up(area.start.value, alignment)};
+  Search& last = last_search_;
+  const bool same = last.from == area.start && last.size == size && last.alignment == alignment;
+  VirtualAddress start = same ? last.found : VirtualAddress{round_up(area.start.value, alignment)};
   for (auto next = by_end_.upper_bound(start); fits(start.value, size, area.end.value); ++next) {
-    if (next == by_end_.end() || next->second.range.start >= start + size) return start;
+    if (next == by_end_.end() || next->second.range.start >= start + size) {
+      last = {area.start, size, alignment, start};
+      return start;
+    }
     start = VirtualAddress{round_up(next->first.value, alignment)};
   }
   return std::nullopt;
@@ -81,11 +86,16 @@ void Regions::assign(Region region) {
   if (above != nullptr) {
     region = join(region, above->part({region.range.end, above->range.end})).value_or(region);
   }
-  erase(region.range);
+  cut_out(region.range);
   by_end_[region.range.end] = region;
 }
 
 void Regions::erase(Range range) {
+  if (!is_free(range)) last_search_ = {};
+  cut_out(range);
+}
+
+void Regions::cut_out(Range range) {
   for (const Region& part : within(range)) {
     const Region whole = by_end_.extract(by_end_.upper_bound(part.range.start)).mapped();
     for (const Range rest :

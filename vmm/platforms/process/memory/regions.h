@@ -80,10 +80,24 @@ class Regions {
   void assign(Region region);
   void erase(Range range);
 
-  void serialize(auto& archive) { archive(by_end_); }
+  void serialize(auto& archive) {
+    archive(by_end_);
+    last_search_ = {};
+  }
 
  private:
+  /// Until something is freed, the same search would find nothing below its last result.
+  struct Search {
+    VirtualAddress from;
+    std::uint64_t size = 0;
+    std::uint64_t alignment = 0;
+    VirtualAddress found;
+  };
+
+  void cut_out(Range range);
+
   std::map<VirtualAddress, Region> by_end_;
+  mutable Search last_search_;
 };
 
 }  // namespace twinvm::process
