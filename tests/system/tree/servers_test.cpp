@@ -89,7 +89,7 @@ TEST_P(LongServers, NginxServesAndStoresFilesAsADaemon) {
 
 TEST_P(LongServers, PostgresBalancesAddUp) {
   const std::string as_user =
-      ::geteuid() == 0 ? "setpriv --reuid nobody --regid nogroup --clear-groups " : "";
+      ::geteuid() == 0 ? R"(perl -MPOSIX -e 'setgid 65534; setuid 65534; exec @ARGV' )" : "";
   const std::string postgres = "exec " + as_user + "postgres -D data -k $PWD";
   Running& server =
       start(as_user + "initdb -N -U owner data >log; " + postgres, "postgres", "pg_isready");

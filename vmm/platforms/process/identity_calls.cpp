@@ -2,6 +2,7 @@
 // that user for it. Any other change that Linux would allow stops the run.
 
 #include <linux/capability.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "platforms/process/families.h"
@@ -165,7 +166,11 @@ Result sys_capset(Call& call) {
   Bytes held = capabilities(call);
   held.resize(size);
   if (call.read(call.pointer(1), size) == held) return 0;
-  return held == Bytes(size) ? -EPERM : refused<EPERM>(call);
+  // Linux would have let root keep them when it became another user.
+  const Process& process = call.process();
+  const auto keeps = process.options.find(PR_SET_KEEPCAPS);
+  const bool kept = process.saved_ids && keeps != process.options.end() && keeps->second != 0;
+  return held == Bytes(size) && !kept ? -EPERM : refused<EPERM>(call);
 }
 
 Result sys_capget(Call& call) {
