@@ -25,6 +25,7 @@ TEST_F(CampaignStore, KeepsEveryColumn) {
                   .data = {"kernel", ".data", "x'); DROP TABLE experiments;--"},
                   .instruction = VirtualAddress{0x401000},
                   .code = {.region = "sort", .symbol = "main", .source = "sort.c:9"},
+                  .occupant = Occupant{41, "sort"},
                   .verdict = Verdict::recovered,
                   .detail = "not \xff UTF-8",
                   .rejoined = true,
