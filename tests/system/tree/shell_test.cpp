@@ -89,7 +89,7 @@ TEST(TreesEnd, WhollyOnASignalThatEndsTheFirst) {
 
 TEST(TreesEnd, OnASignalToADaemonsId) {
   Running guest{under_exec(
-      bash("sh -c 'trap \"echo told; exit\" TERM; sleep 0.3; echo id $$.; sleep 1000 & wait' &"))};
+      bash("sh -c 'trap \"echo told; exit\" TERM; sleep 1000 & sleep 0.3; echo id $$.; wait' &"))};
   ASSERT_TRUE(guest.await("."));
   ASSERT_EQ(::kill(std::stoi(guest.out().substr(3)), SIGTERM), 0);
   EXPECT_TRUE(guest.await("told"));
