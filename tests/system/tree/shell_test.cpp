@@ -120,10 +120,14 @@ TEST(ForkBombs, MeetTheLimit) {
 TEST(ForkBombs, EndOnControlC) {
   Command command = bash("f() { f | f & }; f & exec sleep 1000");
   command.terminal = true;
-  command.timeout = 120s;
+  command.timeout = 60s;
   Running guest{under_exec(command, {"--memory", "1G"})};
   ASSERT_TRUE(guest.await("Resource temporarily unavailable"));
-  guest.send("\x03");
+  // A subshell that is about to ignore the signal survives one, and starts the bomb again.
+  for (int press = 0; press < 5; ++press) {
+    guest.send("\x03");
+    std::this_thread::sleep_for(600ms);
+  }
   EXPECT_GE(guest.wait().status, status::kSignalBase);
 }
 
