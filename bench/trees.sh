@@ -14,7 +14,7 @@ bench_build() {
   tar xf /usr/src/binutils/binutils-*.tar.xz -C "$work/binutils" --strip-components=1 --wildcards \
     --no-wildcards-match-slash '*/'{libiberty,include,'config*','*-sh',move-if-change,mkinstalldirs}
   pushd "$work/binutils/libiberty" >/dev/null || return
-  ./configure -q
+  ./configure &>/dev/null
   rm -f "$work"/*.times
   for ((i = 0; i < repeats; i++)); do
     timed native taskset -c 0 "${make[@]}"
