@@ -80,7 +80,8 @@ TEST(TreesEnd, WithTheirLastProcessAndTheFirstOnesStatus) {
 
 TEST(TreesEnd, WhollyOnASignalThatEndsTheFirst) {
   for (const int signal : {SIGTERM, SIGINT}) {
-    Running guest{under_exec({{"sh", "-c", "sleep 1000 | cat & echo ready; sleep 1000"}})};
+    Running guest{
+        under_exec({{"sh", "-c", "sleep 1000 | cat & sleep 0.5; echo ready; exec sleep 1000"}})};
     ASSERT_TRUE(guest.await("ready"));
     guest.signal(signal);
     EXPECT_EQ(guest.wait().status, status::kSignalBase + signal);
