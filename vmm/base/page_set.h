@@ -24,6 +24,12 @@ class PageSet {
     return page / kWordBits < words_.size() && (words_[page / kWordBits] & bit(page)) != 0;
   }
 
+  std::size_t count() const {
+    std::size_t count = 0;
+    for (const std::uint64_t word : words_) count += std::popcount(word);
+    return count;
+  }
+
   PageSet& operator|=(const PageSet& other) {
     words_.resize(std::max(words_.size(), other.words_.size()));
     for (std::size_t i = 0; i < other.words_.size(); ++i) words_[i] |= other.words_[i];

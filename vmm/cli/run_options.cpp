@@ -1,6 +1,8 @@
 #include "cli/run_options.h"
 
 #include <charconv>
+#include <map>
+#include <ranges>
 
 #include "base/letter_case.h"
 #include "base/units.h"
@@ -34,6 +36,27 @@ std::uint64_t parse_scrub_rate(const std::string& text) {
   const std::uint64_t rate = parse_size(text);
   if (rate > 64 * kGiB) fail("{} is out of range; it can be 0 to 64G", text);
   return rate;
+}
+
+void turn_off(Speedups& speedups, const std::string& name) {
+  const std::map<std::string, bool Speedups::*> known{{"waypoints", &Speedups::waypoints},
+                                                      {"lending", &Speedups::lending},
+                                                      {"shortcuts", &Speedups::shortcuts},
+                                                      {"read-back", &Speedups::read_back}};
+  if (name != "all" && !known.contains(name)) {
+    fail("'{}' is not a speed-up; it can be {} or all", name,
+         fmt::join(std::views::keys(known), ", "));
+  }
+  for (const auto& [its_name, field] : known) {
+    if (name == "all" || name == its_name) speedups.*field = false;
+  }
+}
+
+Speedups parse_speedups_left(const std::string& text) {
+  Speedups speedups;
+  for (const auto name : std::views::split(text, ','))
+    turn_off(speedups, lowered(std::string{name.begin(), name.end()}));
+  return speedups;
 }
 
 unsigned parse_threshold(const std::string& text) {
@@ -75,7 +98,7 @@ void add_run_options(Command& command, launch::RunOptions& options) {
                    options.machine.mode = parse_mode(text);
                    options.mode_given = true;
                  });
-  command.option("--interval", "TIME", "Between checkpoints (default 100ms), or auto",
+  command.option("--interval", "TIME", "Between checkpoints, or auto (the default)",
                  [&options](const std::string& text) {
                    options.machine.interval =
                        lowered(text) == "auto" ? kAutoInterval : parse_interval(text);
@@ -85,6 +108,8 @@ void add_run_options(Command& command, launch::RunOptions& options) {
          parse_replicas);
   parsed("--scrub-rate", "SIZE", "Of idle memory to check a second (default 16M), or 0",
          options.machine.scrub_rate, parse_scrub_rate);
+  parsed("--without", "SPEED-UPS", "Turn these off, or all, to test them", options.machine.speedups,
+         parse_speedups_left);
   command.flag("--mirror", "Keep a copy of RAM to repair from in performance mode",
                options.machine.mirror);
   parsed("--core-threshold", "N", "Errors at which a host core is drained (default 10), or 0",

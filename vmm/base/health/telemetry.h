@@ -56,6 +56,8 @@ struct Statistics {
   std::uint64_t checkpoints = 0;
   std::uint64_t rendezvous = 0;  ///< Checkpoints that were not at an exit.
   std::uint64_t rendezvous_in_strings = 0;
+  std::uint64_t lent_checkpoints = 0;
+  std::uint64_t waypoints = 0;  ///< That the follower ran to.
   std::uint64_t probe_traps = 0;
   std::uint64_t pages_committed = 0;
   std::uint64_t faults_injected = 0;

@@ -30,10 +30,17 @@ void Still::for_each_change(PageSums& sums, const PageSums::Visit& visit) const 
   }
 }
 
-Snapshot capture(const Still& still, PageSums& sums, PagePool& pool) {
+Snapshot capture(const Still& still, PageSums& sums, PagePool& pool, std::size_t most_copied) {
   Snapshot snapshot{still.state()};
   still.for_each_change(sums, [&](PageNumber number, Checksum sum) {
-    snapshot.pages.push_back(pool.store(number, sum, still.page(number)));
+    const ByteView bytes = still.page(number);
+    if (snapshot.pages.size() < most_copied / kPageSize) {
+      snapshot.pages.push_back(pool.store(number, sum, bytes));
+    } else {
+      // Reading a page that the guest has given back would make the host map it again.
+      snapshot.pages.push_back(
+          {number, sum, nullptr, (sum == 0 ? StoredPage{}.bytes() : bytes).data()});
+    }
   });
   return snapshot;
 }

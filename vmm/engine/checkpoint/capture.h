@@ -27,8 +27,10 @@ struct Still {
 
 using Visitor = std::function<void(const Still&)>;
 
-/// Copies the state, and the pages that differ from `sums`.
-Snapshot capture(const Still& still, PageSums& sums, PagePool& pool);
+/// Copies the state, and the pages that differ from `sums`. Those beyond `most_copied` bytes are
+/// only lent.
+Snapshot capture(const Still& still, PageSums& sums, PagePool& pool,
+                 std::size_t most_copied = SIZE_MAX);
 
 /// What a replica is put back to.
 struct Original {

@@ -25,6 +25,13 @@ void Image::commit(Snapshot snapshot, Checksum state_sum, std::uint64_t position
   }
 }
 
+void Image::overwrite(Snapshot snapshot, Checksum state_sum, std::uint64_t position,
+                      PagePool& pool) {
+  generations_.clear();
+  for (StoredPage& page : snapshot.pages) put(pool.keep(std::move(page)));
+  generations_.push_back({std::move(snapshot.state), state_sum, position});
+}
+
 bool Image::rewind() {
   if (generations_.size() < 2) return false;
   generations_.pop_back();

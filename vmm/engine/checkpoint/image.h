@@ -11,6 +11,8 @@ namespace twinvm {
 struct Snapshot {
   ReplicaState state;
   std::vector<StoredPage> pages;  ///< In ascending order.
+
+  bool is_lent() const { return !pages.empty() && pages.back().lent != nullptr; }
 };
 
 /// The last checkpoint, whole and checksummed, and the undo log that leads to a few before it.
@@ -31,6 +33,10 @@ class Image {
 
   /// `state_sum` must come from the other replica than the snapshot.
   void commit(Snapshot snapshot, Checksum state_sum, std::uint64_t position);
+
+  /// The same for a snapshot that is lent. It is copied over what it replaces, so that no more
+  /// memory is needed, and no older generation is left.
+  void overwrite(Snapshot snapshot, Checksum state_sum, std::uint64_t position, PagePool& pool);
 
   /// Makes the generation before the newest the checkpoint. False if there is none.
   bool rewind();

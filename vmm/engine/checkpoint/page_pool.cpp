@@ -19,6 +19,10 @@ StoredPage PagePool::store(PageNumber number, Checksum sum, ByteView page) {
   return {number, sum, sum == 0 ? nullptr : copy(page)};
 }
 
+StoredPage PagePool::keep(StoredPage page) {
+  return page.lent != nullptr ? store(page.number, page.sum, page.bytes()) : std::move(page);
+}
+
 PagePool::Page* PagePool::take() {
   const std::scoped_lock lock{mutex_};
   if (free_.empty()) {
@@ -36,6 +40,7 @@ PagePool::Page* PagePool::take() {
 
 ByteView StoredPage::bytes() const {
   static constexpr PagePool::Page kZeros{};
+  if (lent != nullptr) return {lent, kPageSize};
   return buffer ? *buffer : kZeros;
 }
 

@@ -27,6 +27,8 @@ class PagePool {
 
   Buffer copy(ByteView page);
   StoredPage store(PageNumber number, Checksum sum, ByteView page);
+  /// Copies a page if it is only lent.
+  StoredPage keep(StoredPage page);
 
  private:
   Page* take();
@@ -41,6 +43,8 @@ struct StoredPage {
   PageNumber number = 0;
   Checksum sum = 0;
   PagePool::Buffer buffer;
+  /// Instead of a buffer: the page itself, in the RAM of a replica that stands still.
+  const std::uint8_t* lent = nullptr;
 
   ByteView bytes() const;
 };

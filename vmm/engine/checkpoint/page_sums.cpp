@@ -80,7 +80,7 @@ std::vector<PageNumber> PageSums::compare(std::span<const StoredPage> staged, st
     // The checksum is this replica's own, and the bytes are the other's. The image takes both, so
     // a flip on the way there is caught when the page is next verified.
     const bool same_sum = current_sum(page) == (copy != nullptr ? copy->sum : sum(page));
-    const bool has_bytes = copy != nullptr && copy->buffer;
+    const bool has_bytes = copy != nullptr && copy->sum != 0;
     if (!same_sum || (has_bytes && !same_bytes(memory_.page(page), copy->bytes()))) {
       differing.push_back(page);
     }

@@ -32,6 +32,8 @@ class PageSums {
   /// Whether the page had its log bit when `touched` last looked.
   bool was_logged(PageNumber page) const { return logged_.contains(page); }
 
+  std::size_t logged_count() const { return logged_.count(); }
+
   /// Hashes these pages, and visits those that have changed.
   void update(const PageSet& pages, const Visit& visit);
   /// Up to `enough` pages in which RAM is not the last checkpoint with `staged` on top.

@@ -17,7 +17,11 @@ void Follower::run() {
   while (!done_) {
     if (side_.role() == Role::witness) log_.move_witness(position_);
     record_ = log_.peek(side_.role(), position_, tend());
-    if (record_ == nullptr) continue;
+    if (record_ == nullptr) {
+      if (side_.role() != Role::follower) continue;
+      if (const auto waypoint = log_.take_waypoint(position_)) run_ahead(*waypoint);
+      continue;
+    }
     if (record_->is_checkpoint() || side_.role() == Role::witness) step_began_ = thread_cpu_time();
     step();
     if (std::exchange(broke_ground_, false)) note_mortality(shared_, side_.replica().platform());
@@ -36,6 +40,27 @@ void Follower::step() {
     player_.step();
     shared_.telemetry.count([](Statistics& all) { ++all.late_arrivals; });
   }
+}
+
+void Follower::run_ahead(const Waypoint& waypoint) {
+  constexpr Duration kNoticeable = 50ms;
+  Pace& pace = shared_.pace;
+  if (pace.follower == Pace::Follower::lost) return;
+  const Duration leg = waypoint.leader_time() - covered_;
+  Budget budget{leg, pace.patience()};
+  budget.limit(pace.hurried(leg));
+  const Duration began = thread_cpu_time();
+  const bool arrived = player_.approach(waypoint, budget);
+  const Duration spent = thread_cpu_time() - began;
+  epoch_start_ = Log::kNowhere;
+  if (arrived) {
+    shared_.telemetry.count([](Statistics& all) { ++all.waypoints; });
+    // Only the time that it took tells whether it has stopped too soon.
+    covered_ += 2 * spent >= leg ? leg : spent;
+    if (waypoint.leader_time() - covered_ < kNoticeable) return;
+  }
+  const auto standing = arrived ? Pace::Follower::behind : Pace::Follower::lost;
+  if (pace.follower.exchange(standing) != standing) shared_.nudge();
 }
 
 Instant Follower::tend() {
@@ -63,12 +88,14 @@ Record* Follower::next() {
 }
 
 Budget Follower::budget(const Record& step) {
-  Budget budget = shared_.budget(step);
-  if (step.is_checkpoint() && confirms()) budget.limit(shared_.pace.hurried(step.leader_time));
+  const Duration leg = step.leader_time - covered_;
+  Budget budget{leg, shared_.pace.patience()};
+  if (step.is_checkpoint() && confirms()) budget.limit(shared_.pace.hurried(leg));
   return budget;
 }
 
 void Follower::advance() {
+  if (record_->runs_guest()) covered_ = {};
   if (confirms()) {
     has_confirmed_ = true;
     broke_ground_ = broke_ground_ || !record_->confirmed;
@@ -107,9 +134,10 @@ void Follower::reach(Snapshot&& own, const std::vector<Term>& terms) {
 
   if (auto& target = std::get<Record::Checkpoint>(record.body).target) {
     target->terms = terms;
-    shared_.pace.on_arrival(thread_cpu_time() - step_began_, record.leader_time);
+    shared_.pace.on_arrival(thread_cpu_time() - step_began_, record.leader_time - covered_);
   }
   const std::uint64_t previous = shared_.image.newest().position;
+  shared_.pace.follower = Pace::Follower::close;
   commit(record, own.state.checksum());
   shared_.image.forget_before(log_.history_horizon());
   if (ending) {
@@ -137,13 +165,21 @@ void Follower::commit(Record& record, Checksum state_sum) {
     all.rendezvous += checkpoint.target ? 1 : 0;
     all.rendezvous_in_strings += checkpoint.target && checkpoint.target->site.inside_string ? 1 : 0;
     all.probe_traps += player_.probe_traps();
+    all.lent_checkpoints += staged->is_lent() ? 1 : 0;
     all.pages_committed += staged->pages.size();
     (record.confirmed ? all.work_lost : all.work_done) += checkpoint.work;
     all.interval = shared_.pace.interval();
   });
-  {
+  // Nothing goes back to the end of a guest, unless a third replica is repaired from it.
+  if (checkpoint.ending != Ending::guest || checkpoint.visit || shared_.historian != nullptr ||
+      shared_.sides.size() > 2) {
     const std::scoped_lock lock{shared_.image_mutex};
-    shared_.image.commit(std::move(*staged), state_sum, position_ + 1);
+    if (staged->is_lent()) {
+      shared_.image.overwrite(std::move(*staged), state_sum, position_ + 1, shared_.pool);
+    } else {
+      shared_.image.commit(std::move(*staged), state_sum, position_ + 1);
+    }
+    shared_.image_bytes = shared_.image.stored_bytes();
   }
   if (const auto stopped = std::exchange(checkpoint.visit, std::nullopt)) {
     shared_.visit_served = *stopped;

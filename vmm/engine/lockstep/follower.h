@@ -21,6 +21,9 @@ class Follower : protected Steps {
   /// Of the step that it is at.
   std::uint64_t position() const { return position_; }
 
+  /// How much of the leader's time in that step it has made up on the way to waypoints.
+  Duration covered() const { return covered_; }
+
   /// Brings Shared::mortal_since up to date.
   static void note_mortality(Shared& shared, const Platform& platform);
 
@@ -43,6 +46,7 @@ class Follower : protected Steps {
   void reach(Snapshot&& own, const std::vector<Term>& terms) override;
 
   void step();
+  void run_ahead(const Waypoint& waypoint);
   Instant tend();
   void let_out(Request& request, Record& record);
   void commit(Record& record, Checksum state_sum);
@@ -50,6 +54,7 @@ class Follower : protected Steps {
 
   std::uint64_t position_;
   std::uint64_t epoch_start_;
+  Duration covered_{};
   Record* record_ = nullptr;   ///< At `position_`, once it has been seen.
   bool broke_ground_ = false;  ///< This step has confirmed a record for the first time.
 };

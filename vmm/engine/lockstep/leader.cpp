@@ -7,10 +7,6 @@
 namespace twinvm {
 namespace {
 
-/// How long a processor keeps its turn while another waits.
-constexpr Duration kTimeSlice = 10ms;
-/// How long to hope for an exit, which is a rendezvous for free.
-constexpr Duration kGrace = 300us;
 /// After a stretch this long, a cold site saves the follower more than it costs the leader.
 constexpr Duration kLongStretch = 20ms;
 /// How long to look for a site before thinking that a fault has led the leader astray.
@@ -130,6 +126,8 @@ Reply Leader::ask(Request request) {
   }
   const auto& effect = std::get<Record::Call>(publish({std::move(call)}).body);
   shared_.log.await_all_matched();
+  const Instant now = Clock::now();
+  between_waits_ += (now - std::exchange(waited_, now) - between_waits_) / 4;
   epoch_bytes_ += effect.reply.value().data.size();
   return effect.verified_reply();
 }
@@ -168,15 +166,23 @@ void Leader::stretch(Duration head_start) {
   Pace& pace = shared_.pace;
   stretch_began_ = thread_cpu_time() - head_start;
   finder_.begin_stretch(pace.reads_code && pace.failures() != 0);
+  marked_ = Clock::now();
   Duration search_time{};
   cpu::Exit exit = cpu::Kicked{};
   while (kicked(exit)) {
     if (is_parting()) return;
     const Instant now = Clock::now();
-    if (const Instant rendezvous = rendezvous_time(); now < rendezvous) {
+    const Instant rendezvous = rendezvous_time();
+    const Instant waypoint = waypoint_time();
+    // A search runs the guest for a while, and does not look at the lease.
+    const Instant lease = end_lease(now, now >= std::min(rendezvous, waypoint));
+    if (now < rendezvous) {
       // A patrol can wait a little for the end of the stretch, which saves a kick.
       const Instant patrol = std::min(side_.scrubber.due(), rendezvous) + Scrubber::kPeriod;
-      exit = side_.run(std::min({rendezvous, next_look(now), std::max(patrol, now + kGrace)}));
+      exit = now >= waypoint && lease == kNever
+                 ? pass_waypoint()
+                 : side_.run(std::min({rendezvous, waypoint > now ? waypoint : kNever, lease,
+                                       next_look(now), std::max(patrol, now + kGrace)}));
       if (!kicked(exit)) break;
       tend(true);
       look_for_attention(true);
@@ -189,7 +195,7 @@ void Leader::stretch(Duration head_start) {
       pace.reads_code = finder_.reads_code();
       checkpoint(std::move(*site), stretch_time());
       // A patient search is mostly waiting, with the guest running.
-      pace.checkpoint_cost = staging_time_ + search_time / pace.host_patience;
+      pace.checkpoint_cost = last_cost_ += search_time / pace.host_patience;
       return;
     }
     exit = std::get<cpu::Exit>(std::move(found));
@@ -198,6 +204,29 @@ void Leader::stretch(Duration head_start) {
     }
   }
   player_.end_stretch(exit);
+}
+
+cpu::Exit Leader::pass_waypoint() {
+  auto found = finder_.find_waypoint();
+  marked_ = Clock::now();
+  auto* site = std::get_if<Site>(&found);
+  if (site == nullptr) return std::get<cpu::Exit>(std::move(found));
+  shared_.log.post({replica_, std::move(*site), stretch_time()});
+  return cpu::Kicked{};
+}
+
+/// Ends the platform's lease if that is due, or wanted `early`. Returns when to call again.
+Instant Leader::end_lease(Instant now, bool early) {
+  constexpr Duration kRetry = 50us;
+  const Platform& platform = replica_.platform();
+  const Instant end = next() == nullptr ? shared_.host.own_time(platform.lease_end()) : kNever;
+  if (end == kNever || (now < end && !early)) return end;
+  std::optional<Overwrite> revocation = platform.revocation(*replica_.turn());
+  if (!revocation) return now + kRetry;
+  Record::Rewrite rewrite{revocation->address, std::move(revocation->bytes)};
+  player_.rewrite(rewrite);
+  publish({std::move(rewrite)});
+  return kNever;
 }
 
 void Leader::on_stall(Duration searched) {
@@ -213,14 +242,14 @@ void Leader::checkpoint(std::optional<Site> site, Duration leader_time) {
   const Instant stopped = Clock::now();
   shared_.log.await_room_to_stage();
   const Duration began = thread_cpu_time();
-  Record::Checkpoint checkpoint{
-      .staged = std::make_unique<Snapshot>(capture({replica_}, side_.sums, shared_.pool)),
-      .ending = wanted_ending(),
-      .work = take_work()};
-  epoch_began_ = Clock::now();
-  shared_.pace.checkpoint_cost = staging_time_ = work_began_ - began;
-  shared_.pace.changed_pages = std::ssize(checkpoint.staged->pages);
-  shared_.telemetry.count([&](Statistics& all) { all.overhead += epoch_began_ - stopped; });
+  const std::optional<Ending> ending = wanted_ending();
+  Record::Checkpoint checkpoint{.staged = std::make_unique<Snapshot>(capture(
+                                    {replica_}, side_.sums, shared_.pool, most_copied(ending))),
+                                .ending = ending,
+                                .work = take_work()};
+  staging_time_ = work_began_ - began;
+  logged_pages_ = last_pages_ = side_.sums.logged_count();
+
   if (wants_visit()) checkpoint.visit = visit_staged_ = stopped;
   if (site) {
     checkpoint.target = std::make_unique<Target>(
@@ -229,7 +258,21 @@ void Leader::checkpoint(std::optional<Site> site, Duration leader_time) {
   }
   if (checkpoint.ending == Ending::release) check_survey();
   ending_ = checkpoint.ending;
+  const bool lent = checkpoint.staged->is_lent();
   publish({std::move(checkpoint), leader_time});
+  if (lent) {
+    shared_.log.await_all_matched();
+    staging_time_ *= 3;  // The follower has then compared the pages, and copied them.
+  }
+  shared_.pace.checkpoint_cost = last_cost_ = staging_time_;
+  epoch_began_ = Clock::now();
+  shared_.telemetry.count([&](Statistics& all) { all.overhead += epoch_began_ - stopped; });
+}
+
+/// Lending saves a copy and its memory, and makes the leader wait.
+std::size_t Leader::most_copied(std::optional<Ending> ending) const {
+  if (!shared_.lends_beyond || ending == Ending::release) return SIZE_MAX;
+  return ending == Ending::guest ? 0 : *shared_.lends_beyond;
 }
 
 /// Makes sure that the leader takes no latent flip with it. Most pages were hashed beforehand.
@@ -244,62 +287,6 @@ void Leader::check_survey() {
         fmt::format("the leader's page at {:#x} changed by itself", address_of(page).value),
         Divergence::Kind::latent};
   }
-}
-
-// ---- When to stop the guest
-
-std::optional<Ending> Leader::wanted_ending() const {
-  if (ending_ || !shared_.script.empty()) return std::nullopt;
-  if (replica_.platform().outcome()) return Ending::guest;
-  if (shared_.phases.now() == Phase::regrouping) return Ending::pause;
-  const Shared::Goal goal = shared_.goal;
-  if (goal == Shared::Goal::run) return std::nullopt;
-  return goal == Shared::Goal::release ? Ending::release : Ending::pause;
-}
-
-/// In a replay the World is ahead of the guest, so the two could not be saved together.
-bool Leader::wants_visit() const {
-  return shared_.visit_asked.load() > visit_staged_ && shared_.script.empty();
-}
-
-Instant Leader::checkpoint_time() {
-  if (ending_) return kNever;
-  if (wanted_ending() || wants_visit() || epoch_bytes_ > Log::kMostEpochBytes) return {};
-  if (!replica_.turn()) return epoch_bytes_ == 0 ? kNever : epoch_began_ + shared_.pace.epoch();
-  return std::max(epoch_began_ + shared_.pace.epoch(), fair_share_ends());
-}
-
-/// However short the interval or busy the host, the guest runs for as long as a checkpoint takes.
-Instant Leader::fair_share_ends() {
-  if (staging_time_ == 0s || shared_.pace.is_desperate()) return {};
-  const Duration owed = staging_time_ - (thread_cpu_time() - work_began_);
-  if (owed <= 0s) staging_time_ = {};
-  return owed <= 0s ? Instant{} : Clock::now() + owed;
-}
-
-Instant Leader::rendezvous_time() {
-  Instant checkpoint = checkpoint_time();
-  if (checkpoint == kNever) return kNever;
-  const Pace& pace = shared_.pace;
-  if (finder_.reads_code() && checkpoint != Instant{}) {
-    checkpoint = std::max(checkpoint, epoch_began_ + pace.wait_for_exit());
-  }
-  const bool of_use = replica_.vcpu().interrupts_enabled() || replica_.contended();
-  if (!attention_since_ || !of_use) return checkpoint + kGrace;
-  // Timer ticks come late rather than take more than a fifth of the time.
-  const Instant rested =
-      epoch_began_ + std::max(4U, pace.host_patience) * pace.checkpoint_cost.load();
-  return std::min(checkpoint, std::max({*attention_since_, rested, fair_share_ends()})) + kGrace;
-}
-
-/// When to see whether the platform wants attention, if no exit comes first.
-Instant Leader::next_look(Instant now) {
-  if (next() != nullptr) return kNever;
-  if (attention_since_) return now + std::max(kGrace, (now - *attention_since_) / 4);
-  const Instant soonest = now + kGrace;
-  const Instant turn = replica_.contended() ? std::max(attended_ + kTimeSlice, soonest) : kNever;
-  if (replica_.platform().has_pending(*replica_.turn())) return now + 1ms;
-  return shared_.host.has_events() ? soonest : std::min(turn, attention_.next_look(soonest));
 }
 
 }  // namespace twinvm

@@ -23,6 +23,11 @@ class Leader final : private Steps {
   Reply ask(Request request);
 
  private:
+  /// How long a processor keeps its turn while another waits.
+  static constexpr Duration kTimeSlice = 10ms;
+  /// How long to hope for an exit, which is a rendezvous for free.
+  static constexpr Duration kGrace = 300us;
+
   Record* next() override;
   Budget budget(const Record& step) override { return shared_.budget(step); }
   void advance() override;
@@ -34,17 +39,25 @@ class Leader final : private Steps {
   void attend();
   void idle();
   void stretch(Duration head_start = {});
+  cpu::Exit pass_waypoint();
+  Instant end_lease(Instant now, bool early);
   void checkpoint(std::optional<Site> site, Duration leader_time);
+  std::size_t most_copied(std::optional<Ending> ending) const;
   void check_survey();
   void on_stall(Duration searched);
   Instant tend(bool mid_stretch = false);
   Record& publish(Record record);
   Duration take_work();
 
+  // leader_timing.cpp
   std::optional<Ending> wanted_ending() const;
   bool wants_visit() const;
   bool is_parting() const { return shared_.phases.now() == Phase::parting; }
   Instant checkpoint_time();
+  Instant planned_checkpoint();
+  bool count_logged_pages(Instant now);
+  bool log_is_full() const;
+  Instant waypoint_time() const;
   Instant fair_share_ends();
   Instant rendezvous_time();
   Instant next_look(Instant now);
@@ -65,6 +78,13 @@ class Leader final : private Steps {
   Duration stretch_began_{};
   Duration work_began_ = thread_cpu_time();
   Duration staging_time_{};  ///< Of the last checkpoint, until the guest has run as long.
+  Duration last_cost_ = shared_.pace.checkpoint_cost;   ///< Of the last checkpoint.
+  std::size_t last_pages_ = side_.sums.logged_count();  ///< That had a log bit then.
+  std::size_t logged_pages_ = last_pages_;
+  Instant counted_;                ///< When `logged_pages_` were.
+  Instant marked_;                 ///< The start of the stretch, or its last waypoint.
+  Instant waited_ = Clock::now();  ///< For the follower to catch up.
+  Duration between_waits_ = kUsualInterval;
   Instant visit_staged_;
   Instant attended_ = Clock::now();
   bool just_attended_ = false;

@@ -36,9 +36,17 @@ Record& Log::publish(Record record) {
   if (const auto* checkpoint = std::get_if<Record::Checkpoint>(&record.body)) {
     staged_sizes_.push_back(checkpoint->staged->pages.size() * kPageSize);
   }
+  waypoint_.reset();
   Record& published = records_.emplace_back(std::move(record));
   changed(lock);
   return published;
+}
+
+void Log::post(Waypoint waypoint) {
+  Lock lock{mutex_};
+  waypoint_ = std::move(waypoint);
+  interrupted_.at(static_cast<std::size_t>(Role::follower)) = true;
+  changed(lock);
 }
 
 void Log::await_room() {
@@ -67,6 +75,11 @@ Record* Log::peek(Role reader, std::uint64_t position, Instant until) {
   bool& interrupted = interrupted_.at(static_cast<std::size_t>(reader));
   await(lock, until, [&] { return readable() || std::exchange(interrupted, false); });
   return readable() ? &records_[position - first_] : nullptr;
+}
+
+std::optional<Waypoint> Log::take_waypoint(std::uint64_t position) {
+  const Lock lock{mutex_};
+  return position == end() ? std::exchange(waypoint_, std::nullopt) : std::nullopt;
 }
 
 void Log::match() {
@@ -140,6 +153,7 @@ void Log::rewind(std::uint64_t position, Script& script) {
     if (record.confirmed || record.given) script.push_front(std::move(record));
   }
   matched_ = position;
+  waypoint_.reset();
   unmatched_sizes_.clear();
   unmatched_bytes_ = 0;
   staged_sizes_.clear();

@@ -5,6 +5,7 @@
 
 #include "engine/lockstep/phase.h"
 #include "engine/lockstep/record.h"
+#include "engine/rendezvous/waypoint.h"
 #include "engine/replica/runner.h"
 
 namespace twinvm {
@@ -18,12 +19,11 @@ class Log {
  public:
   /// The leader waits while it is further ahead than this.
   static constexpr std::size_t kMostUnmatchedBytes = 8 * kMiB;
-  /// It takes a checkpoint early when an epoch has logged this much.
-  static constexpr std::size_t kMostEpochBytes = 8 * kMiB;
+
   /// Older generations are given up to keep no more than this.
   static constexpr std::size_t kMostHistoryBytes = 16 * kMiB;
-  /// A second snapshot is staged only while the one before it is no larger than this.
-  static constexpr std::size_t kMostStagedBytes = 48 * kMiB;
+  /// A larger snapshot is lent where that can be done, and no second is staged behind it.
+  static constexpr std::size_t kMostStagedBytes = 16 * kMiB;
   static constexpr std::uint64_t kNowhere = UINT64_MAX;
 
   /// Waits start by spinning if the replicas have a core each, as a sleep costs more than an exit.
@@ -33,6 +33,8 @@ class Log {
   // ---- The leader's side
 
   Record& publish(Record record);
+  /// For the stretch that the next record will end. It replaces any earlier one.
+  void post(Waypoint waypoint);
   void await_room();
   void await_room_to_stage();
   void await_all_matched();
@@ -41,6 +43,8 @@ class Log {
 
   /// The record at `position`, or null if `reader` may not have it by `until`, or is interrupted.
   Record* peek(Role reader, std::uint64_t position, Instant until = kNever);
+  /// Nothing unless it is of the stretch that the record at `position` will end.
+  std::optional<Waypoint> take_waypoint(std::uint64_t position);
   void match();
   /// The position of the first record that has not been matched.
   std::uint64_t matched() const { return matched_; }
@@ -81,6 +85,7 @@ class Log {
   std::atomic<std::uint64_t> changes_ = 0;
   std::array<bool, 3> interrupted_{};  ///< By Role.
   std::deque<Record> records_;
+  std::optional<Waypoint> waypoint_;
   std::uint64_t first_ = 0;
   std::atomic<std::uint64_t> matched_ = 0;
   std::atomic<Role> checker_ = Role::follower;

@@ -17,19 +17,34 @@ constexpr Duration kUsualInterval = 100ms;
 /// follower or recovery the others.
 class Pace {
  public:
+  /// How the follower fares with the waypoints of this epoch.
+  enum class Follower {
+    close,
+    behind,  ///< They look like earlier points, so it stops too soon.
+    lost,    ///< It has missed one, as it would after a fault.
+  };
+
   /// `patience` is 1 on a host that runs guests at a steady speed.
-  Pace(Duration interval, unsigned patience) : host_patience(patience), patience_(patience) {
-    epoch_ = interval_ = interval == kAutoInterval ? tuner_.emplace().best() : interval;
-  }
+  Pace(Duration interval, unsigned patience)
+      : host_patience(patience), given_(interval), patience_(patience) {}
 
   const unsigned host_patience;
+  std::atomic<Follower> follower = Follower::close;
 
-  // The leader sets these at each checkpoint.
-  std::atomic<Duration> checkpoint_cost{};
-  std::atomic<std::int64_t> changed_pages = 0;
-  std::atomic<bool> reads_code = false;  ///< The guest seemed to be reading its own.
+  // The leader sets these.
+  std::atomic<Duration> checkpoint_cost{};  ///< Of the next, as far as can be told.
+  std::atomic<bool> reads_code = false;     ///< The guest seemed to be reading its own.
 
-  Duration interval() const { return interval_; }
+  bool is_automatic() const { return given_ == kAutoInterval; }
+  /// Checkpoints protect work and not output, so they get a small share of the time unless there
+  /// are faults, or the follower needs them to keep up.
+  Duration interval() const {
+    constexpr int kShare = 64, kShareWhenBehind = 8;
+    if (!is_automatic()) return given_;
+    const Duration cost = checkpoint_cost;
+    const int share = follower == Follower::close ? kShare : kShareWhenBehind;
+    return std::min(std::max(share * cost, kUsualInterval), tuner_.best(cost));
+  }
   unsigned patience() const { return patience_; }
   /// Rollbacks since the guest last got further than it had been.
   unsigned failures() const { return failures_; }
@@ -45,15 +60,13 @@ class Pace {
 
   /// For the leader. On an emulated host it may exceed the interval.
   Duration epoch() const {
-    constexpr Duration kShortestOfUse = 5ms, kPerPage = 8us, kLongestStretched = 2s;
-    const Duration epoch = epoch_, cost = checkpoint_cost;
+    constexpr Duration kShortestOfUse = 5ms;
+    const Duration whole = interval(), cost = checkpoint_cost;
+    const Duration epoch =
+        std::max(kShortestEpoch, std::chrono::duration_cast<Duration>(whole * part_.load()));
     if (is_desperate()) return epoch;
-    // A guest that keeps writing hundreds of megabytes would do little but checkpoints.
-    const bool may_stretch = interval() >= kUsualInterval && epoch >= interval();
-    return std::max(
-        {epoch, std::min(std::max(2 * cost, kShortestOfUse), interval()),
-         std::min(changed_pages.load() * kPerPage, may_stretch ? kLongestStretched : 0s),
-         std::min(cost, interval()) * host_patience});
+    return std::max({epoch, std::min(std::max(2 * cost, kShortestOfUse), whole),
+                     std::min(cost, whole) * host_patience});
   }
 
   /// For the leader. A follower that reads the jump to its probe never arrives, and a stretch that
@@ -87,13 +100,9 @@ class Pace {
     constexpr unsigned kSpinning = 16;
     constexpr Duration kMemory = 5s;
     if (!moved && ++standstills_ < kSpinning) return;
-    if (tuner_) {
-      // The follower spends about as much on a checkpoint again, and is the one to be waited for.
-      tuner_->on_checkpoint(2 * checkpoint_cost.load(), work);
-      epoch_ = interval_ = tuner_->best();
-    }
+    tuner_.on_checkpoint(work);
     // With halving on failure, this settles where about one epoch in eight fails.
-    epoch_ = std::min(interval(), epoch_.load() * 11 / 10);
+    part_ = std::min(1.0, part_ * 1.1);
     const double kept = std::exp(-to_seconds(work) / to_seconds(kMemory));
     recent_faults_ = recent_faults_ * kept;
     slowness_ *= kept;
@@ -112,9 +121,13 @@ class Pace {
 
   /// A follower that was hurried has not `shown` that there was a fault.
   void on_rollback(Duration lost, bool shown) {
-    constexpr Duration kShortestEpoch = 1ms;
-    if (tuner_) tuner_->on_fault(lost, epoch());
-    epoch_ = std::max(kShortestEpoch, epoch_.load() / 2);
+    tuner_.on_fault(lost, epoch());
+    // The tuner has heard of a single fault, and needs no help with it.
+    if (!is_automatic() || failures_ != 0) {
+      part_ =
+          std::max(part_ / 2, std::min(1.0, to_seconds(kShortestEpoch) / to_seconds(interval())));
+    }
+    follower = Follower::close;
     recent_faults_ += shown && failures_ == 0 ? 1 : 0;
     misreads_ += reads_code ? 1 : 0;
     to_redo_ = lost * 3 / 2;
@@ -126,9 +139,11 @@ class Pace {
   void on_rewrite() { failures_ = 0; }
 
  private:
-  std::optional<ras::IntervalTuner> tuner_;
-  std::atomic<Duration> interval_;
-  std::atomic<Duration> epoch_;
+  static constexpr Duration kShortestEpoch = 1ms;
+
+  const Duration given_;
+  ras::IntervalTuner tuner_;
+  std::atomic<double> part_ = 1;  ///< Of the interval, that an epoch lasts.
   std::atomic<unsigned> patience_;
   std::atomic<unsigned> failures_ = 0;
   std::atomic<unsigned> stalls_ = 0;

@@ -14,6 +14,8 @@ Pair::Pair(const Parts& parts, Settings settings)
       recovery_(shared_, placement_, settings.referees, parts.guest.booted()) {
   shared_.historian = settings.historian;
   shared_.visitor = std::move(settings.visitor);
+  shared_.waypoints = settings.waypoints;
+  shared_.lends_beyond = settings.lends_beyond;
   const Scrubber::Store store{shared_.image, shared_.image_mutex, parts.health,
                               settings.scrub_rate};
   for (Worker* worker : parts.workers) {
@@ -169,6 +171,7 @@ void Pair::run_replicas() {
   const std::uint64_t position = shared_.log.matched();
   const bool three = shared_.sides.size() > 2;
   shared_.unverified_work = 0;
+  shared_.image_bytes = shared_.image.stored_bytes();
   shared_.log.set_readers(Role::follower, three ? position : Log::kNowhere);
   finding_ = outvoted_ = std::nullopt;
   leading_ = start(shared_.side(Role::leader), [this] {
@@ -207,7 +210,7 @@ void Pair::follow(std::uint64_t position) {
   try {
     follower.run();
   } catch (const Divergence& divergence) {
-    dispute({divergence, Role::follower, follower.position()});
+    dispute({divergence, Role::follower, follower.position(), follower.covered()});
   }
 }
 

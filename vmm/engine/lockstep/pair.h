@@ -17,6 +17,8 @@ class Pair {
     bool referees = false;         ///< See Recovery.
     /// What `request_visit` calls, with the time at which the leader stopped.
     std::function<void(Instant)> visitor;
+    bool waypoints = false;
+    std::optional<std::size_t> lends_beyond;  ///< So many bytes of a checkpoint's pages.
   };
 
   struct Parts {

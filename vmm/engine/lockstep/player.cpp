@@ -32,7 +32,9 @@ bool Player::step() {
   if (record == nullptr) return false;
   stray_exit_.reset();
   require_both(!record->runs_guest() || replica_.turn(), "has something to run");
-  if (record->is_checkpoint()) {
+  if (early_exit_ && !std::holds_alternative<Record::Rewrite>(record->body)) {
+    end_stretch(*std::exchange(early_exit_, std::nullopt));
+  } else if (record->is_checkpoint()) {
     play_checkpoint(*record);
   } else if (record->runs_guest()) {
     end_stretch(steps_.budget(*record).run_to_exit(runner_));
@@ -40,11 +42,8 @@ bool Player::step() {
     require_both(!replica_.turn(), "went idle");
     require_both(replica_.platform().wakeup() == idle->wakeup, "waits for that time or handle");
     steps_.advance();
-  } else if (const auto* rewrite = std::get_if<Record::Rewrite>(&record->body)) {
-    const ByteSpan code = replica_.memory().edit(rewrite->address, rewrite->trap.size());
-    require_both(!code.empty(), "has that code");
-    replica_.platform().note_trap(rewrite->address, rewrite->trap);
-    copy_bytes(rewrite->trap, code);
+  } else if (const auto* change = std::get_if<Record::Rewrite>(&record->body)) {
+    rewrite(*change);
     steps_.advance();
   } else {
     require_both(std::holds_alternative<Record::Attend>(record->body), "made a request");
@@ -53,6 +52,25 @@ bool Player::step() {
     replica_.attend();
   }
   return true;
+}
+
+bool Player::approach(const Waypoint& waypoint, Budget budget) {
+  if (early_exit_ || !replica_.turn()) return false;
+  try {
+    TargetFinder finder{runner_, waypoint.target(), budget, early_exit_};
+    finder.seek([&] { return waypoint.wrong_pages(replica_.memory()); });
+    return true;
+  } catch (const Divergence& divergence) {
+    if (divergence.kind == Divergence::Kind::latent) throw;
+    return false;
+  }
+}
+
+void Player::rewrite(const Record::Rewrite& rewrite) {
+  const ByteSpan place = replica_.memory().edit(rewrite.address, rewrite.bytes.size());
+  require_both(!place.empty(), "has that memory");
+  replica_.platform().note_trap(rewrite.address, rewrite.bytes);
+  copy_bytes(rewrite.bytes, place);
 }
 
 void Player::end_stretch(const cpu::Exit& exit) {

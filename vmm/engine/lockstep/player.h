@@ -3,6 +3,7 @@
 #include "engine/checkpoint/capture.h"
 #include "engine/lockstep/record.h"
 #include "engine/rendezvous/target_finder.h"
+#include "engine/rendezvous/waypoint.h"
 
 namespace twinvm {
 
@@ -44,6 +45,11 @@ class Player : private World {
   bool step();
   const std::optional<cpu::Exit>& stray_exit() const { return stray_exit_; }
 
+  /// Runs ahead in a stretch that has no step yet. False if the replica does not get there, which
+  /// proves nothing: the step will.
+  bool approach(const Waypoint& waypoint, Budget budget);
+  void rewrite(const Record::Rewrite& rewrite);
+
   // ---- For a caller that runs the stretch itself
 
   void end_stretch(const cpu::Exit& exit);
@@ -65,6 +71,7 @@ class Player : private World {
   Steps& steps_;
   const Image* image_;
   std::optional<cpu::Exit> stray_exit_;
+  std::optional<cpu::Exit> early_exit_;  ///< Made on the way to a waypoint.
   unsigned probe_traps_ = 0;
 };
 

@@ -46,10 +46,10 @@ struct Record {
 
   struct Attend {};
 
-  /// An instruction that was proven to make the replicas diverge became a trap.
+  /// An instruction that was proven to make the replicas diverge became a trap, or a lease ended.
   struct Rewrite {
     PhysicalAddress address;
-    Bytes trap;
+    Bytes bytes;
   };
 
   /// A checkpoint: at the target, or without one right where the last record left the replica.

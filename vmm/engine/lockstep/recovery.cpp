@@ -18,6 +18,9 @@ constexpr unsigned kStuckAt = 3;
 /// The same for rollbacks in all, since a timer can make a guest that is stuck seem to move.
 constexpr unsigned kSuspiciousAt = 32;
 constexpr unsigned kMostFailures = 80;
+/// An epoch of more work than this is not run again just to lay the blame. The next will be
+/// shorter.
+constexpr Duration kLongestRehearsal = 1s;
 /// Looking at all of so little memory costs no more than thinking about it.
 constexpr std::size_t kCheapScrub = 16 * kMiB;
 
@@ -33,7 +36,7 @@ void Recovery::recover(const Finding& finding, bool after_a_vote) {
   telemetry.count([&](Statistics& all) { all.work_lost += lost; });
   shared_.on_each([](Side& side) { side.scrubber.give_up_lost_pages(); });
 
-  Case affair{finding};
+  Case affair{.finding = finding, .is_long = lost > kLongestRehearsal * pace.host_patience};
   disputed_registers_.reset();
   // A witness may be behind the checkpoint.
   const bool ahead = finding.position >= shared_.image.newest().position;
@@ -42,7 +45,12 @@ void Recovery::recover(const Finding& finding, bool after_a_vote) {
     if (const auto* exit = std::get_if<Record::Exit>(&step->body)) disputed_registers_ = exit->regs;
     if (step->target() != nullptr) disputed_registers_ = step->target()->cpu.regs;
     if (auto* checkpoint = std::get_if<Record::Checkpoint>(&step->body)) {
-      std::get<Record::Checkpoint>(affair.step->body).staged = std::move(checkpoint->staged);
+      auto& staged = std::get<Record::Checkpoint>(affair.step->body).staged;
+      staged = std::move(checkpoint->staged);
+      // The leader is about to be rolled back.
+      if (staged && staged->is_lent()) {
+        for (StoredPage& page : staged->pages) page = shared_.pool.keep(std::move(page));
+      }
     }
   }
   // Whoever fails on its own, or at a step that two have made before, needs no referee.
@@ -144,7 +152,7 @@ Recovery::Cause Recovery::diagnose(Case& affair) {
   const Finally account{[&, began = Clock::now()] { affair.examining += Clock::now() - began; }};
 
   std::optional<Results> results;
-  if (stuck || (!affair.culprit && affair.blames && wants_referee())) {
+  if (stuck || (!affair.culprit && affair.blames && !affair.is_long && wants_referee())) {
     results = rehearse(affair, false);
     roll_back(Depth::written);
   }
@@ -206,8 +214,10 @@ Recovery::Results Recovery::rehearse(const Case& affair, bool follower_goes_on) 
   Results results{};
   shared_.on_each(
       [&](Side& side) {
+        const bool goes_on = follower_goes_on && side.role() == Role::follower;
+        if (follower_goes_on && !goes_on && affair.is_long) return;
         Rehearsal rehearsal{side, side, shared_, count, affair.step ? &*affair.step : nullptr};
-        if (follower_goes_on && side.role() == Role::follower) rehearsal.position = count;
+        if (goes_on) rehearsal.skip_to_last(affair.finding.covered);
         results.at(static_cast<std::size_t>(side.role())) = rehearsal.run();
       },
       results.size());

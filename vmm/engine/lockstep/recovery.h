@@ -32,6 +32,7 @@ class Recovery {
   struct Case {
     const Finding& finding;
     std::optional<Record> step;  ///< The leader's, which the finder could not make.
+    bool is_long = false;        ///< The epoch that is lost.
     bool blames = true;
     std::optional<Role> culprit;
     Depth depth = Depth::written;

@@ -19,8 +19,14 @@ class Rehearsal final : private Steps {
         count_(count),
         last_(last) {}
 
-  /// Of the next step, in the script. For a replica that is not at the checkpoint, set it first.
+  /// Of the next step, in the script.
   std::size_t position = 0;
+
+  /// For a replica that is in the last step, and has `covered` so much of the leader's time there.
+  void skip_to_last(Duration covered) {
+    position = count_;
+    covered_ = covered;
+  }
 
   /// `before_step` is called before each that is not a request.
   Result run(const std::function<void()>& before_step = [] {}) {
@@ -38,7 +44,9 @@ class Rehearsal final : private Steps {
   const Record* next() override {
     return position < count_ ? &shared_.script.at(position) : position == count_ ? last_ : nullptr;
   }
-  Budget budget(const Record& step) override { return shared_.budget(step); }
+  Budget budget(const Record& step) override {
+    return {step.leader_time - covered_, shared_.pace.patience()};
+  }
   void advance() override { ++position; }
 
   Reply answer(Request& request, const Record::Call& logged) override {
@@ -62,6 +70,7 @@ class Rehearsal final : private Steps {
   Player player_;
   std::size_t count_;
   const Record* last_;
+  Duration covered_{};
   unsigned traps_ = 0;
 };
 

@@ -76,6 +76,8 @@ struct Shared {
   std::deque<Side> sides;  ///< In the order of their roles.
   Historian* historian = nullptr;
   std::function<void(Instant)> visitor;
+  bool waypoints = false;
+  std::optional<std::size_t> lends_beyond;
   std::set<VirtualAddress> rewritten;  ///< Traps that `script` may be older than.
 
   // ---- The pair's user
@@ -89,6 +91,7 @@ struct Shared {
   // ---- The replica that checks it
   Image image;
   std::mutex image_mutex;  ///< Lets the others' scrubbers read it.
+  std::atomic<std::size_t> image_bytes = 0;
   std::atomic<Instant> visit_served{};
   Ending ending = Ending::pause;
   /// For SIGINT and SIGTERM: since when the confirmed steps have left a guest that dies of it.
@@ -100,6 +103,7 @@ struct Finding {
   Divergence divergence;
   Role finder = Role::follower;
   std::uint64_t position = Log::kNowhere;  ///< Of the step, in the log.
+  Duration covered{};                      ///< See Follower.
   Instant time = Clock::now();
 };
 

@@ -6,7 +6,10 @@
 #include <memory>
 #include <mutex>
 
+#include "base/speedups.h"
 #include "engine/checkpoint/capture.h"
+#include "engine/lockstep/log.h"
+#include "engine/lockstep/pace.h"
 #include "engine/machine/caretaker.h"
 #include "engine/machine/mode.h"
 #include "engine/machine/self_test.h"
@@ -24,13 +27,15 @@ class Machine {
  public:
   struct Settings {
     Mode mode = Mode::reliable;
-    Duration interval = 100ms;  ///< Or kAutoInterval.
-    unsigned replicas = 2;      ///< In reliable mode.
+    Duration interval = kAutoInterval;
+    unsigned replicas = 2;  ///< In reliable mode.
     std::uint64_t scrub_rate = 16 * kMiB;
     bool mirror = false;    ///< In performance mode.
     unsigned patience = 1;  ///< More on a host whose speed is erratic.
     /// How long a guest has to take a deadly signal in the usual way, with all that it wrote.
     Duration grace = 500ms;
+    Speedups speedups;
+    std::size_t most_staged = Log::kMostStagedBytes;  ///< Beyond that a checkpoint is lent.
     bool paused = false;
     bool self_test = true;
     Historian* historian = nullptr;      ///< With one, the guest stays in reliable mode.

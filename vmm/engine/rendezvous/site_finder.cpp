@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/x86/paging.h"
+#include "base/finally.h"
 #include "base/usage.h"
 #include "engine/rendezvous/probe.h"
 #include "engine/rendezvous/survey.h"
@@ -13,13 +14,14 @@ namespace {
 constexpr std::size_t kMostCandidates = 48;
 constexpr std::size_t kMostKnown = 32;
 constexpr std::size_t kLookForReads = 24;
+constexpr unsigned kTriesBeforeDoubt = 5;
 constexpr unsigned kTriesToAvoidHalfDone = 12;
 
 /// The follower looks several times within this for code or tables that are still being made.
 constexpr Duration kLeastAge = 3ms;
 
 Grade worst_grade(unsigned tries) {
-  return tries < 2 ? Grade::single : tries < 5 ? Grade::several : Grade::doubtful;
+  return tries < 2 ? Grade::single : tries < kTriesBeforeDoubt ? Grade::several : Grade::doubtful;
 }
 
 }  // namespace
@@ -79,6 +81,20 @@ SiteFinder::Result SiteFinder::advance(bool cold) {
   if (const auto* stop = std::get_if<cpu::Exit>(&result); stop == nullptr || kicked(*stop))
     replica.forget_borrowed();
   return result;
+}
+
+SiteFinder::Result SiteFinder::find_waypoint() {
+  const Finally start_afresh{[this] {
+    tries_ = 0;
+    last_seen_.reset();
+  }};
+  for (unsigned i = 0; i < kTriesBeforeDoubt && tries_ < kTriesBeforeDoubt && !reads_code_; ++i) {
+    Result result = advance(true);
+    const auto* site = std::get_if<Site>(&result);
+    if (site != nullptr ? !site->inside_string : !kicked(std::get<cpu::Exit>(result)))
+      return result;
+  }
+  return cpu::Kicked{};
 }
 
 std::vector<Candidate> SiteFinder::list_candidates(Survey& survey, bool cold) {
@@ -198,7 +214,12 @@ SiteFinder::Result SiteFinder::sample(Survey& survey) {
 }
 
 SiteFinder::Result SiteFinder::accept(Site site) {
-  const PageSet& written = runner_.replica().memory().read_log_bits();
+  Replica& replica = runner_.replica();
+  if (replica.platform().is_fixed_code(*replica.turn(), site.address)) {
+    code_known_since(site);
+    return site;
+  }
+  const PageSet& written = replica.memory().read_log_bits();
   site.recently_written = written.contains(page_of(site.physical));
   const Duration code_since = code_known_since(site);
   Duration ripe = site.recently_written ? code_since + least_age() : 0s;

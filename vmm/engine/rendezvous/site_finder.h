@@ -27,6 +27,10 @@ class SiteFinder {
   /// after a long stretch it is worth some more exits to find one that is `cold`.
   Result advance(bool cold);
 
+  /// The same for a waypoint, which is worth only a few tries and no doubtful site. Kicked means
+  /// that there is none for now.
+  Result find_waypoint();
+
   /// Whether the guest has seemed to read code as data in this stretch. Nothing is planted then.
   bool reads_code() const { return reads_code_; }
 

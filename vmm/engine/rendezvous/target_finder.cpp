@@ -29,6 +29,28 @@ Word word_at(const Site& site, ByteView bytes, std::size_t at) {
 
 bool in_upper_half(VirtualAddress address) { return static_cast<std::int64_t>(address.value) < 0; }
 
+/// Of a page's addresses, the one that stays. A kernel's map of all RAM comes first in the upper
+/// half, and what it maps for a moment comes later or in the lower half.
+std::map<const WrongPage*, VirtualAddress> addresses_of(const std::vector<WrongPage>& pages,
+                                                        const GuestMemory& memory,
+                                                        const cpu::SpecialRegisters& special) {
+  std::map<const WrongPage*, VirtualAddress> addresses;
+  for (const WrongPage& page : pages) {
+    if (page.address) addresses.emplace(&page, *page.address);
+  }
+  if (addresses.size() == pages.size()) return addresses;
+  VirtualMemory{memory, special}.for_each_region([&](const VirtualMemory::Region& region) {
+    if (region.user != in_user_mode(special) || !region.accessed) return;
+    for (const WrongPage& page : pages) {
+      const std::uint64_t offset = address_of(page.number) - region.frame;
+      if (offset >= region.size) continue;
+      VirtualAddress& best = addresses.emplace(&page, region.start + offset).first->second;
+      if (!in_upper_half(best) && in_upper_half(region.start)) best = region.start + offset;
+    }
+  });
+  return addresses;
+}
+
 bool moves_in_string(unsigned reg) {
   using enum x86::Gpr;
   return std::ranges::count(std::array{rcx, rsi, rdi}, static_cast<x86::Gpr>(reg)) != 0;
@@ -237,7 +259,6 @@ std::vector<Term> TargetFinder::vector_terms() const {
 
 std::vector<Term> TargetFinder::memory_terms(const std::vector<WrongPage>& pages) {
   const GuestMemory& memory = runner_.replica().memory();
-  const bool user = in_user_mode(vcpu_.special());
   std::vector<Term> terms;
   const auto under_jump = [&](PhysicalAddress word) {
     return word < site_.physical + x86::kJumpSize && site_.physical < word + sizeof(Word);
@@ -255,19 +276,9 @@ std::vector<Term> TargetFinder::memory_terms(const std::vector<WrongPage>& pages
     const std::size_t count = pages.size() < kTermsPerTrap ? 2 : 1;
     std::ranges::sample(words, std::back_inserter(terms), static_cast<long>(count), random_);
   };
-  // Of a page's addresses, the one that stays. A kernel's map of all RAM comes first in the upper
-  // half, and what it maps for a moment comes later or in the lower half.
-  std::map<const WrongPage*, VirtualAddress> addresses;
-  VirtualMemory{memory, vcpu_.special()}.for_each_region([&](const VirtualMemory::Region& region) {
-    if (region.user != user || !region.accessed) return;
-    for (const WrongPage& page : pages) {
-      const std::uint64_t offset = address_of(page.number) - region.frame;
-      if (offset >= region.size) continue;
-      VirtualAddress& best = addresses.emplace(&page, region.start + offset).first->second;
-      if (!in_upper_half(best) && in_upper_half(region.start)) best = region.start + offset;
-    }
-  });
-  for (const auto& [page, address] : addresses) sample(*page, address);
+  for (const auto& [page, address] : addresses_of(pages, memory, vcpu_.special()))
+    sample(*page, address);
+
   std::ranges::shuffle(terms, random_);
   if (terms.size() > kTermsPerTrap) terms.resize(kTermsPerTrap);
   return terms;

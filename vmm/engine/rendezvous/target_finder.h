@@ -12,7 +12,8 @@ namespace twinvm {
 /// A page that is not as it will be at the target.
 struct WrongPage {
   PageNumber number = 0;
-  ByteView expected;  ///< Empty if that is not known.
+  ByteView expected;                      ///< Empty if that is not known.
+  std::optional<VirtualAddress> address;  ///< Saves a search of the page tables.
 };
 
 /// The follower's half of a rendezvous: runs a replica until its state is the target's.

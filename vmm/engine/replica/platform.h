@@ -30,6 +30,11 @@ struct ProbeWindow {
   x86::CodeWidth width = x86::CodeWidth::bits64;
 };
 
+struct Overwrite {
+  PhysicalAddress address;
+  Bytes bytes;
+};
+
 /// One of the processes of a guest that has such.
 struct Occupant {
   std::int64_t id = 0;
@@ -119,6 +124,18 @@ class Platform {
 
   /// A window within 2 GiB of `site`, or nothing if a rendezvous cannot be there.
   virtual std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const = 0;
+  /// Whether the code there, and the tables that lead to it and to its window, change only in
+  /// exits.
+  virtual bool is_fixed_code(unsigned /*cpu*/, VirtualAddress /*site*/) const { return false; }
+
+  // ---- A lease lets the guest use something without an exit, such as a reading of the clock. In
+  // reliable mode it can be ended without a rendezvous, by limiting it to what has been used so
+  // far. For the guest it is then as if that had been the limit from the start of the stretch.
+
+  /// On the World's clock. kNever if nothing is left of it.
+  virtual Instant lease_end() const { return kNever; }
+  /// The bytes that end it. Nothing if the processor must first run a little further.
+  virtual std::optional<Overwrite> revocation(unsigned /*cpu*/) const { return {}; }
 };
 
 /// A part of a guest's address space that holds one thing.

@@ -259,4 +259,9 @@ std::optional<ProbeWindow> ProcessPlatform::probe_window(unsigned cpu, VirtualAd
   return base ? std::optional{ProbeWindow{*base}} : std::nullopt;
 }
 
+bool ProcessPlatform::is_fixed_code(unsigned cpu, VirtualAddress site) const {
+  const Region* region = tree_.current(cpu).memory().regions().find(site);
+  return region != nullptr && !region->generated();
+}
+
 }  // namespace twinvm::process

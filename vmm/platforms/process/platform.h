@@ -37,6 +37,7 @@ class ProcessPlatform final : public Platform {
   }
   void pages_replaced(std::span<const PageNumber> pages) override;
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
+  bool is_fixed_code(unsigned cpu, VirtualAddress site) const override;
 
  private:
   void step(std::optional<unsigned> cpu, const std::function<void()>& work);

@@ -67,7 +67,7 @@ void serialize(auto& archive, Record::Exit& exit) {
 void serialize(auto& archive, Record::Call& call) { archive(call.request, call.reply, call.sum); }
 void serialize(auto& archive, Record::Idle& idle) { archive(idle.wakeup); }
 void serialize(auto& /*archive*/, Record::Attend& /*attend*/) {}
-void serialize(auto& archive, Record::Rewrite& rewrite) { archive(rewrite.address, rewrite.trap); }
+void serialize(auto& archive, Record::Rewrite& rewrite) { archive(rewrite.address, rewrite.bytes); }
 
 void serialize(auto& archive, Record::Checkpoint& checkpoint) {
   archive(checkpoint.target, checkpoint.digest, checkpoint.state_sum);

@@ -23,6 +23,7 @@ Json report(const RunFacts& facts, const Telemetry& telemetry) {
            {"checkpoints", statistics.checkpoints},
            {"rendezvous", statistics.rendezvous},
            {"rendezvous_in_strings", statistics.rendezvous_in_strings},
+           {"waypoints", statistics.waypoints},
            {"probe_traps", statistics.probe_traps},
            {"pages_committed", statistics.pages_committed},
            {"faults_injected", statistics.faults_injected},
