@@ -41,10 +41,8 @@ std::uint64_t room_for_promises(File& file) {
 }
 
 /// Whether a write to a file may return before it is made.
-bool can_wait(Channel& channel, const Request& request) {
-  if (request.args[2] != 0 || (flags_on_host(*channel.file) & (O_DSYNC | O_DIRECT)) != 0) {
-    return false;
-  }
+bool can_wait(Channel& channel, int flags, const Request& request) {
+  if (request.args[2] != 0 || (flags & (O_DSYNC | O_DIRECT)) != 0) return false;
   const std::uint64_t size = request.data.size();
   if (channel.room < size) channel.room = room_for_promises(*channel.file);
   if (channel.room < size) return false;
@@ -145,7 +143,11 @@ auto HostWorld::try_on_place(const Request& request) -> std::optional<Anticipati
 auto HostWorld::try_on_handle(const ChannelPtr& channel, const Request& request)
     -> std::optional<Anticipation> {
   if (channel->is(Stream::Kind::device)) return std::nullopt;
-  if (!channel->stream && output_.owes(*channel->file)) return std::nullopt;
+  if (!channel->stream && output_.owes(*channel->file)) {
+    const bool plain_read = request.op == Op::read_at && request.args[2] == 0 && !channel->device;
+    auto reply = plain_read ? promised_.read_back(*channel->file, request) : std::nullopt;
+    return reply ? std::optional{Anticipation{std::move(*reply)}} : std::nullopt;
+  }
   if (traits_of(request.op).nature == Nature::query) {
     return Anticipation{perform_on_handle(channel, request)};
   }
@@ -183,7 +185,8 @@ auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
   if (S_ISFIFO(channel->file->type()) && !channel->device && !handles_.is_inherited(*channel->file))
     return std::nullopt;
   const bool to_file = !channel->stream && !channel->device;
-  if (to_file && !can_wait(*channel, request)) return std::nullopt;
+  const int flags = to_file ? flags_on_host(*channel->file) : 0;
+  if (to_file && !can_wait(*channel, flags, request)) return std::nullopt;
   if (!output_.has_room()) {
     const bool lossy = channel->device && channel->is(Stream::Kind::packets);
     if (!channel->stream || lossy || !output_.owes(*channel->file)) return std::nullopt;
@@ -191,9 +194,16 @@ auto HostWorld::try_write(const ChannelPtr& channel, const Request& request)
   }
 
   output_.promise(*channel, size);
-  auto undo = [this, channel, size] { output_.withdraw(*channel, size); };
+  const bool exact =
+      reads_back_ && to_file && request.op == Op::write_at && !overlaid_ && (flags & O_APPEND) == 0;
+  promised_.add(*channel->file, request, exact);
+  auto undo = [this, channel, size] {
+    output_.withdraw(*channel, size);
+    promised_.drop_newest();
+  };
   // The bytes come from the follower and the checksum from the leader.
   auto keep = [this, channel, to_file, sum = checksum_of_write(request)](const Request& confirmed) {
+    promised_.drop_oldest();
     if (checksum_of_write(confirmed) != sum) throw LostCopy{"output"};
     output_.keep(channel, confirmed);
     // The guest has gone on as if the bytes were there, so nothing that it did since may leave.

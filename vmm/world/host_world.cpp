@@ -70,7 +70,9 @@ bool can_say_at_once() {
 }  // namespace
 
 HostWorld::HostWorld(Options options)
-    : handles_(make_file_system(options, custody_)), overlaid_(options.overlay) {}
+    : handles_(make_file_system(options, custody_)),
+      overlaid_(options.overlay),
+      reads_back_(options.reads_back) {}
 
 Handle HostWorld::adopt(Fd fd) {
   const Lock lock{mutex_};

@@ -12,6 +12,7 @@
 #include "world/host.h"
 #include "world/output.h"
 #include "world/process_facts.h"
+#include "world/promised_bytes.h"
 #include "world/reserved_ids.h"
 #include "world/saving/saved.h"
 #include "world/sockets/host_sockets.h"
@@ -26,6 +27,7 @@ class HostWorld final : public Host {
   struct Options {
     bool overlay = false;                           ///< Changes to files and disks stay in memory.
     std::optional<std::uint64_t> overlay_capacity;  ///< A quarter of the host's RAM if unset.
+    bool reads_back = true;                         ///< See PromisedBytes.
   };
 
   explicit HostWorld(Options options);
@@ -128,6 +130,7 @@ class HostWorld final : public Host {
   world::Custody custody_;
   world::Handles handles_;
   const bool overlaid_;
+  const bool reads_back_;
   world::HostSockets sockets_{handles_, custody_, !overlaid_};
   world::ReservedIds ids_;
   world::Watches watches_;
@@ -138,6 +141,7 @@ class HostWorld final : public Host {
   std::atomic<Instant> patience_ = kNever;  ///< A terminating signal brings it near.
   world::Output output_{mutex_, changed_, custody_, [this] { provoke_request(); }};
   std::deque<Anticipation> unconfirmed_;
+  world::PromisedBytes promised_;
   std::vector<Handle> disks_;
 };
 

@@ -45,7 +45,7 @@ void Follower::step() {
 void Follower::run_ahead(const Waypoint& waypoint) {
   constexpr Duration kNoticeable = 50ms;
   Pace& pace = shared_.pace;
-  if (pace.follower == Pace::Follower::lost) return;
+  if (pace.follower_is_lost) return;
   const Duration leg = waypoint.leader_time() - covered_;
   Budget budget{leg, pace.patience()};
   budget.limit(pace.hurried(leg));
@@ -57,10 +57,20 @@ void Follower::run_ahead(const Waypoint& waypoint) {
     shared_.telemetry.count([](Statistics& all) { ++all.waypoints; });
     // Only the time that it took tells whether it has stopped too soon.
     covered_ += 2 * spent >= leg ? leg : spent;
-    if (waypoint.leader_time() - covered_ < kNoticeable) return;
   }
-  const auto standing = arrived ? Pace::Follower::behind : Pace::Follower::lost;
-  if (pace.follower.exchange(standing) != standing) shared_.nudge();
+  if (getenv("DBG"))
+    fmt::print(stderr, "{} leg {} spent {} at {:#x} cost {}\n", arrived, leg.count() / 1000,
+               spent.count() / 1000, waypoint.target().site.address.value,
+               pace.checkpoint_cost.load().count() / 1000);
+  if (!arrived) {
+    pace.follower_is_lost = true;
+    shared_.nudge();
+  } else if (waypoint.leader_time() == covered_) {
+    pace.follower_lags = false;
+  } else if (waypoint.leader_time() - covered_ > kNoticeable &&
+             !pace.follower_lags.exchange(true)) {
+    shared_.nudge();
+  }
 }
 
 Instant Follower::tend() {
@@ -137,7 +147,7 @@ void Follower::reach(Snapshot&& own, const std::vector<Term>& terms) {
     shared_.pace.on_arrival(thread_cpu_time() - step_began_, record.leader_time - covered_);
   }
   const std::uint64_t previous = shared_.image.newest().position;
-  shared_.pace.follower = Pace::Follower::close;
+  shared_.pace.follower_is_lost = false;
   commit(record, own.state.checksum());
   shared_.image.forget_before(log_.history_horizon());
   if (ending) {

@@ -17,19 +17,16 @@ constexpr Duration kUsualInterval = 100ms;
 /// follower or recovery the others.
 class Pace {
  public:
-  /// How the follower fares with the waypoints of this epoch.
-  enum class Follower {
-    close,
-    behind,  ///< They look like earlier points, so it stops too soon.
-    lost,    ///< It has missed one, as it would after a fault.
-  };
-
   /// `patience` is 1 on a host that runs guests at a steady speed.
   Pace(Duration interval, unsigned patience)
       : host_patience(patience), given_(interval), patience_(patience) {}
 
   const unsigned host_patience;
-  std::atomic<Follower> follower = Follower::close;
+
+  // The follower sets these at waypoints.
+  std::atomic<bool> follower_lags =
+      false;  ///< They look like earlier points, so it stops too soon.
+  std::atomic<bool> follower_is_lost = false;  ///< It has missed one, as it would after a fault.
 
   // The leader sets these.
   std::atomic<Duration> checkpoint_cost{};  ///< Of the next, as far as can be told.
@@ -42,7 +39,7 @@ class Pace {
     constexpr int kShare = 64, kShareWhenBehind = 8;
     if (!is_automatic()) return given_;
     const Duration cost = checkpoint_cost;
-    const int share = follower == Follower::close ? kShare : kShareWhenBehind;
+    const int share = follower_lags ? kShareWhenBehind : kShare;
     return std::min(std::max(share * cost, kUsualInterval), tuner_.best(cost));
   }
   unsigned patience() const { return patience_; }
@@ -127,7 +124,7 @@ class Pace {
       part_ =
           std::max(part_ / 2, std::min(1.0, to_seconds(kShortestEpoch) / to_seconds(interval())));
     }
-    follower = Follower::close;
+    follower_is_lost = false;
     recent_faults_ += shown && failures_ == 0 ? 1 : 0;
     misreads_ += reads_code ? 1 : 0;
     to_redo_ = lost * 3 / 2;

@@ -24,6 +24,12 @@ Grade worst_grade(unsigned tries) {
   return tries < 2 ? Grade::single : tries < kTriesBeforeDoubt ? Grade::several : Grade::doubtful;
 }
 
+std::optional<Candidate> consider_again(Survey& survey, const Site& site) {
+  auto again = survey.consider(site.address);
+  const bool same = again && again->site.physical == site.physical && again->site.code == site.code;
+  return same && again->grade != Grade::doubtful ? again : std::nullopt;
+}
+
 }  // namespace
 
 void SiteFinder::begin_stretch(bool reads_code) {
@@ -44,7 +50,7 @@ void SiteFinder::begin_stretch(bool reads_code) {
   });
 }
 
-SiteFinder::Result SiteFinder::advance(bool cold) {
+SiteFinder::Result SiteFinder::search(Effort effort) {
   Replica& replica = runner_.replica();
   const cpu::SpecialRegisters& special = replica.vcpu().special();
   const auto window =
@@ -67,8 +73,13 @@ SiteFinder::Result SiteFinder::advance(bool cold) {
     if (reads_code_) return cpu::Kicked{};
   }
 
-  cold = cold && tries_ < 2;
-  std::vector<Candidate> candidates = list_candidates(survey, cold);
+  const bool cold = effort == Effort::cold && tries_ < 2;
+  std::vector<Candidate> candidates;
+  if (effort != Effort::again) {
+    candidates = list_candidates(survey, cold);
+  } else if (auto last = consider_again(survey, known_.front().site)) {
+    candidates.push_back(std::move(*last));
+  }
   ++tries_;
   if (candidates.empty()) return run_for(slice());
 
@@ -88,8 +99,11 @@ SiteFinder::Result SiteFinder::find_waypoint() {
     tries_ = 0;
     last_seen_.reset();
   }};
+  // Most of the cost is in looking around, and most guests stay in one loop.
+  constexpr unsigned kBetweenLooks = 8;
+  const bool repeats = !known_.empty() && waypoints_++ % kBetweenLooks != 0;
   for (unsigned i = 0; i < kTriesBeforeDoubt && tries_ < kTriesBeforeDoubt && !reads_code_; ++i) {
-    Result result = advance(true);
+    Result result = search(repeats && i == 0 ? Effort::again : Effort::cold);
     const auto* site = std::get_if<Site>(&result);
     if (site != nullptr ? !site->inside_string : !kicked(std::get<cpu::Exit>(result)))
       return result;
@@ -107,11 +121,8 @@ std::vector<Candidate> SiteFinder::list_candidates(Survey& survey, bool cold) {
   // Earlier sites reach beyond what control flow shows from here, such as the callers.
   for (const Known& known : known_) {
     if (!cold && !known.site.recently_written) continue;
-    auto again = survey.consider(known.site.address);
-    if (!again || again->grade > std::min(worst, Grade::single) ||
-        again->site.physical != known.site.physical || again->site.code != known.site.code) {
-      continue;
-    }
+    auto again = consider_again(survey, known.site);
+    if (!again || again->grade > std::min(worst, Grade::single)) continue;
     std::erase_if(candidates, [&](const Candidate& c) { return overlap(c.site, again->site); });
     candidates.insert(candidates.begin(), std::move(*again));
   }

@@ -25,7 +25,7 @@ class SiteFinder {
 
   /// Runs the guest a little. The follower pays for the probe each time that it passes the site, so
   /// after a long stretch it is worth some more exits to find one that is `cold`.
-  Result advance(bool cold);
+  Result advance(bool cold) { return search(cold ? Effort::cold : Effort::any); }
 
   /// The same for a waypoint, which is worth only a few tries and no doubtful site. Kicked means
   /// that there is none for now.
@@ -35,6 +35,9 @@ class SiteFinder {
   bool reads_code() const { return reads_code_; }
 
  private:
+  /// Which site is sought: the last one, the first that comes, or one that is seldom passed.
+  enum class Effort { again, any, cold };
+
   struct Known {
     Site site;
     Duration since;
@@ -47,6 +50,7 @@ class SiteFinder {
     Duration since;
   };
 
+  Result search(Effort effort);
   std::vector<Candidate> list_candidates(Survey& survey, bool cold);
   std::optional<Site> site_in_string(Survey& survey);
   std::optional<cpu::Exit> keep_coldest(const ProbeSpace& space,
@@ -67,6 +71,7 @@ class SiteFinder {
   Duration age_{};  ///< How long the guest has run here.
   VirtualAddress stretch_start_;
   unsigned tries_ = 0;
+  unsigned waypoints_ = 0;
   bool reads_code_ = false;
   std::optional<cpu::Registers> last_seen_;
   std::deque<Known> known_;  ///< Recent sites, newest first.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 
 #include "backends/cpu/registers.h"
 #include "engine/rendezvous/probe.h"
@@ -193,7 +194,10 @@ bool is_code(VirtualAddress address, VirtualAddress reader, const VirtualMemory&
 
 bool seems_to_read_code(std::span<const x86::Instruction> ahead, cpu::Registers regs,
                         const VirtualMemory& memory) {
+  // What one side of a branch puts into a register must not be taken for the other's.
+  std::map<VirtualAddress, cpu::Registers> on_reaching;
   for (const x86::Instruction& instruction : ahead) {
+    regs = on_reaching.emplace(instruction.address, regs).first->second;
     // A constant at a fixed place is no instruction.
     if (instruction.memory && !instruction.memory->relative &&
         is_code(instruction.memory->address(regs, instruction.end()), instruction.address,
@@ -201,6 +205,8 @@ bool seems_to_read_code(std::span<const x86::Instruction> ahead, cpu::Registers 
       return true;
     }
     follow_move(instruction, regs, memory);
+    if (falls_through(instruction.flow)) on_reaching.emplace(instruction.end(), regs);
+    if (has_target(instruction.flow)) on_reaching.emplace(instruction.target, regs);
   }
   return false;
 }

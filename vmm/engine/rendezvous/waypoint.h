@@ -21,8 +21,8 @@ class Waypoint {
   std::vector<WrongPage> wrong_pages(const GuestMemory& memory) const;
 
  private:
-  /// A page that a register points into. An interpreter's registers are the same at each turn of a
-  /// loop, but what it counts is seldom far from them.
+  /// A page that the registers lead to, directly or by a few pointers. An interpreter's registers
+  /// are the same at each turn of a loop, but what it counts is seldom far from them.
   struct Landmark {
     VirtualAddress address;
     PageNumber number = 0;

@@ -1,4 +1,5 @@
 twinvm_module(process twinvm_replica PkgConfig::elfutils)
+target_sources(twinvm_process PRIVATE shortcuts/routines.S)
 
 # Messages name system calls as the kernel's headers do.
 execute_process(

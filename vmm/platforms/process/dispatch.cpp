@@ -86,13 +86,17 @@ void attempt_call(Process& process, Thread& thread) {
             {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9}};
   process.scheduler.waits.remove(thread);
   process.tree.stirred.insert(thread.id);
+  process.tree.shortcuts.before(call);
   if (waits_for_stores(call)) {
     begin_waiting(process, thread, {.until = {Instant{}}}, true);
     thread.progress.waited = false;
     return;
   }
   std::visit(Overloaded{
-                 [&](std::int64_t result) { finish_call(process, thread, result); },
+                 [&](std::int64_t result) {
+                   finish_call(process, thread, result);
+                   if (thread.loaded && !process.ended()) process.tree.shortcuts.after(call, regs);
+                 },
                  [&](const Wait& wait) { begin_waiting(process, thread, wait, false); },
                  [&](Yield) { begin_waiting(process, thread, {.until = {Instant{}}}, true); },
              },

@@ -25,11 +25,8 @@ Signal fault(int number, int code, std::uint64_t address = 0) {
 }
 
 std::optional<Signal> page_fault(Process& process, const Exception& exception, std::uint64_t rip) {
-  const int access = (exception.code & kFetch) != 0   ? PROT_EXEC
-                     : (exception.code & kWrite) != 0 ? PROT_WRITE
-                                                      : PROT_READ;
   const std::uint64_t address = exception.address.value;
-  switch (process.memory().touch(exception.address, access, VirtualAddress{rip})) {
+  switch (process.memory().touch(exception.address, exception.access(), VirtualAddress{rip})) {
     case AddressSpace::Fault::resolved: break;
     case AddressSpace::Fault::unmapped: return fault(SIGSEGV, SEGV_MAPERR, address);
     case AddressSpace::Fault::forbidden: return fault(SIGSEGV, SEGV_ACCERR, address);
@@ -173,6 +170,7 @@ Signal memory_error(VirtualAddress address) {
 }
 
 void serve_exception(Process& process, Thread& thread, const Exception& exception) {
+  if (process.tree.shortcuts.absorb(process, process.scheduler.regs(thread), exception)) return;
   if (auto signal = signal_for(process, thread, exception)) {
     signal->cause = exception;
     force(process, thread, *signal);

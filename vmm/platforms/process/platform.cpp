@@ -27,6 +27,7 @@ void ProcessPlatform::load() {
   const auto facts = twinvm::load<ProcessFacts>(tree_.world.call({.op = Op::process_facts}).data);
   tree_.first_id = tree_.last_thread_id = facts.id;
   tree_.living = 1;
+  tree_.shortcuts.enabled = invocation_.shortcuts;
   tree_.jobs.begin(facts);
   Process& process = *(tree_.processes[facts.id] = std::make_unique<Process>(tree_));
   process.facts = facts;
@@ -55,6 +56,7 @@ void ProcessPlatform::load() {
 void ProcessPlatform::step(std::optional<unsigned> cpu, const std::function<void()>& work) {
   if (tree_.outcome) return;
   try {
+    tree_.shortcuts.end_lease();
     tree_.memory.first().replace_copies();
     work();
     settle();
@@ -134,6 +136,7 @@ bool ProcessPlatform::serve(unsigned cpu, Thread& thread, const cpu::PortAccess&
 
 void ProcessPlatform::attend() {
   step(std::nullopt, [&] {
+    tree_.shortcuts.attend();
     tree_.jobs.take_events(tree_);
     hear_from_sockets(tree_);
     const Instant now = monotonic_now(tree_.world);
@@ -171,7 +174,8 @@ Wakeup ProcessPlatform::wakeup() const {
   next.deadline =
       std::min({next.deadline, tree_.retry_wanted ? Instant{} : kNever,
                 tree_.slice_end.value_or(kNever), next_timer(tree_),
-                tree_.memory.cache.next_tick(tree_.scheduler.idle()), tree_.jobs.suspension_due()});
+                tree_.memory.cache.next_tick(tree_.scheduler.idle()), tree_.jobs.suspension_due(),
+                tree_.shortcuts.files_due(), repeatable_ ? kNever : lease_end()});
   if (!tree_.sockets.by_handle.empty()) next.interests.push_back({kSocketNews, POLLIN});
   return next;
 }
@@ -192,7 +196,8 @@ bool ProcessPlatform::has_pending(unsigned cpu) const {
 bool ProcessPlatform::prepare(unsigned cpu) {
   // A step can seat another thread, as when it wakes the parent of a process that has ended.
   while (has_pending(cpu) && !tree_.outcome &&
-         (!tree_.scheduler.on(cpu)->loaded || tree_.cpus.between_instructions(cpu))) {
+         (!tree_.scheduler.on(cpu)->loaded ||
+          (tree_.cpus.between_instructions(cpu) && !in_routine(cpu)))) {
     step(cpu, [&] { schedule(cpu); });
   }
   return busy(cpu) && !tree_.outcome;
@@ -262,6 +267,16 @@ std::optional<ProbeWindow> ProcessPlatform::probe_window(unsigned cpu, VirtualAd
 bool ProcessPlatform::is_fixed_code(unsigned cpu, VirtualAddress site) const {
   const Region* region = tree_.current(cpu).memory().regions().find(site);
   return region != nullptr && !region->generated();
+}
+
+bool ProcessPlatform::in_routine(unsigned cpu) const {
+  return tree_.current(cpu).memory().plantings().in_routine(
+      VirtualAddress{tree_.cpus[cpu].regs().rip});
+}
+
+std::optional<Overwrite> ProcessPlatform::revocation(unsigned cpu) const {
+  if (in_routine(cpu)) return std::nullopt;
+  return tree_.shortcuts.revocation();
 }
 
 }  // namespace twinvm::process

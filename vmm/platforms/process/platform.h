@@ -38,6 +38,9 @@ class ProcessPlatform final : public Platform {
   void pages_replaced(std::span<const PageNumber> pages) override;
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
   bool is_fixed_code(unsigned cpu, VirtualAddress site) const override;
+  void set_repeatable(bool repeatable) override { repeatable_ = repeatable; }
+  Instant lease_end() const override { return tree_.shortcuts.lease_end(); }
+  std::optional<Overwrite> revocation(unsigned cpu) const override;
 
  private:
   void step(std::optional<unsigned> cpu, const std::function<void()>& work);
@@ -45,10 +48,12 @@ class ProcessPlatform final : public Platform {
   bool serve(unsigned cpu, Thread& thread, const cpu::PortAccess& access);
 
   void schedule(unsigned cpu);
+  bool in_routine(unsigned cpu) const;
 
   const Invocation& invocation_;
   Hardware& hardware_;
   ProcessTree tree_;
+  bool repeatable_ = true;
 };
 
 }  // namespace twinvm::process

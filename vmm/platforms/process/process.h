@@ -6,6 +6,7 @@
 #include "platforms/process/memory/address_space.h"
 #include "platforms/process/memory/coherent_world.h"
 #include "platforms/process/processors.h"
+#include "platforms/process/shortcuts/habits.h"
 #include "platforms/process/threads/threads.h"
 #include "platforms/process/time/account.h"
 #include "platforms/process/time/timers.h"
@@ -100,11 +101,13 @@ struct Process {
   Timers timers;
   std::map<int, std::uint64_t> options;  ///< Settings of prctl that only need to be remembered.
   Life life;
+  Habits habits;
   /// Set once it has changed its user or groups, which are otherwise TwinVM's.
   std::optional<SavedIds> saved_ids;
 
   void serialize(auto& archive) {
-    archive(files, space, threads, raw(facts), image, signals, timers, options, life, saved_ids);
+    archive(files, space, threads, raw(facts), image, signals, timers, options, life, habits,
+            saved_ids);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <asm/processor-flags.h>
 #include <cpuid.h>
+#include <sys/mman.h>
 
 #include "backends/cpu/msr.h"
 #include "backends/x86/emitter.h"
@@ -65,6 +66,10 @@ void add_number(const cpu::Cpuid& cpuid, unsigned cpu, cpu::CpuidEntry& entry) {
 }
 
 }  // namespace
+
+int Exception::access() const {
+  return (code & kFetch) != 0 ? PROT_EXEC : (code & kWrite) != 0 ? PROT_WRITE : PROT_READ;
+}
 
 std::uint64_t user_flags(std::uint64_t flags) {
   constexpr std::uint64_t kChosen = X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF |

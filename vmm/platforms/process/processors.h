@@ -25,6 +25,8 @@ struct Exception {
   std::uint64_t code = 0;
   VirtualAddress address;  ///< Of a page fault.
 
+  /// What a page fault was for, as one of the PROT_ bits.
+  int access() const;
   void serialize(auto& archive) { archive(vector, code, address); }
 };
 

@@ -16,6 +16,7 @@ struct Invocation {
   std::vector<std::string> environment;
   unsigned cpus = 1;
   std::optional<std::uint64_t> memory;  ///< The host's RAM if unset.
+  bool shortcuts = false;               ///< Once the guest is loaded, its own state says so.
 
   void serialize(auto& archive) { archive(arguments, environment, cpus, memory); }
 };

@@ -32,6 +32,7 @@ void ProcessTree::notify(ObjectId object) {
 void ProcessTree::end(Outcome how, bool may_blame_unsupported) {
   if (outcome) return;
   try {
+    shortcuts.close_files();
     memory.first().write_back(kUserSpace);
     memory.cache.write_back();
   } catch (const MappingFailure& failure) {
@@ -50,7 +51,13 @@ void ProcessTree::end(Outcome how, bool may_blame_unsupported) {
 }
 
 void ProcessTree::abandon(const MappingFailure& failure) {
-  if (!outcome) outcome = {status::kFailure, failure.message};
+  if (outcome) return;
+  outcome = {status::kFailure, failure.message};
+  try {
+    shortcuts.close_files();
+  } catch (const MappingFailure& another) {
+    outcome->message += "; " + another.message;
+  }
 }
 
 }  // namespace twinvm::process

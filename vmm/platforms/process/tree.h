@@ -8,6 +8,7 @@
 #include "platforms/process/files/locks.h"
 #include "platforms/process/ipc/system_v.h"
 #include "platforms/process/process.h"
+#include "platforms/process/shortcuts/shortcuts.h"
 #include "platforms/process/sockets/socket.h"
 #include "platforms/process/terminals/terminal.h"
 
@@ -28,7 +29,7 @@ struct ProcessTree {
 
   // The first of these to be called ends the run.
   void end(Outcome how, bool may_blame_unsupported = false);
-  void abandon(const MappingFailure& failure);  ///< It writes nothing back.
+  void abandon(const MappingFailure& failure);  ///< It writes no mapping back.
 
   /// Of the format. It is 1 while a recording or golden run of that version is replayed, where each
   /// request and each byte of state must be what it was then.
@@ -45,6 +46,7 @@ struct ProcessTree {
   SystemV system_v;
   Jobs jobs;
   TimeAccount time;
+  Shortcuts shortcuts{*this};
 
   std::map<int, std::unique_ptr<Process>> processes;
   int first_id = 0;

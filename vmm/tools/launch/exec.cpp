@@ -19,7 +19,8 @@ int exec(ExecOptions options) {
   process::Invocation invocation{
       .arguments = options.program,
       .cpus = options.run.cpus.value_or(std::min(usable_cores().size(), kMostByDefault)),
-      .memory = options.run.memory};
+      .memory = options.run.memory,
+      .shortcuts = options.run.machine.speedups.shortcuts && options.run.gdb.empty()};
   for (char** entry = environ; *entry != nullptr; ++entry)
     invocation.environment.emplace_back(*entry);
   return run_guest(options.run, [&](HostWorld& /*host*/) { return make_program(invocation); });

@@ -213,7 +213,8 @@ unsigned host_patience() {
 
 int run_guest(const RunOptions& options, const GuestMaker& make_guest) {
   // First of all, so that it sees the descriptors that TwinVM was started with and no others.
-  HostWorld host{{.overlay = options.uses_overlay()}};
+  HostWorld host{
+      {.overlay = options.uses_overlay(), .reads_back = options.machine.speedups.read_back}};
   refuse_shared_files(options);
   Telemetry telemetry;
   ras::Health health{telemetry, options.policy};

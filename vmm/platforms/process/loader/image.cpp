@@ -188,6 +188,7 @@ void load_image(Call& call, const Executable& executable, const Words& environme
           call.world().call({.op = Op::path_of, .handle = executable.program.handle}).data)},
       .heap = Range::of(page_end(program.end), 0),
       .stack = Range::of(layout::kStackTop, 0)};
+  process.habits = {};
   grow_stack(process);
   const Elf64_Phdr* stack = elf.segment(PT_GNU_STACK);
   if (stack != nullptr && (stack->p_flags & PF_X) != 0) {

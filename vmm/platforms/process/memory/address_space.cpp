@@ -76,6 +76,7 @@ void AddressSpace::empty() {
     spaces_.release(handle, file.id);
   }
   tables_.forget_splits();
+  plantings_ = {};
 }
 
 bool AddressSpace::recycle_chunks() {

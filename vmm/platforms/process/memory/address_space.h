@@ -10,6 +10,7 @@
 #include "platforms/process/memory/page_tables.h"
 #include "platforms/process/memory/regions.h"
 #include "platforms/process/rewriting/code_watch.h"
+#include "platforms/process/shortcuts/plantings.h"
 #include "world/world.h"
 
 namespace twinvm::process {
@@ -45,6 +46,7 @@ class AddressSpace {
   SpaceId id() const { return id_; }
   const Regions& regions() const { return regions_; }
   const MappedFile& file(Handle handle) const { return mapped_files_.at(handle); }
+  Plantings& plantings() { return plantings_; }
   CodeWatch& code_watch() { return code_watch_; }
   PageTables& tables() { return tables_; }
   const PageTables& tables() const { return tables_; }
@@ -151,7 +153,7 @@ class AddressSpace {
   void serialize(auto& archive) {
     archive(regions_, tables_, mapped_files_, past_end_, fetched_, clean_checksums_, windows_,
             loss_);
-    since(2, archive, copied_, replacing_copies_, code_watch_, loans_, poisoned_);
+    since(2, archive, copied_, replacing_copies_, code_watch_, loans_, poisoned_, plantings_);
   }
 
  private:
@@ -234,6 +236,7 @@ class AddressSpace {
   std::set<VirtualAddress> past_end_;  ///< Pages of copies that lay beyond their file when read.
   std::set<VirtualAddress> fetched_;   ///< Pages of generated code that may now be executed.
   CodeWatch code_watch_;
+  Plantings plantings_;
   std::set<VirtualAddress> windows_;
   std::set<VirtualAddress> poisoned_;
 

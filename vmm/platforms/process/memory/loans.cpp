@@ -166,6 +166,7 @@ void AddressSpace::inherit(AddressSpace& parent) {
   fetched_ = parent.fetched_;
   poisoned_ = parent.poisoned_;
   code_watch_ = parent.code_watch_;
+  plantings_ = parent.plantings_;
 
   for (const Range chunk : tables_.bound_parts(kUserSpace)) {
     if (parent.tables_.is_bound(chunk.start)) continue;
