@@ -1,8 +1,16 @@
+#include <malloc.h>
+
+#include "base/bytes.h"
 #include "base/error.h"
 #include "cli/commands.h"
 
 int main(int argc, char** argv) {
   using namespace twinvm;
+  // Requests come and go at a great rate, and each page that went back to the host would fault
+  // again.
+  ::mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
+  ::mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
+  ::mallopt(M_TOP_PAD, kMiB);
   try {
     const cli::Arguments arguments{argv + 1, argv + argc};
     if (const auto status = cli::run_as_emulator(arguments)) return *status;

@@ -96,9 +96,11 @@ Instant Leader::rendezvous_time() {
   const bool of_use = replica_.vcpu().interrupts_enabled() || replica_.contended();
   if (!attention_since_ || !of_use) return checkpoint + kGrace;
   count_logged_pages(Clock::now());
-  // Timer ticks come late rather than take more than a fifth of the time.
-  const Instant rested =
-      epoch_began_ + std::max(4U, pace.host_patience) * pace.checkpoint_cost.load();
+  // Timer ticks come late rather than take more than a fifth of the time. Passing a program's turn
+  // on is less urgent still, and the next exit does it for nothing.
+  const bool only_for_turn = !shared_.booted && replica_.contended() && !shared_.host.has_events();
+  const Instant rested = epoch_began_ + std::max(only_for_turn ? 16U : 4U, pace.host_patience) *
+                                            pace.checkpoint_cost.load();
   return std::min(checkpoint, std::max({*attention_since_, rested, fair_share_ends()})) + kGrace;
 }
 

@@ -11,10 +11,12 @@ Pair::Pair(const Parts& parts, Settings settings)
       shared_(parts.host, parts.health, settings.interval, settings.patience,
               settings.cores.size() >= parts.workers.size()),
       placement_(std::move(settings.cores), shared_),
-      recovery_(shared_, placement_, settings.referees, parts.guest.booted()) {
+      recovery_(shared_, placement_, settings.referees) {
   shared_.historian = settings.historian;
   shared_.visitor = std::move(settings.visitor);
-  shared_.waypoints = settings.waypoints;
+  shared_.booted = parts.guest.booted();
+  // A kernel's timer makes a checkpoint every few milliseconds.
+  shared_.waypoints = settings.waypoints && !shared_.booted;
   shared_.lends_beyond = settings.lends_beyond;
   const Scrubber::Store store{shared_.image, shared_.image_mutex, parts.health,
                               settings.scrub_rate};

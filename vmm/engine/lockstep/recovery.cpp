@@ -138,12 +138,12 @@ Recovery::Cause Recovery::diagnose(Case& affair) {
       shown && (has_doubled(++in_a_row_, kStuckAt) || has_doubled(++in_all_, kSuspiciousAt));
   // One divergence of a program that uses the x87 unit is more likely a fault, and where faults are
   // frequent the search must not be.
-  const bool x87 =
-      !booted_ && has_used_x87(shared_.sides[0].replica()) && has_doubled(++rollbacks_with_x87_, 2);
+  const bool x87 = !shared_.booted && has_used_x87(shared_.sides[0].replica()) &&
+                   has_doubled(++rollbacks_with_x87_, 2);
   // Now, as generated code may be gone after the rollback.
   if (stuck) suspects_ = find_suspects(shared_, Suspicion::unstable);
   std::vector<Suspect> stores;
-  if (x87 || (!booted_ && stuck && in_a_row_ > kStuckAt)) {
+  if (x87 || (!shared_.booted && stuck && in_a_row_ > kStuckAt)) {
     stores = find_suspects(shared_, Suspicion::stores_x87_state);
   }
 

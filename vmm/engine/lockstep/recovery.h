@@ -10,8 +10,8 @@ namespace twinvm {
 class Recovery {
  public:
   /// Unless it `referees`, a step is made again only when the pair is stuck.
-  Recovery(Shared& shared, Placement& placement, bool referees, bool booted)
-      : shared_(shared), placement_(placement), referees_(referees), booted_(booted) {}
+  Recovery(Shared& shared, Placement& placement, bool referees)
+      : shared_(shared), placement_(placement), referees_(referees) {}
 
   /// Throws an Error with status 123 when nothing helps. A finding `after_a_vote` blames nobody.
   void recover(const Finding& finding, bool after_a_vote);
@@ -63,7 +63,7 @@ class Recovery {
   Shared& shared_;
   Placement& placement_;
   bool referees_;
-  bool booted_;
+
   // Divergences that were shown, since an instruction was last rewritten.
   unsigned in_a_row_ = 0;
   unsigned in_all_ = 0;

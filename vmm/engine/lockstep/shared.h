@@ -76,6 +76,7 @@ struct Shared {
   std::deque<Side> sides;  ///< In the order of their roles.
   Historian* historian = nullptr;
   std::function<void(Instant)> visitor;
+  bool booted = false;
   bool waypoints = false;
   std::optional<std::size_t> lends_beyond;
   std::set<VirtualAddress> rewritten;  ///< Traps that `script` may be older than.

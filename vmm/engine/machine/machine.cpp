@@ -231,12 +231,11 @@ std::unique_ptr<Pair> Machine::make_pair() {
   Pair::Parts parts{system_, guest_, host_, health_, disturbance_, leader_};
   for (unsigned i = 0; i < settings_.replicas; ++i) parts.workers.push_back(&workers_[i]);
   return std::make_unique<Pair>(
-      parts, Pair::Settings{
-                 settings_.interval, settings_.patience, cores_, settings_.historian,
-                 settings_.scrub_rate, true, std::bind_front(&Machine::serve_at_commit, this),
-                 // A kernel's timer makes a checkpoint every few milliseconds.
-                 settings_.speedups.waypoints && !guest_.booted(),
-                 settings_.speedups.lending ? std::optional{settings_.most_staged} : std::nullopt});
+      parts,
+      Pair::Settings{
+          settings_.interval, settings_.patience, cores_, settings_.historian, settings_.scrub_rate,
+          true, std::bind_front(&Machine::serve_at_commit, this), settings_.speedups.waypoints,
+          settings_.speedups.lending ? std::optional{settings_.most_staged} : std::nullopt});
 }
 
 void Machine::announce_request(Mode mode) {

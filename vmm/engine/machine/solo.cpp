@@ -3,6 +3,14 @@
 #include <utility>
 
 namespace twinvm {
+namespace {
+
+/// A deadline that has only moved on is left to pass, as it may move at every exit.
+bool misses(const Wakeup& watched, const Wakeup& wanted) {
+  return wanted.deadline < watched.deadline || wanted.interests != watched.interests;
+}
+
+}  // namespace
 
 Solo::Solo(Replica& replica, Host& host, std::deque<Worker>& workers, Disturbance& disturbance,
            std::function<void()> on_end)
@@ -126,7 +134,7 @@ void Solo::tell_others(unsigned cpu) {
     const bool pending = platform_.has_pending(other);
     const bool news = pending && !std::exchange(cpus_[other].told, pending);
     const bool watching = cpus_[other].state == Cpu::State::watching;
-    if (news || (watching && platform_.wakeup() != watched_)) rouse(other);
+    if (news || (watching && misses(*watched_, platform_.wakeup()))) rouse(other);
   }
 }
 

@@ -44,13 +44,11 @@ CodeId CodeCache::open(World& world, Handle handle, const Scope& scope) {
 void CodeCache::load(CodeId id, const Reader& read, std::uint64_t offset, std::uint64_t end) {
   File& file = files_.at(id);
   for_each_gap(file.blocks, offset, std::min(end, size(id)), [&](auto first, auto next) {
-    const Bytes bytes = read(first * kBlockSize, (next - first) * kBlockSize);
-    for (ByteView rest = bytes; first < next; ++first) {
-      const ByteView part = rest.first(std::min(kBlockSize, rest.size()));
+    // One at a time, so that the monitor's own buffers stay small and warm.
+    for (; first < next; ++first) {
+      const Bytes bytes = read(first * kBlockSize, kBlockSize);
       const PhysicalAddress block = file.blocks[first] = frames_.take_block();
-      ram_.populate(block, round_up(part.size(), kPageSize));
-      copy_bytes(part, ram_.edit(block, part.size()));
-      rest = rest.subspan(part.size());
+      copy_bytes(bytes, ram_.edit(block, bytes.size()));
     }
   });
 }
@@ -63,16 +61,17 @@ void CodeCache::drop_translations(CodeId id, std::uint64_t offset, std::uint64_t
   frames_.drop_translations(blocks_between(files_.at(id).blocks, offset, offset + size));
 }
 
+/// Blocks that were loaded together mostly follow one another in RAM, and are searched as one.
 void CodeCache::search(File& file, const Reader& read, std::uint64_t first, std::uint64_t end) {
-  Bytes contents;
-  for (std::uint64_t block = first; block < end; ++block) {
-    const ByteView bytes = ram_.view(file.blocks.at(block),
-                                     std::min(kBlockSize, file.stamp.size - block * kBlockSize));
-    contents.insert(contents.end(), bytes.begin(), bytes.end());
-    file.searched.insert(block);
-  }
-  for (Rewrite& found : find_file_rewrites(read, first * kBlockSize, contents, file.scope)) {
-    file.rewrites[found.position] = {std::move(found.original), std::move(found.trap)};
+  for (std::uint64_t next = first; first < end; first = next) {
+    const PhysicalAddress start = file.blocks.at(first);
+    while (next < end && file.blocks.at(next) == start + (next - first) * kBlockSize)
+      file.searched.insert(next++);
+    const ByteView contents =
+        ram_.view(start, std::min(next * kBlockSize, file.stamp.size) - first * kBlockSize);
+    for (Rewrite& found : find_file_rewrites(read, first * kBlockSize, contents, file.scope)) {
+      file.rewrites[found.position] = {std::move(found.original), std::move(found.trap)};
+    }
   }
 }
 

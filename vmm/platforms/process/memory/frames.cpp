@@ -50,6 +50,7 @@ PhysicalAddress Frames::take_table() {
 PhysicalAddress Frames::take_block() {
   if (free_blocks_.empty()) {
     const PhysicalAddress frame = take_frame();
+    ram_.prefer_huge_pages(frame, kChunkSize);
     for (std::uint64_t at = 0; at < kChunkSize; at += kBlockSize) free_blocks_.insert(frame + at);
   }
   const PhysicalAddress block = free_blocks_.extract(free_blocks_.begin()).value();

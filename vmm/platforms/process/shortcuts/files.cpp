@@ -82,20 +82,20 @@ std::int64_t move_offset(World& world, Handle handle, std::int64_t by) {
   throw MappingFailure{fmt::format("{}{}{}", before, text_of(path.data), after)};
 }
 
-void write_all(World& world, Handle handle, std::int64_t position, Bytes bytes) {
-  for (std::size_t done = 0; done < bytes.size();) {
-    const std::int64_t count =
-        world
-            .call({.op = position < 0 ? Op::write : Op::write_at,
-                   .handle = handle,
-                   .args = {position < 0 ? 0 : position + static_cast<std::int64_t>(done)},
-                   .data = copy_of(ByteView{bytes}.subspan(done))})
-            .result;
+void write_all(World& world, Handle handle, std::int64_t position, ByteView bytes) {
+  while (!bytes.empty()) {
+    const std::int64_t count = world
+                                   .call({.op = position < 0 ? Op::write : Op::write_at,
+                                          .handle = handle,
+                                          .args = {std::max<std::int64_t>(position, 0)},
+                                          .data = copy_of(bytes)})
+                                   .result;
     if (count <= 0) {
       fail_on(world, handle, "some of what was written to ",
               " is lost: " + describe_errno(count < 0 ? static_cast<int>(-count) : EIO));
     }
-    done += count;
+    bytes = bytes.subspan(count);
+    position += position < 0 ? 0 : count;
   }
 }
 
@@ -203,26 +203,32 @@ void Shortcuts::close_queue() {
   process.habits.writes.heat.add(used != 0 ? 4 : -1);
   if (used == 0 || handle == Handle::none) return;
   process.habits.room -= used;
-  Bytes queued(used);
-  if (!process.memory().read(process.memory().plantings().area.start + AREA_OUTPUT, queued)) {
-    fail_on(tree_.world, handle, "a memory error has destroyed some of what was written to ", "");
-  }
+  AddressSpace& memory = process.memory();
+  VirtualAddress at = memory.plantings().area.start + AREA_OUTPUT;
+  const VirtualAddress end = at + used;
+  const auto take = [&](ByteSpan bytes) {
+    if (!memory.read(std::exchange(at, at + bytes.size()), bytes)) {
+      fail_on(tree_.world, handle, "a memory error has destroyed some of what was written to ", "");
+    }
+  };
 
   // Writes that follow one another become one.
   std::int64_t start = 0;
   Bytes run;
-  for (ByteView rest = queued; rest.size() >= sizeof(QueuedWrite);) {
-    const auto [position, size] = load<QueuedWrite>(rest);
-    rest = rest.subspan(sizeof(QueuedWrite));
-    const ByteView bytes = rest.first(std::min<std::size_t>(size, rest.size()));
-    rest = rest.subspan(bytes.size());
+  while (end - at >= sizeof(QueuedWrite)) {
+    QueuedWrite write;
+    take(writable_bytes_of(write));
     const bool follows =
-        position < 0 ? start < 0 : start >= 0 && position - start == std::ssize(run);
-    if (!follows)
-      write_all(tree_.world, handle, std::exchange(start, position), std::exchange(run, {}));
-    run.insert(run.end(), bytes.begin(), bytes.end());
+        write.position < 0 ? start < 0 : start >= 0 && write.position - start == std::ssize(run);
+    if (!follows) {
+      write_all(tree_.world, handle, std::exchange(start, write.position), run);
+      run.clear();
+    }
+    const std::size_t size = std::min(write.size, end - at);
+    run.resize(run.size() + size);
+    take(ByteSpan{run}.last(size));
   }
-  write_all(tree_.world, handle, start, std::move(run));
+  write_all(tree_.world, handle, start, run);
 }
 
 }  // namespace twinvm::process
