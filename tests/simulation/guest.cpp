@@ -35,6 +35,7 @@ class ToyPlatform final : public Platform {
       return x86::deliver(hardware_.finish_trap(cpu, *kind), reply.result,
                           hardware_.vcpu(cpu).edit_regs());
     }
+    lease_end_ = guest_.lease == 0s ? kNever : now() + guest_.lease;
     threads_[cpu] = {.service = static_cast<Service>(port->port)};
     serve(cpu);
   }
@@ -69,10 +70,26 @@ class ToyPlatform final : public Platform {
 
   bool has_pending(unsigned cpu) const override { return threads_[cpu].retries; }
   bool busy(unsigned cpu) const override { return !outcome_ && !threads_[cpu].service; }
+  // No program uses the lease, but what a revocation says must come to be the same in all replicas.
+  Instant lease_end() const override { return lease_end_; }
+  std::optional<std::uint32_t> uses_of_lease(unsigned cpu) const override {
+    const cpu::Registers& regs = hardware_.vcpu(cpu).regs();
+    return regs.rip % 3 == 0 ? std::nullopt : std::optional<std::uint32_t>{regs.rax};
+  }
+  void limit_lease(std::uint32_t uses) override {
+    ++guest_.revocations;
+    lease_end_ = kNever;
+    revoked_ = revoked_ * 31 + uses;
+  }
+
   bool dies_at_once_of(int /*signal*/) const override { return true; }
   const std::optional<Outcome>& outcome() const override { return outcome_; }
-  Bytes save() const override { return serialise(threads_, next_tick_, outcome_); }
-  void restore(ByteView state) override { deserialise(state, threads_, next_tick_, outcome_); }
+  Bytes save() const override {
+    return serialise(threads_, next_tick_, lease_end_, revoked_, outcome_);
+  }
+  void restore(ByteView state) override {
+    deserialise(state, threads_, next_tick_, lease_end_, revoked_, outcome_);
+  }
   void pages_replaced(std::span<const PageNumber> /*pages*/) override {}
 
   std::optional<ProbeWindow> probe_window(unsigned /*cpu*/,
@@ -147,12 +164,15 @@ class ToyPlatform final : public Platform {
   World& world_;
   std::vector<Thread> threads_;
   Instant next_tick_;
+  Instant lease_end_ = kNever;
+  std::uint32_t revoked_ = 0;
   std::optional<Outcome> outcome_;
 };
 
 }  // namespace
 
-ToyGuest::ToyGuest(Dice& dice, unsigned cpus, bool unstable, Duration its_tick) : tick(its_tick) {
+ToyGuest::ToyGuest(Dice& dice, unsigned cpus, bool unstable, Duration its_tick)
+    : tick(its_tick), lease(dice.one_of<Duration>({0ms, 200us, 3ms})) {
   for (unsigned cpu = 0; cpu < cpus; ++cpu) {
     programs.emplace_back(dice, cpu * Program::kSize, unstable && cpu == 0);
   }

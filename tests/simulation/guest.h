@@ -24,6 +24,8 @@ class ToyGuest final : public Guest {
 
   std::vector<Program> programs;
   Duration tick;
+  Duration lease;  ///< Each service grants one for so long, if that is not zero.
+  mutable std::uint64_t revocations = 0;
 };
 
 }  // namespace twinvm::simulation

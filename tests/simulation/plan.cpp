@@ -57,11 +57,14 @@ Plan::Plan(Dice& dice) {
   saves = !records && dice.chance(0.25);
   crashes = saves && !terminates ? dice.below(3) : 0;
   machine = {.mode = switches && dice.chance(0.3) ? Mode::performance : Mode::reliable,
-             .interval = dice.one_of<Duration>({1ms, 5ms, 20ms, 20ms, 100ms, kAutoInterval}),
+             .interval =
+                 dice.one_of<Duration>({1ms, 5ms, 20ms, 20ms, 100ms, kAutoInterval, kAutoInterval}),
              .replicas = faults.replicas,
              .scrub_rate = dice.one_of<std::uint64_t>({0, 16 * kMiB}),
              .mirror = dice.chance(0.3),
              .grace = dice.one_of<Duration>({0ms, 2ms, Machine::Settings{}.grace}),
+             .speedups = {.waypoints = dice.chance(0.7), .lending = dice.chance(0.7)},
+             .most_staged = dice.one_of<std::size_t>({0, kPageSize, kMiB}),
              .self_test = false};
 }
 

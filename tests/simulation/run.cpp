@@ -212,6 +212,9 @@ class Run {
 
   void note(const Statistics& all) {
     marks_["follower only slow"] += all.late_arrivals;
+    marks_["waypoint reached"] += all.waypoints;
+    marks_["lease revoked"] += std::exchange(guest_.revocations, 0);
+    marks_["checkpoint lent"] += all.lent_checkpoints;
     marks_["checkpoint given up"] += all.checkpoints_given_up;
     marks_["checkpoint at an exit"] += all.checkpoints - all.rendezvous;
     marks_["checkpoint at a rendezvous"] += all.rendezvous;

@@ -22,6 +22,8 @@ std::vector<Command> real_programs(std::uint64_t seed) {
       {{"zstd", "-5", "--single-thread", "--no-asyncio"}, text},
       {{"sha256sum"}, text, {}, {}, 5ms, 64 * kKiB},
       {{"sort", "--parallel=1"}, text},
+      {{guest_program("frequent_calls"), "mixture"}},
+      {{guest_program("frequent_calls"), "clocks"}},
       {{"sqlite3", "db"},
        "create table t(a, b); with recursive n(i) as (select 1 union all select i+1 from n where "
        "i<" +
@@ -65,8 +67,10 @@ void soak(const char* rate, std::int64_t divergences, std::size_t programs,
     const std::size_t i = turn % commands.size();
     const std::string run_seed = std::to_string(random());
     Experiment experiment;
-    const Outcome outcome = experiment.run(commands[i], {"--fault-rate", rate, "--seed", run_seed});
-    SCOPED_TRACE(commands[i].arguments[0] + " with --seed " + run_seed);
+    Arguments options{"--fault-rate", rate, "--seed", run_seed};
+    if (turn % 4 == 3) options.insert(options.end(), {"--without", "all"});
+    const Outcome outcome = experiment.run(commands[i], options);
+    SCOPED_TRACE(fmt::format("{} with {}", commands[i].arguments[0], fmt::join(options, " ")));
     ASSERT_TRUE(same_outcome(expected[i].first, outcome));
     ASSERT_TRUE(files_in(experiment.scratch()) == expected[i].second);
     faults += experiment.report().count("faults_injected");

@@ -5,27 +5,42 @@
 namespace twinvm {
 namespace {
 
-Duration epoch_of(Duration interval, std::int64_t changed_pages) {
+Duration epoch_of(Duration interval, Duration cost) {
   Pace pace{interval, 1};
-  pace.changed_pages = changed_pages;
+  pace.checkpoint_cost = cost;
   return pace.epoch();
 }
 
-TEST(Pace, StretchesOnlyALongIntervalForDearCheckpoints) {
-  EXPECT_EQ(epoch_of(100ms, 4'000), 100ms);
-  EXPECT_EQ(epoch_of(100ms, 50'000), 400ms);
-  EXPECT_EQ(epoch_of(100ms, 1'000'000), 2s);
-  EXPECT_EQ(epoch_of(1min, 1'000'000), 1min);
-  EXPECT_EQ(epoch_of(20ms, 50'000), 20ms);
+TEST(Pace, GivesCheckpointsAFixedShareUnlessAnIntervalIsGiven) {
+  EXPECT_EQ(epoch_of(kAutoInterval, 1ms), 100ms);
+  EXPECT_EQ(epoch_of(kAutoInterval, 500ms), 32s);
+  EXPECT_EQ(epoch_of(100ms, 500ms), 100ms);
+  EXPECT_EQ(epoch_of(1min, 1ms), 1min);
 }
 
-TEST(Pace, StretchesNothingAfterAFaultUntilTheEpochHasRegrown) {
+TEST(Pace, TakesCheckpointsSoonerForAFollowerThatLagsAndAfterFaults) {
+  Pace pace{kAutoInterval, 1};
+  pace.checkpoint_cost = 50ms;
+  pace.follower_lags = true;
+  EXPECT_EQ(pace.epoch(), 400ms);
+  pace.follower_lags = false;
+  Duration before = pace.epoch();
+  for (int fault = 0; fault < 5; ++fault) {
+    pace.on_rollback(300ms, true);
+    pace.on_commit(100ms, true);
+    EXPECT_LT(pace.epoch(), before);
+    before = pace.epoch();
+  }
+  for (int epoch = 0; epoch < 10'000; ++epoch) pace.on_commit(1s, true);
+  EXPECT_EQ(pace.epoch(), 3200ms);
+}
+
+TEST(Pace, HalvesAGivenIntervalAfterAFaultUntilItHasRegrown) {
   Pace pace{100ms, 1};
-  pace.changed_pages = 20'000;
   pace.on_rollback(100ms, true);
   EXPECT_EQ(pace.epoch(), 50ms);
   for (int i = 0; i < 8; ++i) pace.on_commit(50ms, true);
-  EXPECT_EQ(pace.epoch(), 160ms);
+  EXPECT_EQ(pace.epoch(), 100ms);
 }
 
 TEST(Pace, TakesOnlyARowOfEqualCheckpointsForProgress) {

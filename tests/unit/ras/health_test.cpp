@@ -58,10 +58,10 @@ TEST(IntervalTuner, FindsYoungsInterval) {
   // A checkpoint of 1 ms and a fault every 5 s that loses half an interval: sqrt(2CM) is 100 ms.
   IntervalTuner tuner;
   for (int fault = 0; fault < 200; ++fault) {
-    for (int epoch = 0; epoch < 49; ++epoch) tuner.on_checkpoint(1ms, 100ms);
+    for (int epoch = 0; epoch < 49; ++epoch) tuner.on_checkpoint(100ms);
     tuner.on_fault(50ms, 100ms);
   }
-  EXPECT_NEAR(to_seconds(tuner.best()), 0.1, 0.003);
+  EXPECT_NEAR(to_seconds(tuner.best(1ms)), 0.1, 0.003);
 }
 
 /// Only a signal to this thread: no page is really poisoned.

@@ -36,6 +36,42 @@ class Anticipation : public WorldTest {
   }
 };
 
+TEST_F(Anticipation, ALeaderReadsBackWhatItHasPromisedOrElseWaits) {
+  std::mt19937_64 random{seed()};
+  std::string made(4000, '.');
+  const Handle handle = open("file", O_RDWR | O_CREAT);
+  ASSERT_EQ(agree(writing(handle, made)).result, 4000);
+  const auto reading_at = [&](std::int64_t offset, std::int64_t size) {
+    return Request{.op = Op::read_at, .handle = handle, .args = {size, offset}};
+  };
+  for (int round = 0; round < 200; ++round) {
+    std::string promised = made;
+    const bool confirmed = random() % 2 == 0;
+    std::vector<Request> ahead;
+    for (int i = 0; i < 5; ++i) {
+      const auto offset = static_cast<std::int64_t>(random() % 3000);
+      const std::string bytes(1 + random() % 1000, static_cast<char>('a' + random() % 26));
+      promised.replace(offset, bytes.size(), bytes);
+      early(ahead.emplace_back(Request{.op = Op::write_at,
+                                       .handle = handle,
+                                       .args = {offset},
+                                       .data = copy_of(bytes_of_text(bytes))}));
+      const auto from = static_cast<std::int64_t>(random() % 3000);
+      ASSERT_EQ(text(early(ahead.emplace_back(reading_at(from, 1000)))),
+                promised.substr(from, 1000));
+    }
+    ASSERT_EQ(scratch_.read("file"), made);
+    for (std::size_t i = 0; confirmed && i < ahead.size(); ++i) world_.confirm(ahead[i]);
+    world_.retract();
+    if (confirmed) made = promised;
+  }
+
+  early({.op = Op::write_at, .handle = handle, .args = {4000}, .data = Bytes(10)});
+  EXPECT_FALSE(world_.anticipate(reading_at(3990, 20))) << "the file is about to grow";
+  early(writing(handle, "somewhere"));
+  EXPECT_FALSE(world_.anticipate(reading_at(0, 20))) << "a write has no offset of its own";
+}
+
 TEST_F(Anticipation, NoByteOfAFileOrPipeIsLostOrRepeated) {
   const std::uint64_t chosen = seed();
   const std::string bytes = random_bytes(50'000, chosen);

@@ -48,20 +48,18 @@ void Follower::run_ahead(const Waypoint& waypoint) {
   if (pace.follower_is_lost) return;
   const Duration leg = waypoint.leader_time() - covered_;
   Budget budget{leg, pace.patience()};
-  budget.limit(pace.hurried(leg));
+  // Giving up early costs only a checkpoint, and that is what finds a fault.
+  budget.limit(pace.likely(leg) + 4 * pace.checkpoint_cost.load());
   const Duration began = thread_cpu_time();
   const bool arrived = player_.approach(waypoint, budget);
   const Duration spent = thread_cpu_time() - began;
   epoch_start_ = Log::kNowhere;
   if (arrived) {
     shared_.telemetry.count([](Statistics& all) { ++all.waypoints; });
+    pace.on_arrival(spent, leg);
     // Only the time that it took tells whether it has stopped too soon.
     covered_ += 2 * spent >= leg ? leg : spent;
   }
-  if (getenv("DBG"))
-    fmt::print(stderr, "{} leg {} spent {} at {:#x} cost {}\n", arrived, leg.count() / 1000,
-               spent.count() / 1000, waypoint.target().site.address.value,
-               pace.checkpoint_cost.load().count() / 1000);
   if (!arrived) {
     pace.follower_is_lost = true;
     shared_.nudge();

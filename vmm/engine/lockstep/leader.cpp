@@ -218,14 +218,13 @@ cpu::Exit Leader::pass_waypoint() {
 /// Ends the platform's lease if that is due, or wanted `early`. Returns when to call again.
 Instant Leader::end_lease(Instant now, bool early) {
   constexpr Duration kRetry = 50us;
-  const Platform& platform = replica_.platform();
+  Platform& platform = replica_.platform();
   const Instant end = next() == nullptr ? shared_.host.own_time(platform.lease_end()) : kNever;
   if (end == kNever || (now < end && !early)) return end;
-  std::optional<Overwrite> revocation = platform.revocation(*replica_.turn());
-  if (!revocation) return now + kRetry;
-  Record::Rewrite rewrite{revocation->address, std::move(revocation->bytes)};
-  player_.rewrite(rewrite);
-  publish({std::move(rewrite)});
+  const std::optional<std::uint32_t> uses = platform.uses_of_lease(*replica_.turn());
+  if (!uses) return now + kRetry;
+  publish({Record::Revoke{*uses}});
+  platform.limit_lease(*uses);
   return kNever;
 }
 

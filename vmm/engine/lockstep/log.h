@@ -23,7 +23,7 @@ class Log {
   /// Older generations are given up to keep no more than this.
   static constexpr std::size_t kMostHistoryBytes = 16 * kMiB;
   /// A larger snapshot is lent where that can be done, and no second is staged behind it.
-  static constexpr std::size_t kMostStagedBytes = 16 * kMiB;
+  static constexpr std::size_t kMostStagedBytes = 32 * kMiB;
   static constexpr std::uint64_t kNowhere = UINT64_MAX;
 
   /// Waits start by spinning if the replicas have a core each, as a sleep costs more than an exit.

@@ -40,7 +40,8 @@ class Pace {
     if (!is_automatic()) return given_;
     const Duration cost = checkpoint_cost;
     const int share = follower_lags ? kShareWhenBehind : kShare;
-    return std::min(std::max(share * cost, kUsualInterval), tuner_.best(cost));
+    // The follower spends about as much on a checkpoint again, and is the one to be waited for.
+    return std::min(std::max(share * cost, kUsualInterval), tuner_.best(2 * cost));
   }
   unsigned patience() const { return patience_; }
   /// Rollbacks since the guest last got further than it had been.
@@ -75,13 +76,16 @@ class Pace {
     return misreads_ % 3 == 0 ? kUsualInterval * (1 << std::min(+misreads_, kMostDoublings)) : 0s;
   }
 
+  /// What a replica with a probe is all but sure to need at most.
+  Duration likely(Duration leader_time) const {
+    constexpr double kMargin = 1.5;
+    return std::chrono::duration_cast<Duration>(leader_time * (kMargin * slowdown_)) +
+           2ms * patience();
+  }
   /// A missed rendezvous costs most while the follower uses up its budget. Once faults have been
   /// shown to be frequent, a needless rollback is the lesser evil, and this is the most to allow.
   Duration hurried(Duration leader_time) const {
-    constexpr double kMargin = 1.5;
-    if (!may_hurry_ || !faults_are_frequent()) return Duration::max();
-    return std::chrono::duration_cast<Duration>(leader_time * (kMargin * slowdown_)) +
-           2ms * patience();
+    return may_hurry_ && faults_are_frequent() ? likely(leader_time) : Duration::max();
   }
   void set_may_hurry(bool may) { may_hurry_ = may; }
 

@@ -32,7 +32,7 @@ bool Player::step() {
   if (record == nullptr) return false;
   stray_exit_.reset();
   require_both(!record->runs_guest() || replica_.turn(), "has something to run");
-  if (early_exit_ && !std::holds_alternative<Record::Rewrite>(record->body)) {
+  if (early_exit_ && !std::holds_alternative<Record::Revoke>(record->body)) {
     end_stretch(*std::exchange(early_exit_, std::nullopt));
   } else if (record->is_checkpoint()) {
     play_checkpoint(*record);
@@ -42,8 +42,14 @@ bool Player::step() {
     require_both(!replica_.turn(), "went idle");
     require_both(replica_.platform().wakeup() == idle->wakeup, "waits for that time or handle");
     steps_.advance();
-  } else if (const auto* change = std::get_if<Record::Rewrite>(&record->body)) {
-    rewrite(*change);
+  } else if (const auto* rewrite = std::get_if<Record::Rewrite>(&record->body)) {
+    const ByteSpan code = replica_.memory().edit(rewrite->address, rewrite->trap.size());
+    require_both(!code.empty(), "has that code");
+    replica_.platform().note_trap(rewrite->address, rewrite->trap);
+    copy_bytes(rewrite->trap, code);
+    steps_.advance();
+  } else if (const auto* revoke = std::get_if<Record::Revoke>(&record->body)) {
+    replica_.platform().limit_lease(revoke->uses);
     steps_.advance();
   } else {
     require_both(std::holds_alternative<Record::Attend>(record->body), "made a request");
@@ -64,13 +70,6 @@ bool Player::approach(const Waypoint& waypoint, Budget budget) {
     if (divergence.kind == Divergence::Kind::latent) throw;
     return false;
   }
-}
-
-void Player::rewrite(const Record::Rewrite& rewrite) {
-  const ByteSpan place = replica_.memory().edit(rewrite.address, rewrite.bytes.size());
-  require_both(!place.empty(), "has that memory");
-  replica_.platform().note_trap(rewrite.address, rewrite.bytes);
-  copy_bytes(rewrite.bytes, place);
 }
 
 void Player::end_stretch(const cpu::Exit& exit) {

@@ -48,7 +48,6 @@ class Player : private World {
   /// Runs ahead in a stretch that has no step yet. False if the replica does not get there, which
   /// proves nothing: the step will.
   bool approach(const Waypoint& waypoint, Budget budget);
-  void rewrite(const Record::Rewrite& rewrite);
 
   // ---- For a caller that runs the stretch itself
 

@@ -46,10 +46,16 @@ struct Record {
 
   struct Attend {};
 
-  /// An instruction that was proven to make the replicas diverge became a trap, or a lease ended.
+  /// An instruction that was proven to make the replicas diverge became a trap.
   struct Rewrite {
     PhysicalAddress address;
-    Bytes bytes;
+    Bytes trap;
+  };
+
+  /// The platform's lease was limited to what the leader had used of it in the stretch that
+  /// follows.
+  struct Revoke {
+    std::uint32_t uses = 0;
   };
 
   /// A checkpoint: at the target, or without one right where the last record left the replica.
@@ -63,7 +69,7 @@ struct Record {
     Checksum state_sum = 0;        ///< Of the ReplicaState. Both are set when it is committed.
   };
 
-  std::variant<Exit, Call, Idle, Attend, Rewrite, Checkpoint> body{Attend{}};
+  std::variant<Exit, Call, Idle, Attend, Rewrite, Revoke, Checkpoint> body{Attend{}};
   Duration leader_time{};  ///< Processor time, if the step ran the guest.
   bool confirmed = false;  ///< Two replicas made this step once, and its effects have happened.
   bool given = false;      ///< From a recording, so a rollback keeps it even if it is unconfirmed.

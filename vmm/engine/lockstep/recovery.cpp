@@ -111,7 +111,7 @@ bool Recovery::is_only_slow(Case& affair) {
   }
   const Instant began = Clock::now();
   roll_back(Depth::written, ras::Action::rolled_back, 1);
-  const Results results = rehearse(affair, true);
+  const Results results = rehearse(affair, Purpose::slowness);
   affair.examining = Clock::now() - began;
   if (results[1] != made_all) {
     if (results[0] == made_all) affair.culprit = Role::follower;
@@ -153,7 +153,7 @@ Recovery::Cause Recovery::diagnose(Case& affair) {
 
   std::optional<Results> results;
   if (stuck || (!affair.culprit && affair.blames && !affair.is_long && wants_referee())) {
-    results = rehearse(affair, false);
+    results = rehearse(affair, stuck ? Purpose::diagnosis : Purpose::blame);
     roll_back(Depth::written);
   }
   const auto both = [&](Rehearsal::Result result) { return results == Results{result, result}; };
@@ -207,16 +207,18 @@ bool Recovery::wants_referee() const {
 }
 
 /// The leader and the follower try the disputed step, or without one the script.
-Recovery::Results Recovery::rehearse(const Case& affair, bool follower_goes_on) {
+Recovery::Results Recovery::rehearse(const Case& affair, Purpose purpose) {
   // The script goes on beyond a step that was being replayed.
   const std::size_t count = affair.step ? affair.finding.position - shared_.image.newest().position
                                         : shared_.script.size();
   Results results{};
   shared_.on_each(
       [&](Side& side) {
-        const bool goes_on = follower_goes_on && side.role() == Role::follower;
-        if (follower_goes_on && !goes_on && affair.is_long) return;
+        const bool goes_on = purpose == Purpose::slowness && side.role() == Role::follower;
+        const bool only_for_blame = !goes_on && purpose != Purpose::diagnosis;
+        if (only_for_blame && affair.is_long) return;
         Rehearsal rehearsal{side, side, shared_, count, affair.step ? &*affair.step : nullptr};
+        rehearsal.is_brisk = only_for_blame;
         if (goes_on) rehearsal.skip_to_last(affair.finding.covered);
         results.at(static_cast<std::size_t>(side.role())) = rehearsal.run();
       },

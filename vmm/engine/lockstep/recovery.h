@@ -26,6 +26,8 @@ class Recovery {
   enum class Cause { transient, memory, core, instruction, checkpoint };
   /// Which pages a rollback looks at. `all_afresh` also drops every cached translation.
   enum class Depth { written, all, all_afresh };
+  /// Of a rehearsal. To show `slowness`, the follower goes on from where it is.
+  enum class Purpose { slowness, blame, diagnosis };
   using Results = std::array<Rehearsal::Result, 2>;
 
   /// What is known of one finding.
@@ -44,7 +46,7 @@ class Recovery {
   Cause diagnose(Case& affair);
   Cause blame(const Case& affair);
   bool wants_referee() const;
-  Results rehearse(const Case& affair, bool follower_goes_on);
+  Results rehearse(const Case& affair, Purpose purpose);
 
   // rewriting.cpp
   bool rewrite_unstable(const Case& affair);

@@ -21,6 +21,8 @@ class Rehearsal final : private Steps {
 
   /// Of the next step, in the script.
   std::size_t position = 0;
+  /// Gives the last step less time, where a mistake would only lay one fault to the wrong core.
+  bool is_brisk = false;
 
   /// For a replica that is in the last step, and has `covered` so much of the leader's time there.
   void skip_to_last(Duration covered) {
@@ -45,7 +47,9 @@ class Rehearsal final : private Steps {
     return position < count_ ? &shared_.script.at(position) : position == count_ ? last_ : nullptr;
   }
   Budget budget(const Record& step) override {
-    return {step.leader_time - covered_, shared_.pace.patience()};
+    Budget budget{step.leader_time - covered_, shared_.pace.patience()};
+    if (is_brisk && position == count_) budget.limit(2 * shared_.pace.likely(step.leader_time));
+    return budget;
   }
   void advance() override { ++position; }
 

@@ -44,7 +44,7 @@ bool Recovery::rewrite(const Case& affair, std::span<const Suspect> suspects, st
   const Duration more = affair.step ? affair.step->leader_time : shared_.pace.epoch();
   on_leader([&](Side&) { proof = prove(shared_, suspects, from, more); });
   const auto culprit = std::ranges::find_if(suspects, [&](const Suspect& suspect) {
-    return proof && suspect.physical - proof->rewrite.address < proof->rewrite.bytes.size();
+    return proof && suspect.physical - proof->rewrite.address < proof->rewrite.trap.size();
   });
   if (culprit == suspects.end()) return false;
   has_rewritten_ = true;

@@ -87,6 +87,11 @@ void Solo::run(unsigned cpu, Lock& lock) {
   const Instant now = Clock::now();
   Instant until = next_strike(cpu);
   if (!watched_) until = std::min(until, attention_.next_look(now + kLeastRun));
+  if (const Instant lease = host_.own_time(platform_.lease_end()); lease > now) {
+    until = std::min(until, lease);
+  } else {
+    platform_.limit_lease(0);
+  }
   if (cpus_[cpu].told) until = std::min(until, now + kRetry);
   workers_[cpu].alarm().set(until);
   vcpu.stop_when_interruptible(cpus_[cpu].told && !vcpu.interrupts_enabled());

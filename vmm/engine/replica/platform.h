@@ -30,11 +30,6 @@ struct ProbeWindow {
   x86::CodeWidth width = x86::CodeWidth::bits64;
 };
 
-struct Overwrite {
-  PhysicalAddress address;
-  Bytes bytes;
-};
-
 /// One of the processes of a guest that has such.
 struct Occupant {
   std::int64_t id = 0;
@@ -128,14 +123,16 @@ class Platform {
   /// exits.
   virtual bool is_fixed_code(unsigned /*cpu*/, VirtualAddress /*site*/) const { return false; }
 
-  // ---- A lease lets the guest use something without an exit, such as a reading of the clock. In
-  // reliable mode it can be ended without a rendezvous, by limiting it to what has been used so
-  // far. For the guest it is then as if that had been the limit from the start of the stretch.
+  // ---- A lease lets the guest use something without an exit, such as a reading of the clock. It
+  // is ended without a rendezvous, by limiting it to what has been used so far. For the guest that
+  // is as if this had been the limit from the start of the stretch.
 
   /// On the World's clock. kNever if nothing is left of it.
   virtual Instant lease_end() const { return kNever; }
-  /// The bytes that end it. Nothing if the processor must first run a little further.
-  virtual std::optional<Overwrite> revocation(unsigned /*cpu*/) const { return {}; }
+  /// Nothing if the processor is in the middle of one, and must first run a little further.
+  virtual std::optional<std::uint32_t> uses_of_lease(unsigned /*cpu*/) const { return {}; }
+  /// The replica may be anywhere in the stretch before that many uses are over.
+  virtual void limit_lease(std::uint32_t /*uses*/) {}
 };
 
 /// A part of a guest's address space that holds one thing.

@@ -171,11 +171,10 @@ bool ProcessPlatform::dies_at_once_of(int signal) const {
 
 Wakeup ProcessPlatform::wakeup() const {
   Wakeup next = tree_.scheduler.waits.wakeup();
-  next.deadline =
-      std::min({next.deadline, tree_.retry_wanted ? Instant{} : kNever,
-                tree_.slice_end.value_or(kNever), next_timer(tree_),
-                tree_.memory.cache.next_tick(tree_.scheduler.idle()), tree_.jobs.suspension_due(),
-                tree_.shortcuts.files_due(), repeatable_ ? kNever : lease_end()});
+  next.deadline = std::min({next.deadline, tree_.retry_wanted ? Instant{} : kNever,
+                            tree_.slice_end.value_or(kNever), next_timer(tree_),
+                            tree_.memory.cache.next_tick(tree_.scheduler.idle()),
+                            tree_.jobs.suspension_due(), tree_.shortcuts.files_due()});
   if (!tree_.sockets.by_handle.empty()) next.interests.push_back({kSocketNews, POLLIN});
   return next;
 }
@@ -274,9 +273,9 @@ bool ProcessPlatform::in_routine(unsigned cpu) const {
       VirtualAddress{tree_.cpus[cpu].regs().rip});
 }
 
-std::optional<Overwrite> ProcessPlatform::revocation(unsigned cpu) const {
+std::optional<std::uint32_t> ProcessPlatform::uses_of_lease(unsigned cpu) const {
   if (in_routine(cpu)) return std::nullopt;
-  return tree_.shortcuts.revocation();
+  return tree_.shortcuts.uses_of_lease();
 }
 
 }  // namespace twinvm::process

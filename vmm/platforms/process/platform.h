@@ -38,9 +38,10 @@ class ProcessPlatform final : public Platform {
   void pages_replaced(std::span<const PageNumber> pages) override;
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
   bool is_fixed_code(unsigned cpu, VirtualAddress site) const override;
-  void set_repeatable(bool repeatable) override { repeatable_ = repeatable; }
+
   Instant lease_end() const override { return tree_.shortcuts.lease_end(); }
-  std::optional<Overwrite> revocation(unsigned cpu) const override;
+  std::optional<std::uint32_t> uses_of_lease(unsigned cpu) const override;
+  void limit_lease(std::uint32_t uses) override { tree_.shortcuts.limit_lease(uses); }
 
  private:
   void step(std::optional<unsigned> cpu, const std::function<void()>& work);
@@ -53,7 +54,6 @@ class ProcessPlatform final : public Platform {
   const Invocation& invocation_;
   Hardware& hardware_;
   ProcessTree tree_;
-  bool repeatable_ = true;
 };
 
 }  // namespace twinvm::process

@@ -27,11 +27,7 @@ const PageSet& Tracker::pages_of(Kind kind) const {
   return kind == Kind::diff ? since_full_ : since_saved_;
 }
 
-std::size_t Tracker::count(Kind kind) const {
-  std::size_t count = 0;
-  pages_of(kind).for_each([&](PageNumber) { ++count; });
-  return count;
-}
+std::size_t Tracker::count(Kind kind) const { return pages_of(kind).count(); }
 
 std::vector<StoredPage> Tracker::copy(const Still& still, Kind kind, PagePool& pool) {
   PageSums& sums = sums_.value();

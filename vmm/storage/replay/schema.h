@@ -67,7 +67,9 @@ void serialize(auto& archive, Record::Exit& exit) {
 void serialize(auto& archive, Record::Call& call) { archive(call.request, call.reply, call.sum); }
 void serialize(auto& archive, Record::Idle& idle) { archive(idle.wakeup); }
 void serialize(auto& /*archive*/, Record::Attend& /*attend*/) {}
-void serialize(auto& archive, Record::Rewrite& rewrite) { archive(rewrite.address, rewrite.bytes); }
+void serialize(auto& archive, Record::Rewrite& rewrite) { archive(rewrite.address, rewrite.trap); }
+
+void serialize(auto& archive, Record::Revoke& revoke) { archive(revoke.uses); }
 
 void serialize(auto& archive, Record::Checkpoint& checkpoint) {
   archive(checkpoint.target, checkpoint.digest, checkpoint.state_sum);
@@ -95,7 +97,7 @@ struct StepKinds {
 };
 
 using StoredSteps = StepKinds<Record::Exit, Record::Call, Record::Idle, Record::Attend,
-                              Record::Rewrite, Record::Checkpoint>;
+                              Record::Rewrite, Record::Checkpoint, Record::Revoke>;
 
 void save(auto& archive, const Record& record) {
   StoredSteps::save(archive, record);

@@ -23,6 +23,7 @@ Json report(const RunFacts& facts, const Telemetry& telemetry) {
            {"checkpoints", statistics.checkpoints},
            {"rendezvous", statistics.rendezvous},
            {"rendezvous_in_strings", statistics.rendezvous_in_strings},
+           {"checkpoints_lent", statistics.lent_checkpoints},
            {"waypoints", statistics.waypoints},
            {"probe_traps", statistics.probe_traps},
            {"pages_committed", statistics.pages_committed},

@@ -63,8 +63,8 @@ Instant Shortcuts::lease_end() const {
   return lease_ && seen_control().tickets < seen_control().limit ? *lease_ : kNever;
 }
 
-Overwrite Shortcuts::revocation() const {
-  return {control_ + offsetof(Controls, limit), copy_of(bytes_of(seen_control().tickets))};
+void Shortcuts::limit_lease(std::uint32_t uses) {
+  if (lease_) control().limit = std::min(control().limit, uses);
 }
 
 }  // namespace twinvm::process

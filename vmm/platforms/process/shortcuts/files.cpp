@@ -121,7 +121,7 @@ void Shortcuts::note_read(Call& call, const cpu::Registers& regs) {
   if (habits.offset != expected) return void(reads.heat = {});
   if (!reads.file) reads.file = identify_stored(world, file->handle);
   if (reads.file.value_or(kNothing) == kNothing || plain_file(process, reads) == nullptr ||
-      (reads.file == habits.writes.file && habits.writes.heat.is_hot()) ||
+
       !plant(process.memory(), Shortcut::read, VirtualAddress{regs.rip}) || !take_over(process)) {
     return reads.heat.give_up();
   }

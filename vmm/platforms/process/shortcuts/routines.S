@@ -33,6 +33,7 @@
   jae 9f
 .endm
 
+// From here until they are back, only the copy may fault: see restart_routine.
 .macro save_arguments
   mov %rsi, CONTROL(SAVED_RSI)
   mov %rdi, CONTROL(SAVED_RDI)
@@ -58,11 +59,12 @@
   lea AREA_ENTRY_HEAD(%rax, %rdx), %r11
   cmp $AREA_BUFFER_SIZE, %r11
   ja 9f
+  lea (area + AREA_OUTPUT)(%rip), %rcx
+  add %rax, %rcx
+  movq \position, (%rcx)
+  mov %rdx, 8(%rcx)
   save_arguments
-  lea (area + AREA_OUTPUT + AREA_ENTRY_HEAD)(%rip), %rdi
-  add %rax, %rdi
-  movq \position, -AREA_ENTRY_HEAD(%rdi)
-  mov %rdx, -8(%rdi)
+  lea AREA_ENTRY_HEAD(%rcx), %rdi
   copy_and_commit CONTROL(WRITE_AT)
 .endm
 

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "engine/replica/platform.h"
 #include "platforms/process/processors.h"
 #include "platforms/process/shortcuts/area.h"
 #include "platforms/process/shortcuts/habits.h"
@@ -34,7 +33,8 @@ class Shortcuts {
   // See Platform.
   void end_lease();
   Instant lease_end() const;
-  Overwrite revocation() const;
+  std::uint32_t uses_of_lease() const { return seen_control().tickets; }
+  void limit_lease(std::uint32_t uses);
 
   void serialize(auto& archive) { archive(enabled, owner_, control_, ahead_, queue_, lease_); }
 
