@@ -71,13 +71,28 @@ interleave() {
   done
 }
 
-# ratio WAY [BASE] prints the median of each round's ratio. The base is the native run by default.
-ratio() {
-  printf %.2f "$(median <(paste "$work/$1.times" "$work/${2:-native}.times" | awk '{ print $1 / $2 }'))"
+# ratios WAY [BASE] prints each round's ratio. The base is the native run by default.
+ratios() { paste "$work/$1.times" "$work/${2:-native}.times" | awk '{ print $1 / $2 }'; }
+
+ratio() { printf %.2f "$(median <(ratios "$@"))"; }
+
+# spread FILE prints half the range of its values, as a percentage of their median.
+spread() {
+  sort -g "$1" |
+    awk '{ value[NR] = $1 } END { printf "±%.0f%%", 50 * (value[NR] - value[1]) / value[int((NR + 1) / 2)] }'
 }
 
-# spread WAY prints half the range of its times, as a percentage of their median.
-spread() {
-  sort -g "$work/$1.times" |
-    awk '{ value[NR] = $1 } END { printf "±%.0f%%", 50 * (value[NR] - value[1]) / value[int((NR + 1) / 2)] }'
+# figure WAY [BASE] prints the median ratio and its spread.
+figure() { printf '%6sx %5s' "$(ratio "$@")" "$(spread <(ratios "$@"))"; }
+
+# The back ends to measure: $HOSTS, or else all that this host has.
+read -ra hosts <<<"${HOSTS:-direct $("$twinvm" doctor --can programs 2>/dev/null && echo native)}"
+
+# ways_in MODE... sets $ways to each of them on each back end.
+ways_in() {
+  local host mode
+  ways=()
+  for host in "${hosts[@]}"; do
+    for mode; do ways+=("--host $host --mode $mode"); done
+  done
 }

@@ -1,80 +1,90 @@
 # shellcheck shell=bash disable=SC2154
 # What the engine's own steps cost.
 
-# Sets $ways to each mode on each back end that this host has.
-on_each_back_end() {
-  local host hosts=(direct)
-  if "$twinvm" doctor --can programs; then hosts+=(native); fi
-  ways=()
-  for host in "${hosts[@]}"; do ways+=("--host $host --mode "{performance,reliable}); done
-}
-
 bench_startup() {
   local way ways
   printf '\nStart-up of /bin/true\n'
-  on_each_back_end
+  ways_in performance reliable
   repeats=$((7 * repeats)) interleave "${ways[@]}" -- /bin/true
   for way in native "${ways[@]}"; do
-    printf '%-34s %6.1f ms %5s\n' "$way" "$(median "$work/$way.times")e3" "$(spread "$way")"
+    printf '%-34s %6.1f ms %5s\n' "$way" "$(median "$work/$way.times")e3" "$(spread "$work/$way.times")"
   done
 }
 
 bench_exit() {
-  local way ways calls=500000
-  printf '\nOne system call, of %d\n' $calls
-  on_each_back_end
-  interleave "${ways[@]}" -- "$work/calls" $calls
-  for way in native "${ways[@]}"; do
-    printf '%-34s %6.1f us %5s\n' "$way" \
-      "$(median "$work/$way.times" | awk -v calls=$calls '{ print $1 * 1e6 / calls }')" "$(spread "$way")"
+  local way ways calls
+  ways_in reliable
+  for calls in 10000 1000000; do
+    printf '\nOne system call that is an exit, of %d, with start-up\n' $calls
+    interleave "${ways[@]}" -- "$work/calls" $calls
+    for way in native "${ways[@]}"; do
+      printf '%-34s %6.1f us %5s\n' "$way" \
+        "$(median "$work/$way.times" | awk -v calls=$calls '{ print $1 * 1e6 / calls }')" \
+        "$(spread "$work/$way.times")"
+    done
   done
 }
 
 bench_recovery() {
-  interleave "--fault-rate 3 --seed 1" -- "$work/stencil" 16 600
-  printf '\nRecovery with 16 MiB dirty: %.1f ms median, %.1f ms at most, of %d\n' \
-    "$(field recovery_ms median)" "$(field recovery_ms max)" "$(field rollbacks)"
+  local host i
+  printf '\nRecovery with 16 MiB dirty, from detection to the start of the replay\n'
+  for host in "${hosts[@]}"; do
+    for ((i = 0; i < repeats; i++)); do
+      "$twinvm" exec --host "$host" --inject reg=rip,bit=40,at=400ms --report "$work/report" -- \
+        "$work/stencil" 16 200 >/dev/null
+      field recovery_ms median
+    done >"$work/values"
+    printf '%-8s %5.1f ms %5s\n' "$host" "$(median "$work/values")" "$(spread "$work/values")"
+  done
 }
 
-# Once the idle memory has been filled and has lost its log bits, the cost is read from outside.
-bench_scale() {
-  local idle guest
-  printf '\nThe leader'\''s stop at a checkpoint of 16 MiB, with its wait for the follower\n'
-  for idle in 112 1264; do
-    "$twinvm" exec --qmp "$work/qmp" -- "$work/stencil" 16 1000000 $idle &
-    guest=$!
-    sleep $((3 + idle / 100))
-    for _ in 1 2; do
-      "$twinvm" ctl "$work/qmp" status >"$work/report"
-      field overhead_seconds && field checkpoints && sleep 3
-    done | xargs | awk -v ram=$((idle + 16)) \
-      '{ printf "%5d MiB in use %8.2f ms\n", ram, ($3 - $1) / ($4 - $2) * 1000 }'
-    "$twinvm" ctl "$work/qmp" quit >/dev/null
-    wait $guest
+# The seed is new in each run.
+bench_faults() {
+  # shellcheck disable=SC2034
+  local columns=("reliable --fault-rate 10")
+  heading "Ten faults a second"
+  input 60
+  compare "gzip -9" gzip -9
+  compare "stencil, 1 MiB" "$work/stencil" 1 16000
+}
+
+memory_in_use() { awk '/^(AnonPages|Shmem):/ { sum += $2 } END { print sum }' /proc/meminfo; }
+
+# peak WAY COMMAND... adds to a list how far the host's use of memory has risen. No process's own
+# figure would do, as the replicas' RAM is in files.
+peak() {
+  local way=$1 before most=0 now job
+  shift
+  before=$(memory_in_use)
+  "$@" >/dev/null &
+  job=$!
+  while kill -0 $job 2>/dev/null; do
+    now=$(($(memory_in_use) - before))
+    most=$((now > most ? now : most))
+    sleep 0.02
+  done
+  wait $job
+  echo $most >>"$work/$way.times"
+}
+
+bench_peak() {
+  local host i job=("$work/stencil" 512 6)
+  printf '\nPeak memory for 512 MiB that keep changing, and with a checkpoint every 300 ms\n'
+  for host in "${hosts[@]}"; do
+    rm -f "$work"/*.times
+    for ((i = 0; i < repeats; i++)); do
+      peak native "${job[@]}"
+      peak default "$twinvm" exec --host "$host" -- "${job[@]}"
+      peak often "$twinvm" exec --host "$host" --interval 300ms -- "${job[@]}"
+    done
+    printf '%-8s %s %s\n' "$host" "$(figure default)" "$(figure often)"
   done
 }
 
 bench_scrub() {
   local off="--scrub-rate 0" on="--scrub-rate 16M"
-  interleave "$off" "$on" -- "$work/stencil" 1 25000 128
-  printf '\nThe default patrol, over 128 MiB: %sx %s of the time without\n' "$(ratio "$on" "$off")" \
-    "$(spread "$on")"
-}
-
-bench_auto() {
-  local rate interval ways job=("$work/stencil" 1 12000)
-  printf '\nTime against that with no faults at the default interval\n%-18s' 'faults a second'
-  printf '%8s' 5ms 10ms 20ms 50ms 100ms auto
-  for rate in 1 10 40; do
-    ways=()
-    for interval in 5ms 10ms 20ms 50ms 100ms auto; do
-      ways+=("--interval $interval --fault-rate $rate")
-    done
-    interleave reliable "${ways[@]}" -- "${job[@]}"
-    printf '\n%-18s' $rate
-    for interval in "${ways[@]}"; do printf '%7sx' "$(ratio "$interval" reliable)"; done
-  done
-  echo
+  interleave "$off" "$on" -- "$work/stencil" 1 12000 128
+  printf '\nThe default patrol over 128 MiB, against the time without: %s\n' "$(figure "$on" "$off")"
 }
 
 bench_plots() {

@@ -1,50 +1,59 @@
 # shellcheck shell=bash disable=SC2154
 # Real programs, beside the native run and beside two native copies.
 
-heading() { printf '\n%-18s %13s %12s %12s %12s\n' "$1" native 'two copies' performance reliable; }
+# The columns beside the native run: $WAYS, or else all.
+read -ra columns <<<"${WAYS:-twice performance reliable}"
 
-# compare NAME COMMAND...
-compare() {
-  local name=$1 way
-  shift
-  interleave twice performance reliable -- "$@"
-  printf '%-18s %6.2f s %5s' "$name" "$(median "$work/native.times")" "$(spread native)"
-  for way in twice performance reliable; do printf ' %6sx %5s' "$(ratio $way)" "$(spread $way)"; done
+# Sets $ways to those, with each mode on each back end.
+ways_of_columns() {
+  local column modes=()
+  for column in "${columns[@]}"; do [[ $column == twice ]] || modes+=("$column"); done
+  ways_in "${modes[@]}"
+  [[ ${columns[0]} != twice ]] || ways=(twice "${ways[@]}")
+}
+
+heading() {
+  local way ways
+  ways_of_columns
+  printf '\n%-18s %14s' "$1" native
+  for way in "${ways[@]}"; do
+    printf ' %13.13s' "$(sed 's/--host //; s/--mode //; s/native/KVM/; s/twice/two copies/' <<<"$way")"
+  done
   echo
 }
 
-bench_compute() {
-  heading "Compute-bound"
-  {
-    input 60
-    compare "gzip -9" gzip -9
-    input 10
-    compare "xz -3" xz -3 -T1
-    compare "Lua loop" lua5.4 -e 'local x = 1 for i = 1, 7e8 do x = (x * 31 + i) & 0xffffff end print(x)'
-    compare "Python loop" /usr/bin/python3 -c 'x = 1
-for i in range(50_000_000): x = (x * 31 + i) % 1000003
-print(x)'
-    compare "sparse solver" "$work/sparse_solver" 500 2500
-  } | awk '{ print; fflush(); for (i = 1; i <= 3; i++) sum[i] += log($(NF - 7 + 2 * i)) }
-    END { printf "%-32s", "geometric mean"
-      for (i = 1; i <= 3; i++) printf " %6.2fx     ", exp(sum[i] / NR); print "" }'
+# compare NAME COMMAND...
+compare() {
+  local name=$1 way ways
+  shift
+  ways_of_columns
+  interleave "${ways[@]}" -- "$@"
+  printf '%-18s %6.2f s %6s' "$name" "$(median "$work/native.times")" "$(spread "$work/native.times")"
+  for way in "${ways[@]}"; do printf ' %s' "$(figure "$way")"; done
+  echo
 }
 
 bench_memory() {
   heading "Memory-heavy"
   input 60
   compare "sort" env LC_ALL=C sort --parallel=1 -S 1G
+  compare "stencil, 100 MiB" "$work/stencil" 100 100
   compare "stencil, 1 GiB" "$work/stencil" 1024 10
+}
+
+# An unnamed database is a temporary file. Its small cache makes every insert read and write.
+inserts() {
+  seq 40000 | awk 'BEGIN { print "pragma cache_size = 10; create table t(a primary key, b);" }
+    { printf "insert into t values(%d, hex(zeroblob(40)));\n", $1 * 7919 % 1000003 }
+    END { print "select count(*), sum(a) from t;" }' >"$work/input"
 }
 
 bench_calls() {
   heading "System-call-heavy"
   input 100
   compare "busybox sha256sum" busybox sha256sum
-  # An unnamed database is a temporary file. Its small cache makes every insert read and write.
-  seq 40000 | awk 'BEGIN { print "pragma cache_size = 10; create table t(a primary key, b);" }
-    { printf "insert into t values(%d, hex(zeroblob(40)));\n", $1 * 7919 % 1000003 }
-    END { print "select count(*), sum(a) from t;" }' >"$work/input"
+  compare "clock loop" "$work/clock_loop" 200000
+  inserts
   compare "sqlite3 inserts" sqlite3 ''
 }
 

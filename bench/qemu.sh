@@ -14,22 +14,30 @@ time_qemu_record() {
   done >>"$work/record.times"
 }
 
-bench_record() {
-  local i
-  input 20
+# beside_record NAME COMMAND... The command's input is a file in QEMU too.
+beside_record() {
+  local name=$1 i
+  shift
   mkdir -p "$work/files"
   cp "$work/input" "$work/files/input"
-  echo 'echo begin; /usr/bin/gzip -9 </input >/output; echo end' >"$work/job"
-  images/small --kernel cloud --program gzip --files "$work/files" --job "$work/job" "$work/image"
+  echo "echo begin; $(command -v "$1") $(printf "'%s' " "${@:2}") </input >/output && echo end" >"$work/job"
+  images/small --kernel cloud --program "$1" --files "$work/files" --job "$work/job" "$work/image"
   rm -f "$work"/*.times
   for ((i = 0; i < repeats; i++)); do
-    timed native gzip -9
-    timed reliable gzip -9
+    timed native "$@"
+    timed reliable "$@"
     time_qemu_record
   done
-  printf '\ngzip -9 against native: reliable %sx %s, QEMU record %sx %s, which is %sx as long\n' \
-    "$(ratio reliable)" "$(spread reliable)" "$(ratio record)" "$(spread record)" \
-    "$(ratio record reliable)"
+  (($(wc -l <"$work/record.times") == repeats)) || die "$name failed under QEMU"
+  printf '%-18s %s %s\n' "$name" "$(figure reliable)" "$(figure record)"
+}
+
+bench_record() {
+  printf '\n%-18s %13s %13s\n' "Beside QEMU" reliable "QEMU record"
+  input 19
+  beside_record "gzip -9" gzip -9
+  inserts
+  beside_record "sqlite3 inserts" sqlite3 ''
 }
 
 # All on one host, which is the nested one if this KVM cannot run kernels.
@@ -49,7 +57,7 @@ bench_boot() {
       grep -q 'job ended with status 0' "$work/console" || die "$way did not boot"
     done
   done
-  printf '\nBoot to power-off: QEMU with KVM %.1f s %s, performance %sx %s, reliable %sx %s\n' \
-    "$(median "$work/qemu.times")" "$(spread qemu)" "$(ratio performance qemu)" \
-    "$(spread performance)" "$(ratio reliable qemu)" "$(spread reliable)"
+  printf '\nBoot to power-off: QEMU with KVM %.1f s %s, performance %s, reliable %s\n' \
+    "$(median "$work/qemu.times")" "$(spread "$work/qemu.times")" "$(figure performance qemu)" \
+    "$(figure reliable qemu)"
 }

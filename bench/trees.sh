@@ -9,20 +9,21 @@ bench_spawn() {
 
 # Builds libiberty. Natively it has one core, as each replica has.
 bench_build() {
-  local way i make=(sh -c 'make -s mostlyclean && make -s -j4 >/dev/null 2>&1 && md5sum ./*.o')
+  local way ways i make=(sh -c 'make -s mostlyclean && make -s -j4 >/dev/null 2>&1 && md5sum ./*.o')
   mkdir "$work/binutils"
   tar xf /usr/src/binutils/binutils-*.tar.xz -C "$work/binutils" --strip-components=1 --wildcards \
     --no-wildcards-match-slash '*/'{libiberty,include,'config*','*-sh',move-if-change,mkinstalldirs}
   pushd "$work/binutils/libiberty" >/dev/null || return
   ./configure &>/dev/null
+  ways_in performance reliable
   rm -f "$work"/*.times
   for ((i = 0; i < repeats; i++)); do
     timed native taskset -c 0 "${make[@]}"
-    for way in performance reliable; do timed "$way" "${make[@]}"; done
+    for way in "${ways[@]}"; do timed "$way" "${make[@]}"; done
   done
   popd >/dev/null || return
-  printf '\nmake -j4: %.1f s %s on one core, performance %sx, reliable %sx\n' \
-    "$(median "$work/native.times")" "$(spread native)" "$(ratio performance)" "$(ratio reliable)"
+  printf '\nmake -j4: %.1f s %s on one core\n' "$(median "$work/native.times")" "$(spread "$work/native.times")"
+  for way in "${ways[@]}"; do printf '%-34s %s\n' "$way" "$(figure "$way")"; done
 }
 
 # crowd KIND COUNT compares that many with a third as many, so 3 is in proportion.
@@ -70,6 +71,7 @@ bench_redis() {
   done
   printf '\nA request to redis\n'
   for way in native performance reliable; do
-    printf '%-12s %6.0f µs %5s %6sx\n' $way "$(median "$work/$way.times")" "$(spread $way)" "$(ratio $way)"
+    printf '%-12s %6.0f µs %5s %6sx\n' $way "$(median "$work/$way.times")" "$(spread "$work/$way.times")" \
+      "$(ratio $way)"
   done
 }

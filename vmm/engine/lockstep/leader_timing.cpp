@@ -35,7 +35,7 @@ Instant Leader::planned_checkpoint() {
   const Pace& pace = shared_.pace;
   if (log_is_full()) return {};
   if (!replica_.turn()) return epoch_bytes_ == 0 ? kNever : epoch_began_ + pace.epoch();
-  const Duration epoch = pace.follower_is_lost ? 0s : pace.epoch();
+  const Duration epoch = pace.follower_is_lost && pace.is_automatic() ? 0s : pace.epoch();
   return std::max(epoch_began_ + epoch, fair_share_ends());
 }
 

@@ -33,7 +33,13 @@ bool Player::step() {
   stray_exit_.reset();
   require_both(!record->runs_guest() || replica_.turn(), "has something to run");
   if (early_exit_ && !std::holds_alternative<Record::Revoke>(record->body)) {
-    end_stretch(*std::exchange(early_exit_, std::nullopt));
+    const cpu::Exit exit = *std::exchange(early_exit_, std::nullopt);
+    if (record->is_checkpoint()) {
+      stray_exit_ = exit;
+      throw Divergence{fmt::format("the {} missed the rendezvous and exited at {:#x}",
+                                   name_of(runner_.role()), replica_.vcpu().regs().rip)};
+    }
+    end_stretch(exit);
   } else if (record->is_checkpoint()) {
     play_checkpoint(*record);
   } else if (record->runs_guest()) {
