@@ -13,25 +13,25 @@ compute_set() {
   local scale=$1
   input $((19 * scale))
   compare "gzip -9" gzip -9
-  input $((scale == 1 ? 3 : 2 * scale))
+  input $((scale == 1 ? 4 : 24))
   compare "xz -3" xz -3 -T1
   input $((14 * scale))
   # shellcheck disable=SC2016
   compare "Perl patterns" perl -ne '$seen{lc $1}++ while /([0-9a-f]{2,})[1-9]\b/g;
     END { print scalar(keys %seen), "\n" }'
-  c_source $((230 * scale))
+  c_source $((130 * scale))
   compare "C compiler" "$(cc -print-prog-name=cc1)" -quiet -O2 -o -
-  seq $((4 * scale)) | sed 's/.*/scale = 1000; a(1 \/ &)/' >"$work/input"
+  seq $((6 * scale)) | sed 's/.*/scale = 1000; a(1 \/ &)/' >"$work/input"
   compare "bc" bc -l
   : >"$work/input"
   compare "Lua loop" lua5.4 -e "local x = 1 for i = 1, ${scale}e8 do x = (x * 31 + i) & 0xffffff end print(x)"
   compare "Python objects" /usr/bin/python3 -c "table = {}
-for i in range($scale * 2_200_000): table[str(i * 7919 % 100_003)] = [i, i * i]
+for i in range($scale * 2_600_000): table[str(i * 7919 % 100_003)] = [i, i * i]
 print(sum(pair[1] for pair in table.values()))"
   compare "SQL query" sqlite3 :memory: "with recursive n(i) as (select 1 union all select i + 1 from n
-    where i < $scale * 1800000) select sum(length(printf('%x', i * i))), count(distinct i % 999) from n"
+    where i < $scale * 1400000) select sum(length(printf('%x', i * i))), count(distinct i % 999) from n"
   compare "PBKDF2" openssl kdf -keylen 32 -kdfopt digest:SHA512 -kdfopt pass:a -kdfopt salt:b \
-    -kdfopt iter:$((scale * 1200000)) PBKDF2
+    -kdfopt iter:$((scale * 1500000)) PBKDF2
   compare "sparse solver" "$work/sparse_solver" 500 $((550 * scale))
 }
 

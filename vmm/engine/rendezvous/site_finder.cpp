@@ -68,9 +68,8 @@ SiteFinder::Result SiteFinder::search(Effort effort) {
 
   if (in_user_mode(special) && window->width == x86::CodeWidth::bits64) {
     if (reads_code_) return sample(survey);
-    reads_code_ =
-        seems_to_read_code(survey.walk(rip(), kLookForReads), replica.vcpu().regs(), memory);
-    if (reads_code_) return cpu::Kicked{};
+    if (const auto read = look_for_reads(survey, memory); read && !table_.contains(*read))
+      return examine_reads(survey, memory, *read);
   }
 
   const bool cold = effort == Effort::cold && tries_ < 2;
@@ -80,6 +79,8 @@ SiteFinder::Result SiteFinder::search(Effort effort) {
   } else if (auto last = consider_again(survey, known_.front().site)) {
     candidates.push_back(std::move(*last));
   }
+  std::erase_if(candidates,
+                [&](const Candidate& each) { return table_.contains(each.site.address); });
   ++tries_;
   if (candidates.empty()) return run_for(slice());
 
@@ -107,6 +108,34 @@ SiteFinder::Result SiteFinder::find_waypoint() {
     const auto* site = std::get_if<Site>(&result);
     if (site != nullptr ? !site->inside_string : !kicked(std::get<cpu::Exit>(result)))
       return result;
+  }
+  return cpu::Kicked{};
+}
+
+std::optional<VirtualAddress> SiteFinder::look_for_reads(Survey& survey,
+                                                         const VirtualMemory& memory) {
+  return code_read_by(survey.walk(rip(), kLookForReads), runner_.replica().vcpu().regs(), memory);
+}
+
+/// Assembly often keeps a table of constants among its code. A check of the code itself moves on.
+cpu::Exit SiteFinder::examine_reads(Survey& survey, const VirtualMemory& memory,
+                                    VirtualAddress first) {
+  constexpr unsigned kLooks = 12;
+  const Table table{first};
+  unsigned sightings = 0;
+  bool runs_elsewhere = false;
+  reads_code_ = true;
+  for (unsigned look = 0; look < kLooks; ++look) {
+    cpu::Exit exit = run_for(slice() / 4);
+    if (!kicked(exit)) return exit;
+    const auto read = look_for_reads(survey, memory);
+    if (read && !table.contains(*read)) return exit;
+    sightings += read ? 1 : 0;
+    runs_elsewhere = runs_elsewhere || !table.contains(rip());
+  }
+  if (sightings != 0 && runs_elsewhere) {
+    table_ = table;
+    reads_code_ = false;
   }
   return cpu::Kicked{};
 }

@@ -43,6 +43,17 @@ class SiteFinder {
     Duration since;
   };
 
+  /// Constants among the code. No site is taken near them.
+  struct Table {
+    static constexpr std::uint64_t kReach = 1536;
+
+    std::optional<VirtualAddress> middle;
+
+    bool contains(VirtualAddress address) const {
+      return middle && (address + kReach) - *middle < 2 * kReach;
+    }
+  };
+
   /// A page directory that a window has borrowed from, in the address space of `root`.
   struct Directory {
     std::uint64_t root;
@@ -51,6 +62,8 @@ class SiteFinder {
   };
 
   Result search(Effort effort);
+  std::optional<VirtualAddress> look_for_reads(Survey& survey, const VirtualMemory& memory);
+  cpu::Exit examine_reads(Survey& survey, const VirtualMemory& memory, VirtualAddress first);
   std::vector<Candidate> list_candidates(Survey& survey, bool cold);
   std::optional<Site> site_in_string(Survey& survey);
   std::optional<cpu::Exit> keep_coldest(const ProbeSpace& space,
@@ -73,6 +86,7 @@ class SiteFinder {
   unsigned tries_ = 0;
   unsigned waypoints_ = 0;
   bool reads_code_ = false;
+  Table table_;
   std::optional<cpu::Registers> last_seen_;
   std::deque<Known> known_;  ///< Recent sites, newest first.
   std::deque<Directory> directories_;

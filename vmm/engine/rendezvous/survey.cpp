@@ -192,23 +192,22 @@ bool is_code(VirtualAddress address, VirtualAddress reader, const VirtualMemory&
 
 }  // namespace
 
-bool seems_to_read_code(std::span<const x86::Instruction> ahead, cpu::Registers regs,
-                        const VirtualMemory& memory) {
+std::optional<VirtualAddress> code_read_by(std::span<const x86::Instruction> ahead,
+                                           cpu::Registers regs, const VirtualMemory& memory) {
   // What one side of a branch puts into a register must not be taken for the other's.
   std::map<VirtualAddress, cpu::Registers> on_reaching;
   for (const x86::Instruction& instruction : ahead) {
     regs = on_reaching.emplace(instruction.address, regs).first->second;
     // A constant at a fixed place is no instruction.
-    if (instruction.memory && !instruction.memory->relative &&
-        is_code(instruction.memory->address(regs, instruction.end()), instruction.address,
-                memory)) {
-      return true;
+    if (instruction.memory && !instruction.memory->relative) {
+      const VirtualAddress read = instruction.memory->address(regs, instruction.end());
+      if (is_code(read, instruction.address, memory)) return read;
     }
     follow_move(instruction, regs, memory);
     if (falls_through(instruction.flow)) on_reaching.emplace(instruction.end(), regs);
     if (has_target(instruction.flow)) on_reaching.emplace(instruction.target, regs);
   }
-  return false;
+  return std::nullopt;
 }
 
 }  // namespace twinvm
