@@ -39,6 +39,15 @@ __attribute__((aligned(512))) static void watch_loop(void) {
   SHOW(changed);
 }
 
+/// As the assembly of ciphers does. The table is on the loop's own page, and well away from it.
+__attribute__((aligned(4096))) static void read_table(void) {
+  const volatile unsigned char* table = NULL;
+  __asm__("lea 1f(%%rip), %0; jmp 2f; 1: .fill 64, 1, 7; .skip 2048; 2:" : "=r"(table));
+  uint64_t sum = 0;
+  for (uint64_t i = 0; i < 100000000; ++i) sum = sum * 31 + table[i % 64];
+  SHOW(sum);
+}
+
 /// A timer that stops it before it has run on from a call finds it at a site, about to read code.
 static void read_between_calls(void) {
   for (int i = atoi(getenv("ROUNDS")); i > 0; --i) {
@@ -71,4 +80,5 @@ static void append(void) {
   }
 }
 
-MAIN(SCENARIO(checksum), SCENARIO(watch_loop), SCENARIO(read_between_calls), SCENARIO(append))
+MAIN(SCENARIO(checksum), SCENARIO(watch_loop), SCENARIO(read_table), SCENARIO(read_between_calls),
+     SCENARIO(append))

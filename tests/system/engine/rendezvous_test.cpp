@@ -82,8 +82,9 @@ TEST(EngineRendezvous, WorksOnOneCoreAndSaysWhatIsLost) {
   EXPECT_EQ(Report{scratch / "report"}.count("rollbacks"), 1);
 }
 
-/// Runs real programs in turn, with no fault, until they have taken that many checkpoints.
-void expect_no_divergence(std::int64_t checkpoints) {
+/// Runs real programs in turn, with no fault, until they have had that many checkpoints and
+/// waypoints.
+void expect_no_divergence(std::int64_t checkpoints, const std::string& interval) {
   std::int64_t late = 0;
   const std::string text = wordy_text(std::stoul(scaled(2 * kMiB)), seed());
   const std::string rounds = scaled(4'000'000);
@@ -93,23 +94,29 @@ void expect_no_divergence(std::int64_t checkpoints) {
       {{"xz", "-1", "-T1"}, text},
       {{"/usr/bin/python3", "-Sc", "print(sum(len(str(i*i)) for i in range(" + rounds + "//2)))"}},
       {{"sort", "--parallel=1"}, text},
-      {{"zstd", "-T2", "-9"}, text}};
+      {{"zstd", "-T2", "-9"}, text},
+      {{guest_program("frequent_calls"), "mixture"}},
+      {{guest_program("frequent_calls"), "clocks"}}};
   std::vector<Outcome> expected;
   for (std::size_t turn = 0; checkpoints > 0; ++turn) {
     const Command& command = commands[turn % commands.size()];
-    if (turn < commands.size()) expected.push_back(run(command));
     Experiment experiment;
+    if (turn < commands.size())
+      expected.push_back(run({command.arguments, command.input, experiment.scratch().path()}));
     ASSERT_TRUE(same_outcome(expected[turn % commands.size()],
-                             experiment.run(command, {"--interval", "1ms"})));
+                             experiment.run(command, {"--interval", interval})));
     ASSERT_EQ(experiment.report().count("divergences"), 0) << command.arguments[0] << '\n'
                                                            << experiment.events();
-    checkpoints -= experiment.report().count("checkpoints");
+    checkpoints -=
+        experiment.report().count("checkpoints") + experiment.report().count("waypoints");
     late += experiment.report().count("late_arrivals");
   }
   fmt::print("the follower was late {} times\n", late);
 }
 
-TEST(EngineRendezvous, RealProgramsNeverDiverge) { expect_no_divergence(std::stol(scaled(500))); }
+TEST(EngineRendezvous, RealProgramsNeverDiverge) {
+  expect_no_divergence(std::stol(scaled(500)), "1ms");
+}
 
 /// TWINVM_TEST_CHECKPOINTS asks for another number.
 TEST(LongRendezvous, ManyCheckpointsBesideEightBusyProcesses) {
@@ -121,8 +128,12 @@ TEST(LongRendezvous, ManyCheckpointsBesideEightBusyProcesses) {
     load.emplace_back(Command{.arguments = {"sha256sum", "/dev/zero"}, .timeout = 24h});
   }
   std::array<std::jthread, kGuests> guests;
-  for (std::jthread& guest : guests)
-    guest = std::jthread{expect_no_divergence, checkpoints / kGuests};
+  for (int i = 0; i < kGuests; ++i) {
+    // With the default interval, most of the meetings are waypoints, and they are further apart.
+    guests.at(i) = i % 2 == 0
+                       ? std::jthread{expect_no_divergence, checkpoints / kGuests, "1ms"}
+                       : std::jthread{expect_no_divergence, checkpoints / kGuests / 2, "auto"};
+  }
 }
 
 }  // namespace

@@ -79,9 +79,19 @@ TEST_P(ProcessProcessor, StoresX87StateFromATrapAsTheInstructionWould) {
 
 TEST(EngineOwnCode, NeverShowsAProbeToALoopThatReadsItself) {
   const Command command{{guest_program("own_code"), "watch_loop"}};
+  for (const char* interval : {"2ms", "auto"}) {
+    Experiment experiment;
+    EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", interval})));
+    EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
+  }
+}
+
+TEST(EngineOwnCode, ATableAmongTheCodeDoesNotKeepTheFollowerBehind) {
+  const Command command{{guest_program("own_code"), "read_table"}};
   Experiment experiment;
-  EXPECT_TRUE(same_outcome(run(command), experiment.run(command, {"--interval", "2ms"})));
+  EXPECT_TRUE(same_outcome(run(command), experiment.run(command)));
   EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
+  EXPECT_GT(experiment.report().count("waypoints"), 0);
 }
 
 TEST(EngineOwnCode, ALeaderThatWasStoppedBeforeItRanIsFound) {
