@@ -241,6 +241,16 @@ static void then_spin(void) {
   compute(UINT64_MAX);
 }
 
+/// As a database does with its log: a word in a shared file says how much of another is written.
+static void announce(void) {
+  const int index = open("index", O_RDWR), out = create("out");
+  volatile uint64_t* count = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, index, 0);
+  for (uint64_t i = 1; i <= RECORDS; ++i) {
+    put(out, i);
+    if (i % 100 == 0) *count = i;
+  }
+}
+
 static void then_crash(void) {
   put_many(create("out"), OFTEN);
   __builtin_trap();
@@ -256,5 +266,5 @@ static void is_changed(void) {
 
 MAIN(SCENARIO(mixture), SCENARIO(descriptors), SCENARIO(relatives), SCENARIO(mapped),
      SCENARIO(bad_pointers), SCENARIO(signals), SCENARIO(size_limit), SCENARIO(squatter),
-     SCENARIO(clocks), SCENARIO(then_spin), SCENARIO(then_crash), SCENARIO(some_input),
-     SCENARIO(is_changed))
+     SCENARIO(clocks), SCENARIO(then_spin), SCENARIO(announce), SCENARIO(then_crash),
+     SCENARIO(some_input), SCENARIO(is_changed))

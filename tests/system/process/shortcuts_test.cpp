@@ -1,6 +1,7 @@
 // Calls that are answered inside the guest, beside the same calls made by exits.
 
 #include <csignal>
+#include <filesystem>
 
 #include "support/eventually.h"
 #include "support/experiment.h"
@@ -11,7 +12,8 @@
 namespace twinvm::test {
 namespace {
 
-/// Of frequent_calls.c.
+// Of frequent_calls.c.
+constexpr std::uint64_t kRecords = 20000;
 constexpr std::size_t kBytesOfOften = 300 * sizeof(std::uint64_t);
 
 using ProcessShortcuts = InEachMode;
@@ -42,6 +44,18 @@ TEST_P(ProcessShortcuts, LoseNoWriteOfAProgramThatCrashesOrOnlyComputes) {
   scratch.write("out", "");
   const Running guest{wrapped(scenario("frequent_calls", "then_spin"))};
   EXPECT_TRUE(eventually([&] { return scratch.read("out").size() == kBytesOfOften; }));
+}
+
+TEST_P(ProcessShortcuts, LetNoStoreToASharedFileOvertakeAWrite) {
+  scratch.write("index", std::string(4 * kKiB, '\0'));
+  scratch.write("out", "");
+  Running guest{wrapped(scenario("frequent_calls", "announce"))};
+  const Instant deadline = Clock::now() + 60s;
+  for (std::uint64_t count = 0; count < kRecords && Clock::now() < deadline;) {
+    count = load<std::uint64_t>(bytes_of_text(scratch.read("index")));
+    ASSERT_GE(std::filesystem::file_size(scratch / "out"), count * sizeof count);
+  }
+  EXPECT_EQ(guest.finish().out, "done\n");
 }
 
 TEST_P(ProcessShortcuts, LeaveTheRestOfTheInputToTheNextProgram) {

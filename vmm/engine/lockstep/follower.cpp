@@ -43,7 +43,6 @@ void Follower::step() {
 }
 
 void Follower::run_ahead(const Waypoint& waypoint) {
-  constexpr Duration kNoticeable = 50ms;
   Pace& pace = shared_.pace;
   if (pace.follower_is_lost) return;
   const Duration leg = waypoint.leader_time() - covered_;
@@ -65,7 +64,7 @@ void Follower::run_ahead(const Waypoint& waypoint) {
     shared_.nudge();
   } else if (waypoint.leader_time() == covered_) {
     pace.follower_lags = false;
-  } else if (waypoint.leader_time() - covered_ > kNoticeable &&
+  } else if (waypoint.leader_time() - covered_ > kNoticeableLag &&
              !pace.follower_lags.exchange(true)) {
     shared_.nudge();
   }
@@ -146,6 +145,7 @@ void Follower::reach(Snapshot&& own, const std::vector<Term>& terms) {
   }
   const std::uint64_t previous = shared_.image.newest().position;
   shared_.pace.follower_is_lost = false;
+  if (record.leader_time < kNoticeableLag) shared_.pace.follower_lags = false;
   commit(record, own.state.checksum());
   shared_.image.forget_before(log_.history_horizon());
   if (ending) {

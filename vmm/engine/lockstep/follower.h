@@ -39,6 +39,8 @@ class Follower : protected Steps {
   Duration step_began_{};  ///< On this thread's processor time.
 
  private:
+  static constexpr Duration kNoticeableLag = 50ms;
+
   Record* next() override;
   Budget budget(const Record& step) override;
   void advance() override;

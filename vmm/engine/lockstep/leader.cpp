@@ -210,7 +210,14 @@ cpu::Exit Leader::pass_waypoint() {
   auto found = finder_.find_waypoint();
   marked_ = Clock::now();
   auto* site = std::get_if<Site>(&found);
-  if (site == nullptr) return std::get<cpu::Exit>(std::move(found));
+  if (site == nullptr) {
+    constexpr unsigned kMostInVain = 4;
+    cpu::Exit exit = std::get<cpu::Exit>(std::move(found));
+    if (kicked(exit) && (++searches_in_vain_ >= kMostInVain || finder_.reads_code()))
+      shared_.pace.follower_lags = true;
+    return exit;
+  }
+  searches_in_vain_ = 0;
   shared_.log.post({replica_, std::move(*site), stretch_time()});
   return cpu::Kicked{};
 }

@@ -85,6 +85,7 @@ class Leader final : private Steps {
   Instant marked_;                 ///< The start of the stretch, or its last waypoint.
   Instant waited_ = Clock::now();  ///< For the follower to catch up.
   Duration between_waits_ = kUsualInterval;
+  unsigned searches_in_vain_ = 0;  ///< For a waypoint, in a row.
   Instant visit_staged_;
   Instant attended_ = Clock::now();
   bool just_attended_ = false;

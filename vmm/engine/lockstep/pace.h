@@ -23,10 +23,10 @@ class Pace {
 
   const unsigned host_patience;
 
-  // The follower sets these at waypoints.
-  std::atomic<bool> follower_lags =
-      false;  ///< They look like earlier points, so it stops too soon.
-  std::atomic<bool> follower_is_lost = false;  ///< It has missed one, as it would after a fault.
+  /// There are no waypoints, or they look like earlier points, so that it stops too soon.
+  std::atomic<bool> follower_lags = false;
+  /// It has missed one in this epoch, as it would after a fault.
+  std::atomic<bool> follower_is_lost = false;
 
   // The leader sets these.
   std::atomic<Duration> checkpoint_cost{};  ///< Of the next, as far as can be told.

@@ -22,6 +22,7 @@ void mark_as_ended(Process& process, int status, Outcome outcome, bool may_blame
   if (process.is_first()) tree.result = std::move(outcome);
   if (tree.living == 1) return tree.end(tree.result.value(), may_blame_unsupported);
 
+  tree.shortcuts.end_lease();
   tree.shortcuts.close_files();
   process.life.status = status;
   if (tree.on_end) tree.on_end(process);

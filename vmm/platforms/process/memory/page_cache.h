@@ -100,6 +100,7 @@ class PageCache {
   Instant next_tick(bool idle) const;
   void tick(Instant now, bool idle);
 
+  bool watches_any() const { return watched_ != 0; }
   bool holds(FileId id) const { return files_.contains(id); }
   bool is_anonymous(Handle handle) const {
     return handles_.contains(handle) && handles_.at(handle).anonymous;

@@ -36,16 +36,18 @@ const WorldFile* count_transfer(Call& call, const cpu::Registers& regs, Habits::
   return file;
 }
 
-/// Null unless nothing but calls can see the habit's file, and nothing but its size limits them.
+/// Null unless only calls can see the habit's file, and none is special. With memory that it shares
+/// with a process outside, the guest could tell that one of a write, or hear of one, with no call.
 const WorldFile* plain_file(Process& process, const Habits::Transfers& habit) {
   const auto found = process.files.descriptors().find(habit.fd);
   if (found == process.files.descriptors().end() || found->second.description != habit.description)
     return nullptr;
   const Description& description = process.files.at(habit.fd);
   const auto* file = description.as<WorldFile>();
+  const PageCache& cache = process.tree.memory.cache;
   const bool plain = (description.flags & (O_DIRECT | O_SYNC | O_DSYNC)) == 0 &&
                      !process.tree.open_files.sealable.contains(file->handle) &&
-                     !(habit.file && process.tree.memory.cache.holds(*habit.file));
+                     !cache.watches_any() && !(habit.file && cache.holds(*habit.file));
   return plain ? file : nullptr;
 }
 

@@ -27,10 +27,9 @@ bool reaches_for(Call& call, Range area) {
   }
 }
 
-/// Whether it has nothing to do with files, descriptors or other processes.
+/// Whether it has nothing to do with files, descriptors, time or other processes.
 bool is_private(Call& call) {
-  return call.number() == SYS_brk || call.number() == SYS_clock_gettime ||
-         call.number() == SYS_gettimeofday ||
+  return call.number() == SYS_brk ||
          (call.number() == SYS_mmap &&
           (call.arg<int>(3) & (MAP_ANONYMOUS | MAP_FIXED)) == MAP_ANONYMOUS);
 }
