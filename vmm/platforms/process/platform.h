@@ -39,6 +39,7 @@ class ProcessPlatform final : public Platform {
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
   bool is_fixed_code(unsigned cpu, VirtualAddress site) const override;
 
+  void set_repeatable(bool repeatable) override { tree_.shortcuts.promises_writes = repeatable; }
   Instant lease_end() const override { return tree_.shortcuts.lease_end(); }
   std::optional<std::uint32_t> uses_of_lease(unsigned cpu) const override;
   void limit_lease(std::uint32_t uses) override { tree_.shortcuts.limit_lease(uses); }

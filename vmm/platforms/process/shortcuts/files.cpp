@@ -170,30 +170,34 @@ void Shortcuts::note_write(Call& call, const cpu::Registers& regs, Shortcut shor
   if (heat.level == Habits::Heat::kHot / 2) habits.warming_since = call.now();
   if (!heat.is_hot()) return;
   if (!was_hot && call.now() > habits.warming_since + kLongestQueued) return void(heat = {});
-  if (!plant(process.memory(), shortcut, VirtualAddress{regs.rip})) heat.give_up();
+  if (!vet_writes(process) || !plant(process.memory(), shortcut, VirtualAddress{regs.rip}))
+    heat.give_up();
 }
 
-void Shortcuts::open_queue(Process& process) {
+bool Shortcuts::vet_writes(Process& process) {
   Habits& habits = process.habits;
   Habits::Transfers& writes = habits.writes;
   const WorldFile* file = plain_file(process, writes);
-  if (file == nullptr) return void(writes = {});
+  if (file == nullptr || process.facts.limits[RLIMIT_FSIZE].rlim_cur != RLIM_INFINITY) return false;
   if (!writes.file) {
     writes.file = identify_stored(tree_.world, file->handle);
     habits.room = 0;
+    return writes.file && vet_writes(process);
   }
-  if (writes.file && habits.room <= 0) {
-    habits.room = writes.file == kNothing ? INT64_MAX : room_to_queue(tree_.world, file->handle);
-  }
-  if (habits.room <= 0 || plain_file(process, writes) == nullptr ||
-      process.facts.limits[RLIMIT_FSIZE].rlim_cur != RLIM_INFINITY || !take_over(process)) {
-    return writes.heat.give_up();
-  }
-  if (ahead_ && habits.reads.file == writes.file) return;
+  if (writes.file == kNothing) return true;
+  if (!promises_writes) return false;
+  if (habits.room <= 0) habits.room = room_to_queue(tree_.world, file->handle);
+  return habits.room > 0;
+}
 
-  queue_ = writes.file == kNothing
-               ? Queue{Handle::none, kNever}
-               : Queue{file->handle, monotonic_now(tree_.world) + kLongestQueued};
+void Shortcuts::open_queue(Process& process) {
+  Habits::Transfers& writes = process.habits.writes;
+  if (!vet_writes(process) || !take_over(process)) return void(writes = {});
+  if (ahead_ && process.habits.reads.file == writes.file) return;
+
+  const Handle handle = process.files.at(writes.fd).as<WorldFile>()->handle;
+  queue_ = writes.file == kNothing ? Queue{Handle::none, kNever}
+                                   : Queue{handle, monotonic_now(tree_.world) + kLongestQueued};
   control().write_fd = writes.fd;
   control().write_at = 0;
 }

@@ -16,6 +16,8 @@ class Shortcuts {
   explicit Shortcuts(ProcessTree& tree) : tree_(tree) {}
 
   bool enabled = false;
+  /// Reliable mode promises writes anyway. In performance mode each has its real result.
+  bool promises_writes = true;
 
   void before(Call& call);
   /// For a call that has returned at once, to a thread whose registers these are.
@@ -62,6 +64,7 @@ class Shortcuts {
   // files.cpp
   void note_read(Call& call, const cpu::Registers& regs);
   void note_write(Call& call, const cpu::Registers& regs, Shortcut shortcut);
+  bool vet_writes(Process& process);
   void open_queue(Process& process);
   void close_reads();
   void close_queue();
