@@ -2,7 +2,7 @@
 
 #include <charconv>
 #include <map>
-#include <ranges>
+#include <sstream>
 
 #include "base/letter_case.h"
 #include "base/units.h"
@@ -38,24 +38,22 @@ std::uint64_t parse_scrub_rate(const std::string& text) {
   return rate;
 }
 
-void turn_off(Speedups& speedups, const std::string& name) {
+Speedups parse_speedups_left(const std::string& text) {
   const std::map<std::string, bool Speedups::*> known{{"waypoints", &Speedups::waypoints},
                                                       {"lending", &Speedups::lending},
                                                       {"shortcuts", &Speedups::shortcuts},
                                                       {"read-back", &Speedups::read_back}};
-  if (name != "all" && !known.contains(name)) {
-    fail("'{}' is not a speed-up; it can be {} or all", name,
-         fmt::join(std::views::keys(known), ", "));
-  }
-  for (const auto& [its_name, field] : known) {
-    if (name == "all" || name == its_name) speedups.*field = false;
-  }
-}
-
-Speedups parse_speedups_left(const std::string& text) {
   Speedups speedups;
-  for (const auto name : std::views::split(text, ','))
-    turn_off(speedups, lowered(std::string{name.begin(), name.end()}));
+  std::istringstream names{lowered(text) + ','};
+  for (std::string name; std::getline(names, name, ',');) {
+    if (name != "all" && !known.contains(name)) {
+      fail("'{}' is not a speed-up; it can be waypoints, lending, shortcuts, read-back or all",
+           name);
+    }
+    for (const auto& [its_name, field] : known) {
+      if (name == "all" || name == its_name) speedups.*field = false;
+    }
+  }
   return speedups;
 }
 

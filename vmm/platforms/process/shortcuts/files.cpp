@@ -29,7 +29,10 @@ const WorldFile* count_transfer(Call& call, const cpu::Registers& regs, Habits::
   if (file == nullptr || (!S_ISREG(file->type) && !S_ISCHR(file->type))) return nullptr;
   if (habit.fd != fd || habit.description != description.id) {
     // A line to a log now and then does not break the habit.
-    if (habit.heat.level > 1) return habit.heat.add(-habit.heat.level / 4 - 1), nullptr;
+    if (habit.heat.level > 1) {
+      habit.heat.add(-habit.heat.level / 4 - 1);
+      return nullptr;
+    }
     habit = {.fd = fd, .description = description.id};
   }
   habit.heat.rise();
@@ -196,8 +199,9 @@ void Shortcuts::open_queue(Process& process) {
   if (ahead_ && process.habits.reads.file == writes.file) return;
 
   const Handle handle = process.files.at(writes.fd).as<WorldFile>()->handle;
-  queue_ = writes.file == kNothing ? Queue{Handle::none, kNever}
-                                   : Queue{handle, monotonic_now(tree_.world) + kLongestQueued};
+  queue_ = writes.file == kNothing
+               ? WriteQueue{Handle::none, kNever}
+               : WriteQueue{handle, monotonic_now(tree_.world) + kLongestQueued};
   control().write_fd = writes.fd;
   control().write_at = 0;
 }

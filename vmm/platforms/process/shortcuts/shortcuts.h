@@ -8,6 +8,20 @@
 
 namespace twinvm::process {
 
+struct ReadAhead {
+  Handle handle = Handle::none;
+  std::uint32_t size = 0;
+
+  void serialize(auto& archive) { archive(handle, size); }
+};
+
+struct WriteQueue {
+  Handle handle = Handle::none;  ///< None for /dev/null.
+  Instant due;
+
+  void serialize(auto& archive) { archive(handle, due); }
+};
+
 /// Answers a process's most frequent calls inside the guest: small reads of a file from a buffer,
 /// small writes into a queue, and clocks from a recent reading. They are open for one process at a
 /// time, which has one thread, and are closed before anything could tell the difference.
@@ -41,20 +55,6 @@ class Shortcuts {
   void serialize(auto& archive) { archive(enabled, owner_, control_, ahead_, queue_, lease_); }
 
  private:
-  struct ReadAhead {
-    Handle handle = Handle::none;
-    std::uint32_t size = 0;
-
-    void serialize(auto& archive) { archive(handle, size); }
-  };
-
-  struct Queue {
-    Handle handle = Handle::none;  ///< None for /dev/null.
-    Instant due;
-
-    void serialize(auto& archive) { archive(handle, due); }
-  };
-
   // shortcuts.cpp
   Process& owner() const;
   Controls& control();
@@ -77,7 +77,7 @@ class Shortcuts {
   int owner_ = 0;
   PhysicalAddress control_;
   std::optional<ReadAhead> ahead_;
-  std::optional<Queue> queue_;
+  std::optional<WriteQueue> queue_;
   std::optional<Instant> lease_;  ///< Its end.
 };
 
