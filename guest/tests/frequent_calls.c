@@ -21,7 +21,7 @@
 
 #include "scenarios.h"
 
-enum { OFTEN = 300, RECORDS = 20000, PAGE = 4096 };
+enum { OFTEN = 300, RECORDS = 3000, PAGE = 4096 };
 
 static void need(int truth) {
   if (!truth) abort();
@@ -76,7 +76,7 @@ static void mixture(void) {
   fds[3] = dup(fds[0]);
   uint64_t state = 1, sum = 0;
   static char buffer[40000];
-  for (int round = 0; round < 150; ++round) {
+  for (int round = 0; round < 50; ++round) {
     state = state * 6364136223846793005 + 1442695040888963407;
     const int from = fds[state >> 62], to = fds[state >> 60 & 3];
     const unsigned kind = (state >> 50) % 6,

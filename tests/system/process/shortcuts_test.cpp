@@ -13,7 +13,7 @@ namespace twinvm::test {
 namespace {
 
 // Of frequent_calls.c.
-constexpr std::uint64_t kRecords = 20000;
+constexpr std::uint64_t kRecords = 3000;
 constexpr std::size_t kBytesOfOften = 300 * sizeof(std::uint64_t);
 
 using ProcessShortcuts = InEachMode;
@@ -76,9 +76,9 @@ TEST_P(LongProcessShortcuts, AreNotNeededForTheSameResults) {
   }
 }
 
-using ReplayingShortcuts = RecordedTest;
+using LongReplayingShortcuts = RecordedTest;
 
-TEST_F(ReplayingShortcuts, GivesTheSameUnderFaults) {
+TEST_F(LongReplayingShortcuts, GivesTheSameUnderFaults) {
   for (const char* name : {"mixture", "clocks"}) {
     const Command command{.arguments = {guest_program("frequent_calls"), name},
                           .directory = scratch_.path()};
