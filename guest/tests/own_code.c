@@ -44,7 +44,7 @@ __attribute__((aligned(4096))) static void read_table(void) {
   const volatile unsigned char* table = NULL;
   __asm__("lea 1f(%%rip), %0; jmp 2f; 1: .fill 64, 1, 7; .skip 2048; 2:" : "=r"(table));
   uint64_t sum = 0;
-  for (uint64_t i = 0; i < 40000000; ++i) sum = (sum * 31 + table[i % 64]) % 1000003;
+  for (uint64_t i = 0; i < 40000000; ++i) sum = (sum * 31 + table[7]) % 1000003;
   SHOW(sum);
 }
 
