@@ -45,6 +45,15 @@ class Network {
   virtual std::optional<Bytes> receive() = 0;
 };
 
+/// Answers requests of the FUSE protocol.
+class FileServer {
+ public:
+  virtual ~FileServer() = default;
+
+  /// At most `room` bytes. Some requests have no reply.
+  virtual Bytes answer(ByteView request, std::size_t room) = 0;
+};
+
 class Entropy {
  public:
   virtual ~Entropy() = default;

@@ -8,6 +8,7 @@
 #include "devices/interrupt_controller.h"
 #include "devices/layout.h"
 #include "devices/virtio/block.h"
+#include "devices/virtio/fs.h"
 #include "devices/virtio/net.h"
 #include "devices/virtio/rng.h"
 
@@ -19,7 +20,7 @@ namespace twinvm::devices {
 /// `has_work`. After any access or service, call `signal`.
 class PciBus {
  public:
-  using Device = std::variant<virtio::Rng, virtio::Block, virtio::Net>;
+  using Device = std::variant<virtio::Rng, virtio::Block, virtio::Net, virtio::Fs>;
   static constexpr std::size_t kMostDevices = kPciSlots - 1;
 
   PciBus();

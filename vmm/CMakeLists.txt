@@ -7,7 +7,7 @@ foreach(folder
     platforms/pc platforms/process
     storage/state storage/replay storage/durable
     tools/gdb tools/inject tools/symbols tools/experiment tools/campaign
-    tools/control tools/launch tools/libvirt
+    tools/control tools/images tools/launch tools/libvirt
     cli)
   add_subdirectory(${folder})
 endforeach()

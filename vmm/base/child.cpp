@@ -62,7 +62,7 @@ std::vector<std::string> current_environment() {
   return environment;
 }
 
-Child::Child(const Launch& launch) {
+Child::Child(const Launch& launch) : last_signal_(launch.last_signal) {
   const std::string& program = launch.arguments.at(0);
   const std::vector<char*> arguments = null_terminated(launch.arguments);
   std::vector<char*> environment = null_terminated(launch.environment);
@@ -78,7 +78,7 @@ Child::Child(const Launch& launch) {
     environ = environment.data();
     if (place(descriptors, spare) && (!launch.prepare || launch.prepare()) &&
         (launch.directory.empty() || ::chdir(launch.directory.c_str()) == 0) &&
-        ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::getppid() == parent) {
+        ::prctl(PR_SET_PDEATHSIG, last_signal_) == 0 && ::getppid() == parent) {
       ::execvp(program.c_str(), arguments.data());
     }
     const int error = errno;
@@ -98,7 +98,7 @@ Child::Child(const Launch& launch) {
 
 Child::~Child() {
   if (status_) return;
-  signal(SIGKILL);
+  signal(last_signal_);
   TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
 }
 
@@ -129,6 +129,19 @@ int Child::wait() {
 int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? status::kSignalBase + WTERMSIG(wait_status)
                                   : WEXITSTATUS(wait_status);
+}
+
+Captured capture(Launch launch, const std::function<int(Child&)>& wait) {
+  const Fd nothing = open_file("/dev/null", O_RDONLY);
+  const Fd out = memory_file(), err = memory_file();
+  launch.descriptors.insert(
+      {{STDIN_FILENO, nothing.get()}, {STDOUT_FILENO, out.get()}, {STDERR_FILENO, err.get()}});
+  Child child{launch};
+  const int status = shell_status(wait(child));
+  const auto text = [](const Fd& file) {
+    return std::string{text_of(read_file(fmt::format("/proc/self/fd/{}", file.get())))};
+  };
+  return {status, text(out), text(err)};
 }
 
 }  // namespace twinvm

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -39,6 +40,9 @@ struct Launch {
   /// Runs in the child before it changes directory. It may make system calls and nothing else, and
   /// returns false if one failed.
   std::function<bool()> prepare;
+
+  /// What it gets if it has to end. With any but SIGKILL it can finish its work.
+  int last_signal = SIGKILL;
 };
 
 /// A host program that this process started. It begins with every signal at its default, and is
@@ -63,11 +67,21 @@ class Child {
 
  private:
   pid_t pid_ = 0;
+  int last_signal_;
   Fd ended_;
   std::optional<int> status_;
 };
 
 /// A status from waitpid as a shell shows it: the exit code, or 128 plus the signal.
 int shell_status(int wait_status);
+
+struct Captured {
+  int status = 0;  ///< As a shell shows it.
+  std::string out;
+  std::string err;
+};
+
+/// Runs a program to its end, with no input. `wait` may stand in for Child::wait.
+Captured capture(Launch launch, const std::function<int(Child&)>& wait = &Child::wait);
 
 }  // namespace twinvm

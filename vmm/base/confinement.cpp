@@ -43,6 +43,10 @@ constexpr const char* kAllowedCalls =
     "access chmod faccessat2 fchmod getcwd link linkat mkdir mkdirat newfstatat openat readlink "
     "readlinkat rename renameat renameat2 rmdir statfs statx truncate umask unlink unlinkat "
     "utimensat "
+    // Shared folders
+    "mknodat symlinkat "
+    // The end of the helpers that were started before
+    "wait4 "
     // User networking, the control socket and gdb
     "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmsg "
     "sendmmsg "

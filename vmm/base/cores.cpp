@@ -21,6 +21,18 @@ unsigned first_sibling(unsigned core) {
   return list >> first ? first : core;
 }
 
+/// From a file that says "0-7,12". Empty if there is none.
+cpu_set_t read_core_list(const std::filesystem::path& path) {
+  cpu_set_t cores{};
+  std::ifstream list{path};
+  for (unsigned first = 0; list >> first; list.ignore()) {
+    unsigned last = first;
+    if (list.peek() == '-') list.ignore() >> last;
+    for (unsigned core = first; core <= last && core < CPU_SETSIZE; ++core) CPU_SET(core, &cores);
+  }
+  return cores;
+}
+
 cpu_set_t cores_of(pid_t thread) {
   cpu_set_t allowed;
   checked(::sched_getaffinity(thread, sizeof allowed, &allowed), "sched_getaffinity");
@@ -43,6 +55,18 @@ std::vector<unsigned> usable_cores() {
   }
   cores.insert(cores.end(), siblings.begin(), siblings.end());
   return cores;
+}
+
+void keep_to_one_kind_of_core(const std::filesystem::path& devices) {
+  const cpu_set_t allowed = cores_of(::getpid());
+  cpu_set_t best{};
+  for (const char* kind : {"cpu_core", "cpu_atom", "cpu_lowpower"}) {
+    cpu_set_t cores = read_core_list(devices / kind / "cpus");
+    CPU_AND(&cores, &cores, &allowed);
+    if (CPU_COUNT(&best) < 2 && CPU_COUNT(&cores) > CPU_COUNT(&best)) best = cores;
+  }
+  if (CPU_COUNT(&best) != 0)
+    checked(::sched_setaffinity(::getpid(), sizeof best, &best), "sched_setaffinity");
 }
 
 void give_up_core(unsigned core) {

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/types.h>
 
+#include <filesystem>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -13,6 +14,11 @@ namespace twinvm {
 /// on, which the host chose as free, and then those that share no hardware thread with earlier
 /// ones.
 std::vector<unsigned> usable_cores();
+
+/// A hybrid processor has performance and efficiency cores, which differ in CPUID and may round
+/// approximations differently. This keeps the process to one kind: the faster, unless that would
+/// leave a pair too few. Call it before making threads. `devices` is where Linux lists the kinds.
+void keep_to_one_kind_of_core(const std::filesystem::path& devices = "/sys/devices");
 
 /// Takes a core out of those. Threads that are running keep the cores that they have.
 void give_up_core(unsigned core);

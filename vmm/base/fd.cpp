@@ -1,6 +1,7 @@
 #include "base/fd.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -16,6 +17,8 @@ Fd open_file(const std::filesystem::path& path, int flags, mode_t mode) {
 }
 
 Fd duplicate(int fd) { return Fd{checked(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "dup")}; }
+
+Fd memory_file() { return Fd{checked(::memfd_create("twinvm", MFD_CLOEXEC), "memfd_create")}; }
 
 std::pair<Fd, Fd> socket_pair(int type) {
   std::array<int, 2> ends{};

@@ -37,6 +37,9 @@ Fd open_file(const std::filesystem::path& path, int flags, mode_t mode = 0666);
 /// Another descriptor for the same open file, closed on exec.
 Fd duplicate(int fd);
 
+/// An empty file that has no name, closed on exec.
+Fd memory_file();
+
 /// Two connected Unix sockets of a type such as SOCK_STREAM, closed on exec.
 std::pair<Fd, Fd> socket_pair(int type);
 

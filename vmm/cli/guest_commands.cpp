@@ -1,6 +1,7 @@
 #include "base/letter_case.h"
 #include "cli/commands.h"
 #include "cli/run_options.h"
+#include "tools/images/reboot.h"
 #include "tools/launch/boot.h"
 #include "tools/launch/doctor.h"
 #include "tools/launch/exec.h"
@@ -34,13 +35,19 @@ void add_exec(Command twinvm) {
 
 void add_boot(Command twinvm) {
   const auto options = std::make_shared<BootOptions>();
-  Command command = twinvm.subcommand("boot", "Boot an unmodified Linux or a bare-metal kernel");
-  command.option("--kernel", "FILE", "A bzImage, vmlinux, 64-bit ELF or Multiboot image",
+  Command command = twinvm.subcommand("boot", "Boot a disk image, a Linux or a bare-metal kernel");
+  command.option("--kernel", "FILE",
+                 "A bzImage, vmlinux, 64-bit ELF or Multiboot image (default: the disk's own)",
                  options->kernel);
   command.option("--initrd", "FILE", "An initial RAM disk, or a Multiboot module", options->initrd);
   command.option("--append", "TEXT", "Arguments for the kernel", options->append);
-  command.option("--disk", "FILE[,ro][,serial=TEXT][,mirror=FILE]", "A raw disk image; repeatable",
-                 options->disks);
+  command.option("--disk", "FILE[,ro][,format=raw|qcow2][,serial=TEXT][,mirror=FILE]",
+                 "A disk image; repeatable", options->disks);
+  command.option("--cloud-init", "FILE", "User data for a cloud image", options->cloud_init);
+  command.option("--ssh-key", "FILE", "A public key that may log in to a cloud image; repeatable",
+                 options->ssh_keys);
+  command.option("--share", "DIR[,ro][,tag=NAME]", "A folder that the guest can mount; repeatable",
+                 options->shares);
   add_device_options(command, options->run);
   command.option("--mac", "ADDRESS", "The network card's address", options->mac);
   command.option(
@@ -50,7 +57,11 @@ void add_boot(Command twinvm) {
   add_run_options(command, options->run);
   command.flag("--count-exits", "At the end, say how often the guest exited and why",
                options->count_exits);
+  command.rest("COMMAND", "After --: run this in the guest, and end with its status",
+               options->command);
   command.action([options] { return boot(*options); });
+
+  twinvm.subcommand(images::KernelFinder::kCommand, "").action(images::serve_finder);
 }
 
 void add_resume(Command twinvm) {

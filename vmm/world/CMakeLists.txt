@@ -1,1 +1,2 @@
-twinvm_module(world twinvm_base PkgConfig::slirp)
+twinvm_module(world twinvm_base PkgConfig::nbd PkgConfig::slirp)
+target_link_libraries(twinvm_world PRIVATE nlohmann_json::nlohmann_json)

@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "base/syncing.h"
 #include "world/acting_as.h"
+#include "world/descriptors.h"
+#include "world/disk/qcow2_file.h"
 #include "world/host_file.h"
 #include "world/operations.h"
 #include "world/overlay/overlay.h"
@@ -61,6 +63,18 @@ Reply stop_monitor(int signal) {
   return {result};
 }
 
+/// They count as files that the guest has read, so that `resume` refuses a change to one.
+void tell_of_backing_files(const Copied& disk, Journal& journal) {
+  for (const FilePtr& copy : disk.copies()) {
+    const auto* image = dynamic_cast<const Qcow2File*>(copy.get());
+    if (image == nullptr) continue;
+    for (const std::filesystem::path& path : image->chain().backing_files()) {
+      HostFile file{open_file(path, O_PATH)};
+      journal.before_request(file, {.op = Op::open}, false);
+    }
+  }
+}
+
 /// Standard error may be the very pipe that is stuck.
 bool can_say_at_once() {
   pollfd entry{.fd = STDERR_FILENO, .events = POLLOUT};
@@ -79,13 +93,24 @@ Handle HostWorld::adopt(Fd fd) {
   return handles_.adopt(std::make_shared<HostFile>(std::move(fd)));
 }
 
-Handle HostWorld::adopt_disk(Fd image, Fd mirror) {
+Handle HostWorld::adopt_disk(const FilePtr& image, const FilePtr& mirror) {
   const Lock lock{mutex_};
-  const FilePtr disk = make_disk ? make_disk(std::move(image), std::move(mirror))
-                                 : std::make_shared<HostFile>(std::move(image));
+  const FilePtr disk = make_disk ? make_disk(image, mirror) : image;
   const Handle handle = handles_.adopt(disk);
   handles_.find(handle)->copied = std::dynamic_pointer_cast<Copied>(disk);
   return disks_.emplace_back(handle);
+}
+
+std::map<std::string, FilePtr> HostWorld::qcow2_images() {
+  const Lock lock{mutex_};
+  std::map<std::string, FilePtr> images;
+  for (const Handle disk : disks_) {
+    const std::shared_ptr<Copied> copied = handles_.find(disk)->copied;
+    for (const FilePtr& copy : copied ? copied->copies() : std::vector<FilePtr>{}) {
+      if (is_qcow2(*copy)) images[path_of_descriptor(copy->descriptor())] = copy;
+    }
+  }
+  return images;
 }
 
 std::uint64_t HostWorld::written_to_disks() {
@@ -100,6 +125,8 @@ Reply HostWorld::carry_out(Request& request) {
     if (on_alert) on_alert(request);
     return {};
   }
+  if (request.op == Op::find_kernel)
+    return on_kernel_request ? on_kernel_request(request) : Reply{};
   Lock lock{mutex_};
   custody_.check();
   const Traits traits = traits_of(request.op);
@@ -124,7 +151,9 @@ void HostWorld::set_journal(Journal* journal) {
   handles_.set_journal(journal);
   for (const Handle disk : disks_) {
     const ChannelPtr channel = handles_.find(disk);
-    if (channel && channel->copied) channel->copied->journal = journal;
+    if (!channel || !channel->copied) continue;
+    channel->copied->journal = journal;
+    if (journal != nullptr) tell_of_backing_files(*channel->copied, *journal);
   }
 }
 

@@ -38,7 +38,10 @@ class HostWorld final : public Host {
   Handle adopt(Fd fd);
 
   /// The same for a disk's image, and its mirror if it has one.
-  Handle adopt_disk(Fd image, Fd mirror = {});
+  Handle adopt_disk(const world::FilePtr& image, const world::FilePtr& mirror = {});
+
+  /// The files behind the disks that are qcow2 images, by their paths.
+  std::map<std::string, world::FilePtr> qcow2_images();
 
   /// The bytes that confirmed requests have written to disks, or to an overlay on them.
   std::uint64_t written_to_disks();
@@ -47,7 +50,8 @@ class HostWorld final : public Host {
   std::vector<std::string> changed_in_overlay();
 
   /// Makes one file of an image and its mirror. If it is not set, the image serves as it is.
-  std::function<world::FilePtr(Fd image, Fd mirror)> make_disk;
+  std::function<world::FilePtr(const world::FilePtr& image, const world::FilePtr& mirror)>
+      make_disk;
 
   /// Gets the path of a pipe that the guest is about to open, and may throw an Error to end the
   /// run.
@@ -55,6 +59,9 @@ class HostWorld final : public Host {
 
   /// Hears of Op::alert, without waiting. Set it before the guest runs.
   std::function<void(const Request&)> on_alert;
+
+  /// Answers Op::find_kernel, and may make requests meanwhile. Set it before the guest runs.
+  std::function<Reply(const Request&)> on_kernel_request;
 
   /// Answers Op::mode, without waiting. Set it before the guest runs.
   std::function<std::int64_t(std::int64_t)> on_mode_request;

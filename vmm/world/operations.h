@@ -37,6 +37,7 @@ constexpr Traits traits_of(Op op) {
     case create_anonymous: return {Subject::nothing, Nature::undoable};
     case release_id: return {Subject::nothing, Nature::deferrable};
     case alert:
+    case find_kernel:
     case mode:
     case sync_all:
     case stop: return {Subject::nothing, Nature::effect};

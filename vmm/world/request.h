@@ -51,6 +51,10 @@ enum class Op : std::uint8_t {
   create_anonymous,
   /// args: an Alert, and what that says.
   alert,
+  /// args: an offset → result: a count, data: that part of a BootPlan and its checksum, for the
+  /// kernel that a PC's disks have now. There is none for the kernel that it began with. ENOEXEC,
+  /// with the reason as data, if they cannot be booted.
+  find_kernel,
   /// Makes all that was written durable, on every file system.
   sync_all,
   /// args: an Inquiry, and what that says.

@@ -9,7 +9,9 @@
 namespace twinvm::pc {
 namespace {
 
-int access_to(const DiskImage& disk) { return ::fcntl(disk.file.get(), F_GETFL) & O_ACCMODE; }
+int access_to(const DiskImage& disk) {
+  return ::fcntl(disk.file->descriptor(), F_GETFL) & O_ACCMODE;
+}
 
 TEST(DiskSpecs, AllowAnyPathAndASerialNumber) {
   const test::Scratch scratch;

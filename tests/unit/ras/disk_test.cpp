@@ -13,7 +13,11 @@ TEST(DiskRetry, DoesNotWriteDataThatWasDamagedMeanwhile) {
   const Scratch scratch;
   Telemetry telemetry;
   ras::Health health{telemetry};
-  ras::Disk disk{"disk0", open_file(scratch.write("disk", "old"), O_RDWR), {}, 1min, health};
+  ras::Disk disk{"disk0",
+                 std::make_shared<world::HostFile>(open_file(scratch.write("disk", "old"), O_RDWR)),
+                 {},
+                 1min,
+                 health};
   Request write{.op = Op::write_at, .data = copy_of(bytes_of_text("new"))};
   const Telemetry::Subscription flip{telemetry, [&](const Event&) { write.data[0] ^= 1; }};
   disk.find("disk0")->inject(ras::DiskFault::io, 1);

@@ -79,6 +79,9 @@ struct Cpuid {
   bool has_avx512() const;
   bool is_amd() const;
 
+  /// The width of a physical address.
+  unsigned address_bits() const { return query(leaf::kAmdSizes).eax & UINT8_MAX; }
+
   void serialize(auto& archive) {
     std::uint64_t count = entries.size();
     archive(count);

@@ -22,6 +22,8 @@ constexpr std::uint32_t kFsBase = 0xc000'0100;
 constexpr std::uint32_t kGsBase = 0xc000'0101;
 constexpr std::uint32_t kKernelGsBase = 0xc000'0102;
 
+constexpr std::uint64_t kFastStrings = 1 << 0;  ///< In kMiscEnable.
+
 /// Those that SYSCALL goes by.
 inline constexpr std::array kOfSystemCalls{kStar, kLstar, kSyscallMask};
 

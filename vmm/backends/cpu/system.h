@@ -39,6 +39,9 @@ class System {
   /// A machine whose RAM will lie below `limit`, a multiple of a huge page.
   virtual std::unique_ptr<Vm> make_vm(std::uint64_t limit, unsigned cpus) const = 0;
 
+  /// The width of this host's physical addresses, whichever processor it imitates.
+  virtual unsigned address_bits() const { return cpuid_.address_bits(); }
+
   /// Says why a flip in a control register would mean nothing, if it would not.
   virtual Obstacle obstacle_to_control_faults() const { return std::nullopt; }
 

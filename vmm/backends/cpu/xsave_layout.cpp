@@ -52,6 +52,30 @@ Bytes XsaveLayout::pack(const VectorState& state) const {
   return area;
 }
 
+std::size_t XsaveLayout::size_for(std::uint64_t wanted) const {
+  std::size_t end = kHeaderEnd;
+  for (const Component& each : components_) {
+    if ((wanted & each.bit) != 0) end = each.in_area + each.size;
+  }
+  return end;
+}
+
+void XsaveLayout::save(const VectorState& state, std::uint64_t wanted, ByteSpan area) const {
+  constexpr std::size_t kInUse = offsetof(VectorState, in_use);
+  const Bytes all = pack(state);
+  const auto copy = [&](std::uint64_t bits, std::size_t start, std::size_t end) {
+    if ((wanted & bits) != 0)
+      copy_bytes(ByteView{all}.subspan(start, end - start), area.subspan(start));
+  };
+  copy(VectorState::kX87, 0, offsetof(VectorState, mxcsr));
+  copy(VectorState::kSse | VectorState::kAvx, offsetof(VectorState, mxcsr),
+       offsetof(VectorState, x87));
+  copy(VectorState::kX87, offsetof(VectorState, x87), offsetof(VectorState, xmm));
+  copy(VectorState::kSse, offsetof(VectorState, xmm), offsetof(VectorState, reserved));
+  for (const Component& each : components_) copy(each.bit, each.in_area, each.in_area + each.size);
+  store(area, kInUse, (load<std::uint64_t>(area, kInUse) & ~wanted) | (state.in_use & wanted));
+}
+
 VectorState XsaveLayout::unpack(ByteView area) const {
   VectorState state;
   copy_bytes(area.first(kHeaderEnd), writable_bytes_of(state));
@@ -73,6 +97,17 @@ std::uint64_t nonzero_components(const VectorState& state) {
     bits |= initial ? 0 : each.bit;
   }
   return bits;
+}
+
+VectorState canonical(VectorState state) {
+  state.x87_opcode = 0;
+  state.x87_instruction = state.x87_operand = 0;
+  state.mxcsr_mask = 0;
+  state.reserved = {};
+  state.rest_of_header = {};
+  // Claiming the upper halves when they are zero would slow SSE code down on some processors.
+  state.in_use = VectorState::kX87 | VectorState::kSse | nonzero_components(state);
+  return state;
 }
 
 }  // namespace twinvm::cpu

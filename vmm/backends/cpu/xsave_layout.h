@@ -35,6 +35,12 @@ class XsaveLayout {
 
   Bytes pack(const VectorState& state) const;
 
+  /// How much of its area XSAVE uses for the `wanted` components.
+  std::size_t size_for(std::uint64_t wanted) const;
+
+  /// Does to an area of that size what XSAVE would.
+  void save(const VectorState& state, std::uint64_t wanted, ByteSpan area) const;
+
   /// Of those after the header, a component that it does not call in use stays zero.
   VectorState unpack(ByteView area) const;
 
@@ -46,5 +52,9 @@ class XsaveLayout {
 
 /// The bits of the components after the header that are not all zeros.
 std::uint64_t nonzero_components(const VectorState& state);
+
+/// The same registers without whatever the processor keeps at its own discretion, so that equal
+/// states have equal bytes.
+VectorState canonical(VectorState state);
 
 }  // namespace twinvm::cpu

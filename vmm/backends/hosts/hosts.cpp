@@ -6,6 +6,7 @@
 #include "backends/direct/system.h"
 #include "backends/kvm/trial.h"
 #include "backends/nested/host.h"
+#include "base/cores.h"
 #include "base/error.h"
 #include "base/letter_case.h"
 
@@ -69,6 +70,7 @@ std::string_view name_of(Kind host) {
 }
 
 std::unique_ptr<cpu::System> open(Kind host) {
+  keep_to_one_kind_of_core();
   if (host == Kind::direct) return std::make_unique<direct::System>();
   return std::make_unique<kvm::System>();
 }

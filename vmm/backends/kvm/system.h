@@ -16,6 +16,7 @@ class System final : public cpu::System {
 
   void choose(cpu::Level level, bool booted) override;
   void imitate(const cpu::Cpuid& processor) override;
+  unsigned address_bits() const override { return host_.address_bits(); }
   std::unique_ptr<cpu::Vm> make_vm(std::uint64_t limit, unsigned cpus) const override;
 
   /// Whether RDTSC faults in a guest only if it would in the thread that runs it.

@@ -10,6 +10,11 @@ constexpr unsigned number(Gpr reg) { return static_cast<unsigned>(reg); }
 constexpr unsigned low(unsigned reg) { return reg & 7; }
 constexpr unsigned high(unsigned reg) { return reg >> 3; }
 
+/// The ModRM byte for a register as the operand.
+constexpr unsigned direct(unsigned reg, Gpr operand) {
+  return 0xc0 | low(reg) << 3 | low(number(operand));
+}
+
 /// The ModRM byte for [SIB + 8-bit displacement], the one form that every base register has.
 constexpr unsigned with_sib(unsigned reg) { return 0x44 | low(reg) << 3; }
 
@@ -90,8 +95,40 @@ void Emitter::jmp(VirtualAddress to) {
   emit(bytes_of(offset));
 }
 
-Emitter::Label Emitter::jrcxz() {
-  emit({0xe3, 0});
+void Emitter::zero_extend(Gpr reg) {
+  assert(high(number(reg)) == 0);
+  emit({0x89, direct(number(reg), reg)});
+}
+
+void Emitter::cmp(Gpr reg, VirtualAddress with) {
+  rex_w(number(reg));
+  emit({0x3b});
+  memory_operand(number(reg), with);
+}
+
+void Emitter::inc(VirtualAddress word) {
+  rex_w(0);
+  emit({0xff});
+  memory_operand(0, word);
+}
+
+void Emitter::shr(Gpr reg, std::uint8_t count) {
+  rex_w(0, 0, number(reg));
+  emit({0xc1, direct(5, reg), count});
+}
+
+void Emitter::bt(Gpr reg, std::uint8_t bit) {
+  rex_w(0, 0, number(reg));
+  emit({0x0f, 0xba, direct(4, reg), bit});
+}
+
+void Emitter::bts(Gpr reg, std::uint8_t bit) {
+  rex_w(0, 0, number(reg));
+  emit({0x0f, 0xba, direct(5, reg), bit});
+}
+
+Emitter::Label Emitter::skip(unsigned opcode) {
+  emit({opcode, 0});
   return {code_.size()};
 }
 

@@ -31,7 +31,7 @@ enum class Gpr : std::uint8_t {
 constexpr std::size_t kJumpSize = 5;
 
 /// Writes machine code for a known address. Operands are in Intel order and as wide as the code,
-/// and a VirtualAddress is a memory operand. Nothing here changes flags or uses the stack.
+/// and a VirtualAddress is a memory operand. Nothing here uses the stack.
 class Emitter {
  public:
   /// A forward jump that waits for its destination.
@@ -57,8 +57,20 @@ class Emitter {
   void out_al(std::uint8_t port);
   void jmp(VirtualAddress to);
 
-  /// Skips what is emitted until `bind`, which is at most 127 bytes, if RCX is zero.
-  [[nodiscard]] Label jrcxz();
+  void zero_extend(Gpr reg);  ///< Keeps the lower half.
+
+  // Only these change flags.
+  void cmp(Gpr reg, VirtualAddress with);
+  void inc(VirtualAddress word);
+  void shr(Gpr reg, std::uint8_t count);
+  void bt(Gpr reg, std::uint8_t bit);
+  void bts(Gpr reg, std::uint8_t bit);
+
+  // These skip what is emitted until `bind`, which is at most 127 bytes.
+  [[nodiscard]] Label jrcxz() { return skip(0xe3); }
+  [[nodiscard]] Label jc() { return skip(0x72); }
+  [[nodiscard]] Label jnc() { return skip(0x73); }
+  [[nodiscard]] Label jmp() { return skip(0xeb); }
   void bind(Label label);
 
   /// Emits code that does here what a relocatable instruction does at its own address.
@@ -73,6 +85,7 @@ class Emitter {
  private:
   void emit(std::initializer_list<unsigned> bytes);
   void emit(ByteView bytes);
+  Label skip(unsigned opcode);
   void rex_w(unsigned reg, unsigned index = 0, unsigned base = 0);
   void immediate(std::uint64_t value);
   void memory_operand(unsigned reg, VirtualAddress address, std::size_t bytes_after = 0);

@@ -30,6 +30,8 @@ struct UnstableInstruction {
 constexpr std::uint16_t kFirstTrapPort = 0xe0;
 constexpr std::uint16_t kProofPort = 0xe7;  ///< Read by the traps of a throwaway run.
 constexpr std::uint16_t kPausePort = 0xe8;  ///< Stands for PAUSE: the processor waits for another.
+constexpr std::uint16_t kDicePort = 0xec;   ///< Stands for an RDTSC that is read only to be random.
+
 constexpr std::size_t kTrapOutSize = 2;
 
 std::string_view name_of(Unstable kind);

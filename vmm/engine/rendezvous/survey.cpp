@@ -88,7 +88,7 @@ std::vector<Candidate> Survey::explore(VirtualAddress from, std::size_t reach, G
 
 std::optional<Candidate> Survey::consider(VirtualAddress address) {
   const auto physical = memory_.translate(address);
-  if (!physical) return std::nullopt;
+  if (!physical || window_.bars(address)) return std::nullopt;
 
   Grade grade = Grade::plain;
   const auto no_better_than = [&](Grade limit) { grade = std::max(grade, limit); };

@@ -92,7 +92,19 @@ void TargetFinder::approach() {
   });
 }
 
+void TargetFinder::run_to_end_of_lease() {
+  Replica& replica = runner_.replica();
+  const std::optional<LeaseGate> gate = replica.platform().lease_gate();
+  if (!gate) return;
+  const Patch closed{replica.memory(), gate->address, bytes_of(gate->closed)};
+  const cpu::Exit exit = budget_.run_to_exit(runner_);
+  if (replica.platform().step_back_from_gate(replica.turn().value(), exit)) return;
+  stray_exit_ = exit;
+  give_up(fmt::format("exited at {:#x}", vcpu_.regs().rip));
+}
+
 void TargetFinder::with_probe(const std::function<void()>& search) {
+  run_to_end_of_lease();
   clear_counters(space_);
   probe_ = make_probe(decoder_, space_, site_, terms_);
   std::exception_ptr failure;

@@ -43,6 +43,7 @@ class TargetFinder {
 
  private:
   void with_probe(const std::function<void()>& search);
+  void run_to_end_of_lease();
   void withdraw();
   bool is_there(const RamCheck& check_ram);
   void arm();

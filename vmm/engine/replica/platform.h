@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -28,6 +30,21 @@ struct ProbeWindow {
   std::optional<PhysicalAddress> borrowed_entry;
   /// Of the code. At 32 bits its segments are flat.
   x86::CodeWidth width = x86::CodeWidth::bits64;
+
+  /// Code that can have no site, as a start and an end. Only the search for one needs this.
+  std::array<std::pair<VirtualAddress, VirtualAddress>, 2> barred{};
+
+  bool bars(VirtualAddress address) const {
+    return std::ranges::any_of(barred, [&](const auto& range) {
+      return range.first <= address && address < range.second;
+    });
+  }
+};
+
+/// A word of RAM that says how far a lease goes, and the value that makes its last use an exit.
+struct LeaseGate {
+  PhysicalAddress address;
+  std::uint64_t closed = 0;
 };
 
 /// One of the processes of a guest that has such.
@@ -133,6 +150,13 @@ class Platform {
   virtual std::optional<std::uint32_t> uses_of_lease(unsigned /*cpu*/) const { return {}; }
   /// The replica may be anywhere in the stretch before that many uses are over.
   virtual void limit_lease(std::uint32_t /*uses*/) {}
+
+  /// Set while a lease lets the guest do what no probe may see, such as changing address spaces.
+  /// There is then no `probe_window`, and a probe is planted only at the last use.
+  virtual std::optional<LeaseGate> lease_gate() const { return {}; }
+
+  /// If a processor has exited at the closed gate, sets it back to try that use again.
+  virtual bool step_back_from_gate(unsigned /*cpu*/, const cpu::Exit& /*exit*/) { return false; }
 };
 
 /// A part of a guest's address space that holds one thing.

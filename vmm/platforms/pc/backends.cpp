@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "base/seal.h"
 #include "devices/virtio/net.h"
 
 namespace twinvm::pc {
@@ -50,6 +51,14 @@ bool WorldDisk::write(std::uint64_t offset, ByteView data) {
 bool WorldDisk::flush() {
   constexpr std::int64_t kDataOnly = 1;
   return world_.call({.op = Op::sync, .handle = handle_, .args = {kDataOnly}}).result == 0;
+}
+
+bool MadeDisk::read(std::uint64_t offset, ByteSpan data) {
+  if (!fits(offset, data.size(), disk_.contents.size())) return false;
+  copy_bytes(ByteView{disk_.contents}.subspan(offset, data.size()), data);
+  // All replicas read this one copy, so no comparison would show a flip in it.
+  if (checksum(disk_.contents) != disk_.sum) throw LostCopy{"disk"};
+  return true;
 }
 
 void WorldNetwork::send(ByteView frame) {

@@ -4,6 +4,7 @@
 
 #include "devices/backends.h"
 #include "engine/replica/memory.h"
+#include "platforms/pc/configuration.h"
 #include "world/world.h"
 
 namespace twinvm::pc {
@@ -31,6 +32,19 @@ class WorldDisk : public devices::Disk {
  private:
   World& world_;
   Handle handle_;
+};
+
+/// One whose contents are in the Configuration.
+class MadeDisk : public devices::Disk {
+ public:
+  explicit MadeDisk(const AttachedDisk& disk) : disk_(disk) {}
+
+  bool read(std::uint64_t offset, ByteSpan data) override;
+  bool write(std::uint64_t /*offset*/, ByteView /*data*/) override { return false; }
+  bool flush() override { return true; }
+
+ protected:
+  const AttachedDisk& disk_;
 };
 
 class WorldNetwork : public devices::Network {

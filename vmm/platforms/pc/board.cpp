@@ -58,6 +58,15 @@ void Board::reset() {
   }
   if (configuration_.network != Handle::none) pci_.plug(virtio::Net{configuration_.mac});
   pci_.plug(virtio::Rng{});
+  for (const SharedFolder& folder : configuration_.shares) pci_.plug(virtio::Fs{folder.tag});
+}
+
+void Board::power_on() {
+  clock_.start(world_);
+  for (const SharedFolder& folder : configuration_.shares)
+    shares_.push_back(share::begin_session(folder, world_));
+  if (configuration_.command != CommandMode::none) console_.redirect(Handle::standard_error);
+  if (configuration_.command == CommandMode::batch) console_.ignore_input();
 }
 
 void Board::access(const cpu::PortAccess& access) {
@@ -193,23 +202,35 @@ void Board::exchange_with_console() {
   interrupts_.set_line(kCom1Irq, uart_.interrupt());
 }
 
+void Board::serve_disk(virtio::Block& block, std::size_t index) {
+  const AttachedDisk& attached = configuration_.disks.at(index);
+  const auto serve = [&](Disk&& disk) { block.serve(ram_, disk); };
+  if (attached.handle != Handle::none) return serve(WorldDisk{world_, attached.handle});
+  if (attached.read_only) return serve(MadeDisk{attached});
+  serve(CommandDisk{attached, console_, command_});
+}
+
 void Board::serve_pci() {
   const std::span devices = pci_.devices();
   for (std::size_t index = 0; index < devices.size(); ++index) {
     if (!has_work(devices[index])) continue;
-    std::visit(Overloaded{[&](virtio::Block& block) {
-                            WorldDisk disk{world_, configuration_.disks.at(index).handle};
-                            block.serve(ram_, disk);
-                          },
-                          [&](virtio::Net& card) {
-                            WorldNetwork network{world_, configuration_.network};
-                            card.serve(ram_, network);
-                          },
-                          [&](virtio::Rng& rng) {
-                            WorldEntropy entropy{world_};
-                            rng.serve(ram_, entropy);
-                          }},
-               devices[index]);
+    std::visit(
+        Overloaded{
+            [&](virtio::Block& block) { serve_disk(block, index); },
+            [&](virtio::Fs& fs) {
+              const std::size_t share = index - (devices.size() - shares_.size());
+              share::Server server{configuration_.shares.at(share), shares_.at(share), world_};
+              fs.serve(ram_, server);
+            },
+            [&](virtio::Net& card) {
+              WorldNetwork network{world_, configuration_.network};
+              card.serve(ram_, network);
+            },
+            [&](virtio::Rng& rng) {
+              WorldEntropy entropy{world_};
+              rng.serve(ram_, entropy);
+            }},
+        devices[index]);
     collect_dma_faults(index);
   }
   pci_.signal(interrupts_);

@@ -8,10 +8,12 @@
 #include "devices/uart.h"
 #include "devices/watchdog.h"
 #include "platforms/pc/backends.h"
+#include "platforms/pc/command_disk.h"
 #include "platforms/pc/configuration.h"
 #include "platforms/pc/console.h"
 #include "platforms/pc/fault_queue.h"
 #include "platforms/pc/guest_clock.h"
+#include "platforms/pc/share/server.h"
 
 namespace twinvm::pc {
 
@@ -20,8 +22,8 @@ class Board {
  public:
   Board(const Configuration& configuration, GuestMemory& memory, World& world);
 
-  /// Starts the clock.
-  void power_on() { clock_.start(world_); }
+  /// Starts the clock, and opens the shared folders.
+  void power_on();
   /// Resets every device but the battery-backed clock.
   void reset();
 
@@ -40,6 +42,8 @@ class Board {
   devices::PowerRequest take_power_request() { return std::exchange(power_request_, {}); }
 
   devices::GuestTime now() { return clock_.read(world_); }
+  Instant instant(devices::GuestTime time) const { return clock_.instant(time); }
+  const CommandReport& command() const { return command_; }
   devices::InterruptController& interrupts() { return interrupts_; }
   const devices::InterruptController& interrupts() const { return interrupts_; }
   bool uart_interrupts() const { return uart_.interrupt(); }
@@ -50,6 +54,7 @@ class Board {
     archive(clock_, console_, interrupts_, pit_, rtc_, uart_, power_, pci_, last_tick_,
             network_unplugged_);
     if (configuration_.monitoring.present) archive(watchdog_, fault_queue_);
+    if (configuration_.version >= 2) archive(console_.routes, command_, shares_);
   }
 
  private:
@@ -66,6 +71,7 @@ class Board {
   void collect_dma_faults(std::size_t device);
   void exchange_with_console();
   void serve_pci();
+  void serve_disk(devices::virtio::Block& block, std::size_t index);
   void receive_frames();
   bool awaits_frames() const;
 
@@ -84,6 +90,8 @@ class Board {
   devices::Watchdog watchdog_;
   devices::PciBus pci_;
   FaultQueue fault_queue_;
+  CommandReport command_;
+  std::vector<share::Session> shares_;
   devices::GuestTime last_tick_{};
   bool network_unplugged_ = false;
 };

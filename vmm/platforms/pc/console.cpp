@@ -35,14 +35,26 @@ void Console::attend(World& world, devices::GuestTime now) {
   if (now >= due_ || output_blocked_) flush(world);
 }
 
+void Console::redirect(Handle to) {
+  std::size_t waiting = output_.size();
+  for (const auto& [handle, size] : routes.earlier) waiting -= size;
+  if (waiting != 0) routes.earlier.emplace_back(routes.last, waiting);
+  routes.last = to;
+}
+
 void Console::flush(World& world) {
+  auto& earlier = routes.earlier;
   while (!output_.empty()) {
+    const ByteView part =
+        ByteView{output_}.first(earlier.empty() ? output_.size() : earlier.front().second);
     const std::int64_t count =
-        world.call({.op = Op::write, .handle = Handle::standard_output, .data = output_}).result;
+        world.call({.op = Op::write, .handle = target(), .data = copy_of(part)}).result;
     output_blocked_ = count == -EAGAIN || count == 0;
     if (output_blocked_) return;
     if (count < 0) hang_up_ = output_failure(static_cast<int>(-count));
-    output_.erase(output_.begin(), count < 0 ? output_.end() : output_.begin() + count);
+    const std::int64_t done = count < 0 ? std::ssize(part) : count;
+    output_.erase(output_.begin(), output_.begin() + done);
+    if (!earlier.empty() && (earlier.front().second -= done) == 0) earlier.erase(earlier.begin());
   }
 }
 
@@ -73,7 +85,7 @@ devices::GuestTime Console::deadline() const {
 
 void Console::add_interests(Wakeup& wakeup) const {
   if (wants_input()) wakeup.interests.push_back({Handle::standard_input, POLLIN});
-  if (output_blocked_) wakeup.interests.push_back({Handle::standard_output, POLLOUT});
+  if (output_blocked_) wakeup.interests.push_back({target(), POLLOUT});
 }
 
 }  // namespace twinvm::pc

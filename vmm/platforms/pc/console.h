@@ -22,6 +22,16 @@ class Console {
   /// Writes as much as the World takes now.
   void flush(World& world);
 
+  /// Sends what is printed from now on to another handle.
+  void redirect(Handle to);
+
+  /// Where the oldest output goes.
+  Handle target() const {
+    return routes.earlier.empty() ? routes.last : routes.earlier.front().first;
+  }
+
+  void ignore_input() { input_ended_ = true; }
+
   /// Whether the guest must wait before it writes more.
   bool congested() const { return output_.size() >= kMostBuffered; }
   bool drained() const { return output_.empty(); }
@@ -31,6 +41,14 @@ class Console {
 
   devices::GuestTime deadline() const;
   void add_interests(Wakeup& wakeup) const;
+
+  /// Stored apart, as a PC of version 1 has none.
+  struct Routes {
+    std::vector<std::pair<Handle, std::size_t>> earlier;  ///< With how many bytes wait for each.
+    Handle last = Handle::standard_output;
+
+    void serialize(auto& archive) { archive(earlier, last); }
+  } routes;
 
   void serialize(auto& archive) {
     archive(input_, output_, due_, hang_up_, escaped_, input_ended_, output_blocked_);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/x86/unstable.h"
+#include "backends/x86/xsave.h"
 #include "base/overloaded.h"
 #include "devices/layout.h"
 #include "devices/pic.h"
@@ -20,6 +21,7 @@ using namespace devices;
 std::string_view cause_at(std::uint16_t port) {
   if (const auto kind = x86::trap_at_port(port)) return x86::name_of(*kind);
   if (port == x86::kPausePort) return "pause";
+  if (port == x86::kXsavePort) return "xsave";
   if (kCom1Ports.contains(port)) return "UART";
   if (Pic::claims(port)) return "PIC";
   if (Pit::claims(port)) return "PIT";

@@ -6,12 +6,14 @@
 
 #include "backends/cpu/msr.h"
 #include "backends/cpu/registers.h"
+#include "backends/x86/xsave.h"
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "platforms/guest_request.h"
 #include "platforms/pc/memory_map.h"
 #include "platforms/pc/platform.h"
 #include "platforms/pc/processor.h"
+#include "platforms/pc/xsave_traps.h"
 
 namespace twinvm::pc {
 namespace {
@@ -20,6 +22,12 @@ using x86::Unstable;
 
 constexpr int kPanicStatus = 1;
 constexpr std::uint16_t kWarmResetMark = 0x1234;
+
+std::uint64_t random_word(World& world) {
+  std::uint64_t value = 0;
+  WorldEntropy{world}.fill(writable_bytes_of(value));
+  return value;
+}
 
 void write_cr4(cpu::Vcpu& vcpu, std::uint64_t value) {
   // TSD is the FaultHook's.
@@ -32,9 +40,15 @@ void write_cr4(cpu::Vcpu& vcpu, std::uint64_t value) {
 
 void PcPlatform::handle(unsigned cpu, const cpu::Exit& exit) {
   if (configuration_.count_exits) exit_counts_.count(exit, fault_hook_.caught(hardware_.vcpu(cpu)));
+  // Recovery may put a trap into a module's past, which must change nothing else.
+  const auto* port = std::get_if<cpu::PortAccess>(&exit);
+  const bool renews = port == nullptr || !x86::trap_at_port(port->port) ||
+                      kernel_.landmarks.lasting_code.value_or(CodeRange{})
+                          .contains(VirtualAddress{hardware_.vcpu(cpu).regs().rip});
   std::visit(Overloaded{[](const cpu::Kicked&) {}, [&](const auto& cause) { serve(cpu, cause); }},
              exit);
   if (!ending_) fault_hook_.maintain(hardware_.vcpu(cpu), hardware_.memory);
+  if (renews) renew_lease();
   // Linux starts the transmitter with interrupts off. If the interrupt had to wait for a
   // rendezvous, a hang-up or a power-off could come first and discard the output.
   if (!std::holds_alternative<cpu::Halt>(exit) && board_.uart_interrupts() &&
@@ -50,6 +64,12 @@ void PcPlatform::serve(unsigned cpu, const cpu::PortAccess& access) {
     return emulate(cpu, hardware_.finish_trap(cpu, *kind));
   }
 
+  if (access.port == x86::kXsavePort && access.write)
+    return serve_xsave_trap(kernel_.landmarks, hardware_, cpu);
+  if (access.port == x86::kDicePort && access.write && kernel_.landmarks.lasting_code &&
+      configuration_.version >= 2 && hardware_.vcpu(cpu).special().ss.dpl == 0) {
+    return x86::deliver({Unstable::rdtsc}, random_word(world_), hardware_.vcpu(cpu).edit_regs());
+  }
   board_.access(access);
   obey(board_.take_power_request());
   if (Console& console = board_.console(); access.write && console.congested()) {
@@ -75,7 +95,7 @@ void PcPlatform::serve(unsigned cpu, const cpu::MsrAccess& access) {
     if (configuration_.monitoring.present) {
       value = machine_checks_[cpu].read(access.index, models_[cpu].cpuid).value_or(0);
     }
-    if (access.index == cpu::msr::kTimeStampCounter) value = tsc_.read(board_.now());
+    if (access.index == cpu::msr::kTimeStampCounter) value = read_tsc();
     if (access.index == cpu::msr::kApicBase) value = vcpu.special().apic_base;
     store(access.data, 0, value);
   } else if (access.index == cpu::msr::kApicBase) {
@@ -120,12 +140,20 @@ void PcPlatform::emulate(unsigned cpu, const x86::UnstableInstruction& instructi
     case Unstable::write_cr4:
       return write_cr4(vcpu, vcpu.regs().*cpu::kRegisters.at(instruction.operand).field);
     case Unstable::rdtsc: answer_guest_request(vcpu.edit_regs(), world_); [[fallthrough]];
-    case Unstable::rdtscp: value = tsc_.read(board_.now()); break;
+    case Unstable::rdtscp: value = read_tsc(); break;
     case Unstable::rdrand:
-    case Unstable::rdseed: WorldEntropy{world_}.fill(writable_bytes_of(value)); break;
+    case Unstable::rdseed: value = random_word(world_); break;
     case Unstable::rdpid: value = cpu; break;
   }
   x86::deliver(instruction, value, vcpu.edit_regs());
+}
+
+std::uint64_t PcPlatform::read_tsc() { return std::max(tsc_.read(board_.now()), lease_.floor()); }
+
+void PcPlatform::renew_lease() {
+  if (ending_ || !lease_.is_possible()) return;
+  const devices::GuestTime now = board_.now();
+  lease_.grant(tsc_.read(now), board_.instant(now + configuration_.lease()));
 }
 
 void PcPlatform::obey(devices::PowerRequest request) {

@@ -23,6 +23,8 @@ std::vector<std::string> PcGuest::devices() const {
   }
   if (configuration_.network != Handle::none) names.emplace_back("net");
   names.emplace_back("rng");
+  for (std::size_t i = 0; i < configuration_.shares.size(); ++i)
+    names.push_back("share" + std::to_string(i));
   return names;
 }
 
@@ -30,15 +32,18 @@ std::unique_ptr<Platform> PcGuest::make_platform(Hardware& hardware, World& worl
   return std::make_unique<PcPlatform>(configuration_, hardware, world);
 }
 
-std::optional<VirtualAddress> PcGuest::locate(const Platform& /*platform*/, unsigned /*cpu*/,
+std::optional<VirtualAddress> PcGuest::locate(const Platform& platform, unsigned /*cpu*/,
                                               std::string_view symbol) {
-  return symbols_.find(symbol);
+  const Installed& kernel = dynamic_cast<const PcPlatform&>(platform).kernel();
+  const auto linked = kernel.is_first ? symbols_.find(symbol) : std::nullopt;
+  return linked ? std::optional{kernel.landmarks.slide(*linked)} : std::nullopt;
 }
 
-std::vector<Area> PcGuest::areas(const Platform& /*platform*/, unsigned /*cpu*/) const {
+std::vector<Area> PcGuest::areas(const Platform& platform, unsigned /*cpu*/) const {
+  const Slide& slide = dynamic_cast<const PcPlatform&>(platform).kernel().landmarks.slide;
   std::vector<Area> areas;
   for (const Segment& segment : configuration_.plan.segments) {
-    areas.push_back({segment.linked, segment.size, "[kernel]"});
+    areas.push_back({slide(segment.linked), segment.size, "[kernel]"});
   }
   return areas;
 }

@@ -10,7 +10,7 @@ class PcGuest : public Guest {
  public:
   PcGuest(Configuration configuration, SymbolTable symbols)
       : configuration_(std::move(configuration)), symbols_(std::move(symbols)) {
-    configuration_.kernel_sum = configuration_.sum_of_kernel();
+    configuration_.kernel_sum = configuration_.plan.checksum();
   }
 
   Shape shape() const override;

@@ -11,6 +11,7 @@
 #include "platforms/pc/memory_map.h"
 #include "platforms/pc/probe_window.h"
 #include "platforms/pc/processor.h"
+#include "platforms/pc/xsave_traps.h"
 
 namespace twinvm::pc {
 namespace {
@@ -26,10 +27,10 @@ PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, W
       hardware_(hardware),
       world_(world),
       board_(configuration, hardware.memory, world),
-      tsc_(configuration.plan, hardware),
+      kernel_{configuration.plan.landmarks, VirtualAddress{configuration.plan.registers.rip}},
+      tsc_(configuration.plan.tsc_kilohertz, kernel_.landmarks, hardware),
       activities_(configuration.cpus, Activity::stopped),
-      machine_checks_(configuration.cpus),
-      tripwire_(configuration.plan.after_console_write) {
+      machine_checks_(configuration.cpus) {
   hardware.vcpu(0).kernel().divert_msrs();
   for (const GuestMemory::Bank& bank : banks_for(configuration.memory)) {
     hardware.memory.add(bank);
@@ -39,6 +40,11 @@ PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, W
     Model model{identify(hardware.system().cpuid(), cpu, configuration.cpus),
                 hardware.vcpu(cpu).save()};
     if (configuration.monitoring.present) MachineCheck::advertise(model.cpuid);
+    if (configuration.version >= 2) {
+      narrow_addresses(model.cpuid, hardware.memory.probe_table(),
+                       hardware.system().address_bits());
+      initialise(model.reset_state);
+    }
     model.reset_state.special.apic_base = apic_base(cpu, true);
     // The nested host's KVM never sees XSETBV, so start with what a kernel will ask for.
     model.reset_state.xcr0 |= model.cpuid.xsave_components();
@@ -49,26 +55,23 @@ PcPlatform::PcPlatform(const Configuration& configuration, Hardware& hardware, W
 
 void PcPlatform::load() {
   board_.power_on();
-  install_kernel();
-  hardware_.vcpu(0).restore(at_entry(models_[0].reset_state, configuration_.plan));
-  activities_[0] = Activity::running;
+  kernel_ = install_first(configuration_, hardware_.memory, world_);
+  enter_kernel(0);
 }
 
-void PcPlatform::install_kernel() {
-  const BootPlan& plan = configuration_.plan;
-  for (const Segment& segment : plan.segments) {
-    const ByteSpan ram = hardware_.memory.edit(segment.address, segment.size);
-    copy_bytes(segment.bytes, ram);
-    std::ranges::fill(ram.subspan(segment.bytes.size()), 0);
-  }
-  const auto sum = configuration_.kernel_sum;
-  if (sum && *sum != configuration_.sum_of_kernel()) throw LostCopy{"kernel"};
-  if (plan.seed) WorldEntropy{world_}.fill(hardware_.memory.edit(*plan.seed, BootPlan::kSeedSize));
+void PcPlatform::enter_kernel(unsigned cpu) {
+  cpu::CpuState state = at_entry(models_[cpu].reset_state, configuration_.plan);
+  state.regs.rip = kernel_.entry.value;
+  hardware_.vcpu(cpu).restore(state);
+  set_xsave_traps(kernel_.landmarks, hardware_, repeatable_);
+  lease_.suspend(!repeatable_);
+  activities_[cpu] = Activity::running;
 }
 
 void PcPlatform::attend() {
   take_outside_events();
   if (!ending_) board_.attend(any_busy());
+  renew_lease();
   finish_ending();
 }
 
@@ -98,7 +101,7 @@ void PcPlatform::take_outside_events() {
 bool PcPlatform::dies_at_once_of(int signal) const { return ends_the_run(signal); }
 
 Wakeup PcPlatform::wakeup() const {
-  if (ending_) return {.interests = {{Handle::standard_output, POLLOUT}}};
+  if (ending_) return {.interests = {{board_.console().target(), POLLOUT}}};
   Wakeup wakeup = board_.wakeup(any_busy());
   if (resetting_ || activities_[0] == Activity::booting) wakeup.deadline = Instant{};
   return wakeup;
@@ -107,13 +110,10 @@ Wakeup PcPlatform::wakeup() const {
 bool PcPlatform::prepare(unsigned cpu) {
   if (ending_) return false;
   if (resetting_) hold_for_reset(cpu);
-  if (resetting_) return false;
+  if (resetting_ || ending_) return false;
 
   Activity& activity = activities_[cpu];
-  if (activity == Activity::booting) {
-    hardware_.vcpu(cpu).restore(at_entry(models_[cpu].reset_state, configuration_.plan));
-    activity = Activity::running;
-  }
+  if (activity == Activity::booting) enter_kernel(cpu);
   if (activity == Activity::congested && !board_.console().congested())
     activity = Activity::running;
   if (board_.interrupts().has_signals(cpu)) take_signals(cpu);
@@ -131,11 +131,26 @@ void PcPlatform::hold_for_reset(unsigned cpu) {
   std::ranges::fill(machine_checks_, MachineCheck{});
   fault_hook_ = {};
   tsc_.forget_traps();
-  tripwire_ = Tripwire{configuration_.plan.after_console_write};
-  install_kernel();
+  tripwire_.forget();
+  try {
+    kernel_ = install_again(configuration_, hardware_.memory, world_);
+  } catch (const Unbootable& failure) {
+    end({status::kFailure, "cannot reboot: " + failure.reason});
+    return finish_ending();
+  }
   hardware_.memory.drop_all_translations();
   std::ranges::fill(activities_, Activity::stopped);
   activities_[0] = Activity::booting;
+}
+
+/// The resume flag depends on how the processor was stopped, and an event would put it on the
+/// stack.
+void PcPlatform::before_event(cpu::Vcpu& vcpu) const {
+  if (configuration_.version < 2 || !vcpu.settle() || (vcpu.regs().rflags & X86_EFLAGS_RF) == 0 ||
+      vcpu.taking_exception())
+    return;
+  vcpu.edit_regs().rflags &= ~X86_EFLAGS_RF;
+  vcpu.settle();
 }
 
 void PcPlatform::take_signals(unsigned cpu) {
@@ -147,6 +162,7 @@ void PcPlatform::take_signals(unsigned cpu) {
     activities_[cpu] = Activity::running;
   }
   if (signals.nmi && !board_.interrupts().awaits_startup(cpu)) {
+    before_event(vcpu);
     vcpu.kernel().raise_nmi();
     activities_[cpu] = Activity::running;
   }
@@ -157,7 +173,10 @@ void PcPlatform::take_interrupt(unsigned cpu) {
   devices::InterruptController& interrupts = board_.interrupts();
   if (interrupts.cr8(cpu) != vcpu.special().cr8) interrupts.set_cr8(cpu, vcpu.special().cr8);
   if (!interrupts.has_interrupt(cpu) || (vcpu.regs().rflags & X86_EFLAGS_IF) == 0) return;
-  if (vcpu.interruptible()) vcpu.kernel().interrupt(interrupts.acknowledge(cpu));
+  if (vcpu.interruptible()) {
+    before_event(vcpu);
+    vcpu.kernel().interrupt(interrupts.acknowledge(cpu));
+  }
   activities_[cpu] = Activity::running;
 }
 
@@ -179,6 +198,9 @@ bool PcPlatform::busy(unsigned cpu) const {
 }
 
 void PcPlatform::set_repeatable(bool repeatable) {
+  repeatable_ = repeatable;
+  set_xsave_traps(kernel_.landmarks, hardware_, repeatable);
+  lease_.suspend(!repeatable);
   if (repeatable) {
     tsc_.go_emulated(board_.now());
   } else {
@@ -206,6 +228,8 @@ bool PcPlatform::any_busy() const {
 
 void PcPlatform::end(Outcome outcome) {
   if (ending_) return;
+  if (outcome.exit_status == 0 && configuration_.command != CommandMode::none)
+    outcome = board_.command().outcome();
   if (configuration_.count_exits) {
     outcome.message += (outcome.message.empty() ? "" : "; ") + exit_counts_.describe();
   }
@@ -229,8 +253,14 @@ void PcPlatform::pages_replaced(std::span<const PageNumber> /*pages*/) {
 std::optional<ProbeWindow> PcPlatform::probe_window(unsigned cpu, VirtualAddress site) const {
   const cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   // Linux's walk ends by printing, which exits. So no stretch with a probe has any part of it.
-  if (is_within(configuration_.plan.table_walkers, hardware_.memory, vcpu)) return std::nullopt;
-  return find_probe_window(hardware_.memory, vcpu.special(), site);
+  const Landmarks& landmarks = kernel_.landmarks;
+  if (is_within(landmarks.table_walkers, hardware_.memory, vcpu)) return std::nullopt;
+  if (lease_.gate() || landmarks.entry_code.contains(site)) return std::nullopt;
+  auto window = find_probe_window(hardware_.memory, vcpu.special(), site);
+  if (!window) return std::nullopt;
+  window->barred = {{{landmarks.entry_code.start, landmarks.entry_code.end},
+                     {landmarks.clock_stubs.start, landmarks.clock_stubs.end}}};
+  return window;
 }
 
 }  // namespace twinvm::pc

@@ -4,6 +4,7 @@
 
 #include "engine/replica/platform.h"
 #include "platforms/pc/board.h"
+#include "platforms/pc/clock_lease.h"
 #include "platforms/pc/exit_counts.h"
 #include "platforms/pc/fault_hook.h"
 #include "platforms/pc/machine_check.h"
@@ -34,10 +35,23 @@ class PcPlatform : public Platform {
   void pages_replaced(std::span<const PageNumber> pages) override;
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;
 
+  Instant lease_end() const override { return lease_.end(); }
+  std::optional<std::uint32_t> uses_of_lease(unsigned cpu) const override {
+    return lease_.uses(hardware_.vcpu(cpu));
+  }
+  void limit_lease(std::uint32_t uses) override { lease_.limit(uses); }
+  std::optional<LeaseGate> lease_gate() const override { return lease_.gate(); }
+  bool step_back_from_gate(unsigned cpu, const cpu::Exit& exit) override {
+    return lease_.step_back(hardware_.vcpu(cpu), exit);
+  }
+
+  const Installed& kernel() const { return kernel_; }
+
   void serialize(auto& archive) {
     archive(board_, tsc_, activities_, fault_hook_, tripwire_, exit_counts_, resetting_, ending_,
             outcome_);
     if (configuration_.monitoring.present) archive(machine_checks_);
+    if (configuration_.version >= 2) archive(kernel_, lease_);
   }
 
  private:
@@ -64,9 +78,12 @@ class PcPlatform : public Platform {
   void serve(unsigned cpu, const cpu::Crash& crash);
   void emulate(unsigned cpu, const x86::UnstableInstruction& instruction);
   void obey(devices::PowerRequest request);
+  std::uint64_t read_tsc();
+  void renew_lease();
 
   // ---- platform.cpp
-  void install_kernel();
+  void enter_kernel(unsigned cpu);
+  void before_event(cpu::Vcpu& vcpu) const;
   void hold_for_reset(unsigned cpu);
   void take_signals(unsigned cpu);
   void take_interrupt(unsigned cpu);
@@ -81,11 +98,14 @@ class PcPlatform : public Platform {
   std::vector<Model> models_;
 
   Board board_;
+  Installed kernel_;
   TimeStampCounter tsc_;
+  ClockLease lease_{kernel_, hardware_.memory};
+  bool repeatable_ = true;
   std::vector<Activity> activities_;
   std::vector<MachineCheck> machine_checks_;
   FaultHook fault_hook_;
-  Tripwire tripwire_;
+  Tripwire tripwire_{kernel_.landmarks.after_console_write};
   ExitCounts exit_counts_;
   bool resetting_ = false;
   std::optional<Outcome> ending_;  ///< The outcome, while console output has yet to leave.

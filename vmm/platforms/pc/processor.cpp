@@ -5,6 +5,8 @@
 #include <array>
 #include <bit>
 
+#include "backends/cpu/msr.h"
+#include "base/error.h"
 #include "devices/layout.h"
 #include "platforms/pc/memory_map.h"
 
@@ -56,6 +58,24 @@ cpu::Cpuid identify(cpu::Cpuid cpuid, unsigned cpu, unsigned count) {
   leaf(cpuid, kPower).eax = kApicTimerAlwaysRuns;
   leaf(cpuid, kAmdPower) = {.function = kAmdPower, .edx = kInvariantTsc};
   return cpuid;
+}
+
+void narrow_addresses(cpu::Cpuid& cpuid, PhysicalAddress end, unsigned host_bits) {
+  constexpr unsigned kFewestBits = 36, kVirtualBits = 48;
+  // Linux's defence against L1TF needs the upper half of the addresses to be empty.
+  const unsigned bits = std::max<unsigned>(kFewestBits, std::bit_width(end.value) + 1);
+  if (bits > host_bits) {
+    fail("the guest's memory needs physical addresses of {} bits, and this host's have {}", bits,
+         host_bits);
+  }
+  leaf(cpuid, cpu::leaf::kAmdSizes).eax = kVirtualBits << 8 | bits;
+}
+
+void initialise(cpu::CpuState& state) {
+  // Otherwise Linux gives up ERMS on Intel's processors but keeps FSRM, and its memmove goes wrong.
+  for (auto& [index, value] : state.msrs) {
+    if (index == cpu::msr::kMiscEnable) value |= cpu::msr::kFastStrings;
+  }
 }
 
 std::uint64_t apic_base(unsigned cpu, bool enabled) {

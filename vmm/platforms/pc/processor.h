@@ -14,6 +14,13 @@ constexpr std::uint64_t kApicEnabled = 1 << 11;     ///< In IA32_APIC_BASE.
 /// `cpuid` for one of `count` cores in a single package.
 cpu::Cpuid identify(cpu::Cpuid cpuid, unsigned cpu, unsigned count);
 
+/// Shows physical addresses as no wider than RAM up to `end` needs, so that the guest fits any host
+/// that can hold it. Throws an Error if this host's `host_bits` are too few.
+void narrow_addresses(cpu::Cpuid& cpuid, PhysicalAddress end, unsigned host_bits);
+
+/// What firmware would do to a processor that has just been reset.
+void initialise(cpu::CpuState& state);
+
 /// IA32_APIC_BASE. The APIC cannot be moved.
 std::uint64_t apic_base(unsigned cpu, bool enabled);
 

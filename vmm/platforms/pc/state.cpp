@@ -11,14 +11,20 @@ Bytes PcPlatform::save() const { return serialise(*this); }
 void PcPlatform::restore(ByteView state) { deserialise(state, *this); }
 
 Bytes PcGuest::description() const {
-  return serialise(std::pair{configuration_, symbols_}, configuration_.monitoring);
+  const VersionMark mark{.version = configuration_.version};
+  return serialise_as(configuration_.version, mark.ones, mark.version, configuration_, symbols_,
+                      configuration_.monitoring);
 }
 
 std::unique_ptr<Guest> revive_pc(ByteView description) {
-  std::pair<Configuration, SymbolTable> parts;
-  deserialise(description, parts, parts.first.monitoring);
-  parts.first.shadow_paging = host_may_shadow_page_tables();
-  return std::make_unique<PcGuest>(std::move(parts.first), std::move(parts.second));
+  VersionMark mark;
+  deserialise(description, mark.ones, mark.version);
+  Configuration configuration{.version = static_cast<std::uint32_t>(mark.version),
+                              .shadow_paging = host_may_shadow_page_tables()};
+  SymbolTable symbols;
+  deserialise_as(configuration.version, description, mark.ones, mark.version, configuration,
+                 symbols, configuration.monitoring);
+  return std::make_unique<PcGuest>(std::move(configuration), std::move(symbols));
 }
 
 }  // namespace twinvm::pc

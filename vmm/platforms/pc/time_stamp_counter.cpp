@@ -25,7 +25,7 @@ bool replace_opcode(GuestMemory& memory, PhysicalAddress address, Opcode from, O
 }  // namespace
 
 std::uint64_t TimeStampCounter::ticks(devices::GuestTime time) const {
-  const std::uint64_t rate = plan_.tsc_kilohertz;
+  const std::uint64_t rate = kilohertz_;
   return time / 1ms * rate + (time % 1ms).count() * rate / Duration{1ms}.count();
 }
 
@@ -34,8 +34,7 @@ std::uint64_t TimeStampCounter::read(devices::GuestTime now) const {
 }
 
 void TimeStampCounter::go_native(devices::GuestTime now) {
-  if (!plan_.lasting_code || hardware_.vcpu(0).kernel().tsc_kilohertz() != plan_.tsc_kilohertz)
-    return;
+  if (!landmarks_.lasting_code || hardware_.vcpu(0).kernel().tsc_kilohertz() != kilohertz_) return;
   host_offset_ = read(now) - __rdtsc();
   for (cpu::Vcpu* vcpu : hardware_.cpus()) vcpu->kernel().set_tsc_offset(*host_offset_);
 }
@@ -52,7 +51,7 @@ void TimeStampCounter::lift_trap(unsigned cpu) {
   cpu::Vcpu& vcpu = hardware_.vcpu(cpu);
   if (!host_offset_ || !vcpu.settle()) return;
   const VirtualAddress site{vcpu.regs().rip - sizeof(Opcode)};
-  if (!plan_.lasting_code->contains(site) || site.value % kCacheLine == kCacheLine - 1) return;
+  if (!landmarks_.lasting_code->contains(site) || site.value % kCacheLine == kCacheLine - 1) return;
   const auto address = VirtualMemory{hardware_.memory, vcpu.special()}.translate(site);
   if (address && replace_opcode(hardware_.memory, *address, rdtsc_trap(), kRdtscOpcode)) {
     lifted_.push_back(*address);

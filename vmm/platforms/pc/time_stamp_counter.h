@@ -13,7 +13,8 @@ namespace twinvm::pc {
 /// the host's runs at the same rate, it is the host's. It never jumps back between the two.
 class TimeStampCounter {
  public:
-  TimeStampCounter(const BootPlan& plan, Hardware& hardware) : plan_(plan), hardware_(hardware) {}
+  TimeStampCounter(unsigned kilohertz, const Landmarks& landmarks, Hardware& hardware)
+      : kilohertz_(kilohertz), landmarks_(landmarks), hardware_(hardware) {}
 
   std::uint64_t read(devices::GuestTime now) const;
 
@@ -33,7 +34,8 @@ class TimeStampCounter {
  private:
   std::uint64_t ticks(devices::GuestTime time) const;
 
-  const BootPlan& plan_;
+  unsigned kilohertz_;
+  const Landmarks& landmarks_;
   Hardware& hardware_;
   std::uint64_t bias_ = 0;
   std::optional<std::uint64_t> host_offset_;  ///< Set while it is native.

@@ -11,8 +11,14 @@ namespace twinvm::pc {
 /// only until then. An exit is the cheap and prompt way to deliver an interrupt deterministically.
 class Tripwire {
  public:
-  /// Without an address it never trips.
-  explicit Tripwire(std::optional<VirtualAddress> address) : address_(address) {}
+  /// `address` must outlive it. While that is empty, it never trips.
+  explicit Tripwire(const std::optional<VirtualAddress>& address) : address_(address) {}
+
+  /// The kernel has been loaded afresh.
+  void forget() {
+    place_.reset();
+    original_ = 0;
+  }
 
   void arm(const cpu::Vcpu& vcpu, GuestMemory& memory);
 
@@ -23,7 +29,7 @@ class Tripwire {
   void serialize(auto& archive) { archive(place_, original_); }
 
  private:
-  std::optional<VirtualAddress> address_;
+  const std::optional<VirtualAddress>& address_;
   std::optional<PhysicalAddress> place_;  ///< Set while it is armed.
   std::uint8_t original_ = 0;
 };

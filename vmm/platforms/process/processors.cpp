@@ -79,18 +79,6 @@ std::uint64_t user_flags(std::uint64_t flags) {
   return (flags & kChosen) | X86_EFLAGS_FIXED | X86_EFLAGS_IF | X86_EFLAGS_IOPL;
 }
 
-cpu::VectorState canonical(cpu::VectorState state) {
-  using cpu::VectorState;
-  state.x87_opcode = 0;
-  state.x87_instruction = state.x87_operand = 0;
-  state.mxcsr_mask = 0;
-  state.reserved = {};
-  state.rest_of_header = {};
-  // Claiming the upper halves when they are zero would slow SSE code down on some processors.
-  state.in_use = VectorState::kX87 | VectorState::kSse | cpu::nonzero_components(state);
-  return state;
-}
-
 Processors::Processors(Hardware& hardware, Spaces& spaces) : hardware_(hardware), spaces_(spaces) {
   for (unsigned cpu = 1; cpu < count(); ++cpu) {
     cpu::Cpuid own = system().cpuid();

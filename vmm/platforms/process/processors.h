@@ -33,10 +33,6 @@ struct Exception {
 /// The flags that a program may choose, with those that it always has.
 std::uint64_t user_flags(std::uint64_t flags);
 
-/// The same registers without whatever the processor keeps at its own discretion, so that equal
-/// states have equal bytes.
-cpu::VectorState canonical(cpu::VectorState state);
-
 /// The way between a program and the platform.
 ///
 /// A system call or an exception leads to a stub that does nothing but exit. The platform makes the

@@ -12,28 +12,11 @@ constexpr std::size_t kX87Registers = 8, kX87RegisterSize = 10;
 /// Says which components are in use by their values alone.
 bool store_components(Process& process, const VectorState& state, std::uint64_t wanted,
                       VirtualAddress address) {
-  constexpr std::size_t kAlignment = 64, kInUse = offsetof(VectorState, in_use);
+  constexpr std::size_t kAlignment = 64;
   const cpu::XsaveLayout& layout = process.cpus.system().xsave_layout();
-  std::size_t size = offsetof(VectorState, ymm_high);
-  for (const auto& component : layout.components()) {
-    if ((wanted & component.bit) != 0) size = component.in_area + component.size;
-  }
-  Bytes area(size);
+  Bytes area(layout.size_for(wanted));
   if (address.value % kAlignment != 0 || !process.memory().read(address, area)) return false;
-
-  const Bytes all = layout.pack(state);
-  const auto copy = [&](std::uint64_t bits, std::size_t start, std::size_t end) {
-    if ((wanted & bits) == 0) return;
-    copy_bytes(ByteView{all}.subspan(start, end - start), ByteSpan{area}.subspan(start));
-  };
-  copy(VectorState::kX87, 0, offsetof(VectorState, mxcsr));
-  copy(VectorState::kSse | VectorState::kAvx, offsetof(VectorState, mxcsr),
-       offsetof(VectorState, x87));
-  copy(VectorState::kX87, offsetof(VectorState, x87), offsetof(VectorState, xmm));
-  copy(VectorState::kSse, offsetof(VectorState, xmm), offsetof(VectorState, reserved));
-  for (const auto& each : layout.components())
-    copy(each.bit, each.in_area, each.in_area + each.size);
-  store(area, kInUse, (load<std::uint64_t>(area, kInUse) & ~wanted) | (state.in_use & wanted));
+  layout.save(state, wanted, area);
   return process.memory().write(address, area);
 }
 

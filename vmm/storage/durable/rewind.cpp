@@ -92,7 +92,7 @@ void rewind(const Directory& directory, const Chain& chain, ChangeLog& log, Host
 
   directory.set_ending(std::nullopt);
   directory.disown_after(checkpoint.header.number);
-  std::ranges::move(undo.run(directory.path()), std::back_inserter(notes));
+  std::ranges::move(undo.run(directory.path(), host.qcow2_images()), std::back_inserter(notes));
   verify_used(checkpoint.world, resumption,
               [&](const std::string& path) { return !verified.contains(path); });
   host.resume(checkpoint.world, resumption);

@@ -46,6 +46,10 @@ void send_guest(const Fd& to, const Still& still, state::Origin origin, HostWorl
     attached.push_back({number, page_checksum(page), pool.copy(page)});
   });
   checkpoint.world = host.save(attachments);
+  for (const auto& [handle, channel] : checkpoint.world.channels) {
+    if (!S_ISDIR(channel.mode) || channel.inherited) continue;
+    fail("a guest with a shared folder can be saved only with --checkpoint-dir");
+  }
   write_checkpoint(state::sink_of(to.get(), kStreamName), checkpoint, attached, pages);
 }
 

@@ -23,7 +23,7 @@ inline constexpr auto kStoredOps = [] {
       control_file, has_writer, inspect_socket, shut_down, merge, watch, survey, news,
       reserve_id, release_id, make_notifier, peek, remove_watch, add_watch, make_socket, bind,
       listen, connect, accept, receive, send, set_option, get_option, shut_socket, close_socket,
-      socket_news, ask_routes, ask_interface};
+      socket_news, ask_routes, ask_interface, find_kernel};
   // clang-format on
 }();
 

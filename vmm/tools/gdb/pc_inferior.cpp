@@ -1,6 +1,7 @@
 #include <asm/processor-flags.h>
 #include <fmt/core.h>
 
+#include "backends/cpu/xsave_layout.h"
 #include "engine/replica/virtual_memory.h"
 #include "platforms/process/processors.h"
 #include "tools/gdb/inferior.h"
@@ -34,7 +35,7 @@ class PcInferior final : public Inferior {
   void set_registers(ThreadId thread, const Registers& registers) override {
     cpu::Vcpu& vcpu = vcpu_of(thread);
     if (!same_bytes(bytes_of(registers.vector), bytes_of(vcpu.vector_state()))) {
-      vcpu.set_vector_state(process::canonical(registers.vector));
+      vcpu.set_vector_state(cpu::canonical(registers.vector));
     }
     if (!same_bytes(bytes_of(registers.special), bytes_of(vcpu.special()))) {
       vcpu.edit_special() = registers.special;

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "backends/cpu/xsave_layout.h"
 #include "base/error.h"
 #include "engine/replica/virtual_memory.h"
 #include "platforms/process/platform.h"
@@ -93,7 +94,7 @@ class ProgramInferior final : public Inferior {
 
   void set_registers(ThreadId id, const Registers& registers) override {
     process::Thread& thread = find(id);
-    process::Context context{registers.general, process::canonical(registers.vector),
+    process::Context context{registers.general, cpu::canonical(registers.vector),
                              registers.special.fs.base, registers.special.gs.base};
     context.regs.rflags = process::user_flags(context.regs.rflags);
     if (thread.loaded) return tree_.cpus.load(thread.cpu.value(), context);

@@ -1,2 +1,3 @@
-twinvm_module(launch twinvm_campaign twinvm_control twinvm_durable twinvm_gdb twinvm_hosts)
+twinvm_module(launch twinvm_campaign twinvm_control twinvm_durable twinvm_gdb twinvm_hosts
+  twinvm_images)
 twinvm_optimise_lightly(twinvm_launch)

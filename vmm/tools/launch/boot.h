@@ -12,10 +12,15 @@ struct BootOptions {
   std::string initrd;
   std::string append;
   Arguments disks;
+  std::string cloud_init;
+  Arguments ssh_keys;
+  Arguments shares;
+  Arguments command;
   std::string mac;
   pc::WatchdogAction watchdog = pc::WatchdogAction::none;
   bool no_reboot = false;
   bool count_exits = false;
+  bool at_link_address = false;
 };
 
 int boot(BootOptions options);

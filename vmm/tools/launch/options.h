@@ -17,6 +17,7 @@ struct RunOptions {
   std::optional<unsigned> cpus;
   std::optional<cpu::Level> cpu;
   hosts::Kind host = hosts::Kind::automatic;
+  std::function<std::unique_ptr<cpu::System>(hosts::Kind)> open_host = hosts::open;
   Arguments faults;
   double fault_rate = 0;
   std::optional<std::uint64_t> seed;

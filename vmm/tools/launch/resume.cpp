@@ -78,8 +78,8 @@ void adopt_devices(const world::SavedWorld& saved, Fd frames, HostWorld& host) {
       if (written && !ras::Disk::mark_survivor(image)) fail_errno(image + " cannot be marked");
       say(fmt::format("{} goes on alone, as the other file of its disk has failed", image));
     }
-    pc::DiskImage disk = pc::reopen_disk(image, mirror, written);
-    host.adopt_disk(std::move(disk.file), std::move(disk.mirror));
+    const pc::DiskImage disk = pc::reopen_disk(image, mirror, channel.format, written);
+    host.adopt_disk(disk.file, disk.mirror);
   }
   if (frames) host.adopt(std::move(frames));
 }

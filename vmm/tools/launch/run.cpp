@@ -13,8 +13,10 @@
 #include "tools/control/run_files.h"
 #include "tools/control/server.h"
 #include "tools/control/socket.h"
+#include "tools/images/reboot.h"
 #include "tools/inject/injector.h"
 #include "tools/launch/debugging.h"
+#include "tools/launch/pc_parts.h"
 #include "tools/launch/post_mortem.h"
 #include "tools/launch/recording.h"
 #include "tools/launch/saving.h"
@@ -142,7 +144,7 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                              .paired = options.machine.mode == Mode::reliable,
                              .replicas = options.machine.replicas,
                              .overlay = options.uses_overlay()}};
-  const std::unique_ptr<cpu::System> back_end = hosts::open(options.host);
+  const std::unique_ptr<cpu::System> back_end = options.open_host(options.host);
   cpu::System& system = *back_end;
   if (!options.resume) system.choose(options.cpu.value_or(cpu::Level::host), guest->booted());
   Machine::Settings settings = options.machine;
@@ -179,6 +181,11 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
     server.emplace(std::move(listener), subject);
   }
 
+  std::optional<images::KernelFinder> finder;
+  if (const auto* pc = dynamic_cast<const pc::PcGuest*>(guest.get());
+      pc != nullptr && pc->configuration().disk_boot) {
+    finder.emplace(pc->configuration(), host, kernel_cache(), search_patience());
+  }
   if (guest->booted() && !options.unconfined) confine();
   const auto run_to_end = [&] {
     Outcome own = saving.run(machine);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,8 @@ struct Invocation {
   std::string pidfile;
 
   std::vector<std::string> boot;  ///< Options of `twinvm boot`.
+  /// Of each qcow2 image, as the domain has them. Its header must say the same.
+  std::map<std::string, std::vector<std::filesystem::path>> backing_files;
   int tap = -1;
   std::vector<Place> monitors;
   Chardev serial;

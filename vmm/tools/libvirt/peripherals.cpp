@@ -76,11 +76,17 @@ void Peripherals::blockdev(Properties& given) {
     image.path = given.require("filename");
     given.allow("aio", {"threads"});
     given.ignore({"discard"});  // It only permits what the layer above may ask for.
-  } else if (driver == "raw") {
+  } else if (driver == "raw" || driver == "qcow2") {
     image = defined(images_, given.require("file"), "-blockdev");
+    image.format = driver;
+    if (const auto name = given.take("backing")) {
+      const Image& below = defined(images_, *name, "-blockdev");
+      image.backing_files = below.backing_files;
+      image.backing_files.insert(image.backing_files.begin(), below.path);
+    }
     given.allow("discard", {"ignore"});
   } else {
-    given.refuse(driver, "a disk must be a local file or block device, in raw format");
+    given.refuse(driver, "a disk must be a local file or block device, in raw or qcow2 format");
   }
   image.read_only = given.is_on("read-only") || image.read_only;
   given.allow("cache.direct", {"off"}, "use cache='writeback', or leave it out");
@@ -163,7 +169,8 @@ void Peripherals::plug_serial_port(Properties& given) {
 
 void Peripherals::plug_disk(Properties& given) {
   const Image& image = defined(images_, given.require("drive"), "-blockdev");
-  std::string spec = image.path + (image.read_only ? ",ro" : ",rw");
+  std::string spec = image.path + (image.read_only ? ",ro" : ",rw") + ",format=" + image.format;
+  if (image.format == "qcow2") invocation_.backing_files[image.path] = image.backing_files;
   if (const auto serial = given.take("serial")) spec += ",serial=" + *serial;
   given.allow("write-cache", {"on"}, "use cache='writeback', or leave it out");
   if (image.read_only) given.ignore({"share-rw"});

@@ -24,6 +24,8 @@ class Peripherals {
   struct Image {
     std::string path;
     bool read_only = false;
+    std::string format = "raw";
+    std::vector<std::filesystem::path> backing_files;
   };
 
   /// A tap, or else user networking.

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/passing.h"
+#include "world/disk/qcow2_chain.h"
 
 namespace twinvm::libvirt {
 namespace {
@@ -17,6 +18,13 @@ constexpr const char* kGuestEnded = "the guest has ended";
 
 Run::Run(const Invocation& invocation, const Fd& console, control::Announcer on_event)
     : on_event_(std::move(on_event)) {
+  for (const auto& [image, listed] : invocation.backing_files) {
+    const auto same = [](const auto& one, const auto& other) {
+      return std::filesystem::equivalent(one, other);
+    };
+    if (std::ranges::equal(listed, world::Qcow2Chain{image}.backing_files(), same)) continue;
+    fail("the <backingStore> of {} is not the one that the image itself names", image);
+  }
   auto [ours, theirs] = socket_pair(SOCK_STREAM);
   socket_ = std::move(ours);
   Launch launch{.arguments = {std::filesystem::read_symlink("/proc/self/exe"), "boot", "--paused",

@@ -4,6 +4,9 @@
 
 #include <filesystem>
 
+#include "world/descriptors.h"
+#include "world/disk/qcow2_file.h"
+
 namespace twinvm::ras {
 namespace {
 
@@ -20,21 +23,38 @@ bool is_whole(const Request& request, const Reply& reply) {
   return reply.result == std::ssize(request.data);
 }
 
+bool leave_mark(const std::string& path) {
+  return static_cast<bool>(
+      Fd{::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_SYNC, S_IRUSR | S_IWUSR)});
+}
+
+/// Marks a raw image that is about to look like another. False if that fails.
+bool keeps_its_format(const world::File& file, const Request& write) {
+  if (write.args[0] != 0 || !world::claimed_format(write.data) || world::is_qcow2(file) ||
+      !S_ISREG(file.type()))
+    return true;
+  const std::filesystem::path image = world::path_of_descriptor(file.descriptor());
+  if (image.extension() == ".raw") return true;
+  // The mark must outlast any power cut that the header does.
+  const Fd folder{::open(image.parent_path().c_str(), O_RDONLY | O_CLOEXEC)};
+  return leave_mark(world::raw_mark_of(image)) && ::fsync(folder.get()) == 0;
+}
+
 ByteView block_of(ByteView data, std::int64_t at) {
   return data.subspan(at, std::min(kBlock, std::ssize(data) - at));
 }
 
 }  // namespace
 
-Disk::Copy::Copy(std::string name, Fd file, Duration timeout)
-    : part(Part::device(std::move(name))),
-      backend(std::make_shared<world::HostFile>(std::move(file)), timeout) {}
+Disk::Copy::Copy(std::string name, world::FilePtr file, Duration timeout)
+    : part(Part::device(std::move(name))), backend(std::move(file), timeout) {}
 
-Disk::Disk(const std::string& name, Fd image, Fd mirror, Duration timeout, Health& health)
-    : HostFile(std::move(image)), name_(name), health_(health) {
-  copies_.emplace_back(name + "/image", duplicate(HostFile::descriptor()), timeout);
+Disk::Disk(const std::string& name, const world::FilePtr& image, const world::FilePtr& mirror,
+           Duration timeout, Health& health)
+    : HostFile(duplicate(image->descriptor())), name_(name), health_(health) {
+  copies_.emplace_back(name + "/image", image, timeout);
   had_mirror = static_cast<bool>(mirror);
-  if (mirror) copies_.emplace_back(name + "/mirror", std::move(mirror), timeout);
+  if (mirror) copies_.emplace_back(name + "/mirror", mirror, timeout);
 }
 
 std::vector<world::FilePtr> Disk::copies() const {
@@ -55,7 +75,7 @@ DiskBackend* Disk::find(std::string_view name) {
 
 Reply Disk::perform(const Request& request) {
   if (request.op != Op::read_at && request.op != Op::write_at && request.op != Op::sync) {
-    return HostFile::perform(request);
+    return copies_[0].backend.file()->perform(request);
   }
   if (!mirrored()) {
     return serve(copies_[0].online ? copies_.front() : copies_.back(), request,
@@ -81,9 +101,17 @@ Reply Disk::serve(Copy& copy, const Request& request, Checksum sum) {
 }
 
 std::optional<Reply> Disk::attempt(Copy& copy, const Request& request, Checksum sum) {
-  if (journal == nullptr || request.op != Op::write_at) return copy.backend.attempt(request, sum);
-  journal->before_request(*copy.backend.file(), request, false);
+  world::File& file = *copy.backend.file();
+  if (request.op != Op::write_at) return copy.backend.attempt(request, sum);
+  if (!keeps_its_format(file, request)) return Reply{-EPERM};
+  if (journal == nullptr) return copy.backend.attempt(request, sum);
+  journal->before_request(file, request, false);
   std::optional<Reply> reply = copy.backend.attempt(request, sum);
+  // The journal takes any later change to the host's file for someone else's.
+  if (reply && reply->result > 0 && world::is_qcow2(file)) {
+    const std::optional<Reply> flushed = copy.backend.attempt({.op = Op::sync}, checksum({}));
+    if (flushed != Reply{}) reply = flushed;
+  }
   journal->after_request();
   return reply;
 }
@@ -198,19 +226,16 @@ void Disk::take_offline(Copy& copy) {
 }
 
 bool Disk::mark_survivor(const std::string& path) {
-  const std::string mark = path + std::string{kSurvivorSuffix};
-  return static_cast<bool>(
-      Fd{::open(mark.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_SYNC, S_IRUSR | S_IWUSR)});
+  return leave_mark(path + std::string{kSurvivorSuffix});
 }
 
 bool Disk::is_survivor(const std::string& path) {
   return std::filesystem::exists(path + std::string{kSurvivorSuffix});
 }
 
-world::FilePtr Disks::add(Fd image, Fd mirror) {
-  return disks_.emplace_back(std::make_shared<Disk>(fmt::format("disk{}", disks_.size()),
-                                                    std::move(image), std::move(mirror), timeout_,
-                                                    health_));
+world::FilePtr Disks::add(const world::FilePtr& image, const world::FilePtr& mirror) {
+  return disks_.emplace_back(std::make_shared<Disk>(fmt::format("disk{}", disks_.size()), image,
+                                                    mirror, timeout_, health_));
 }
 
 DiskBackend* Disks::find(std::string_view name) const {

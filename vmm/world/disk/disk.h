@@ -21,7 +21,8 @@ class Disk final : public world::HostFile, public world::Copied {
   static bool mark_survivor(const std::string& path);
   static bool is_survivor(const std::string& path);
 
-  Disk(const std::string& name, Fd image, Fd mirror, Duration timeout, Health& health);
+  Disk(const std::string& name, const world::FilePtr& image, const world::FilePtr& mirror,
+       Duration timeout, Health& health);
 
   Reply perform(const Request& request) override;
 
@@ -32,7 +33,7 @@ class Disk final : public world::HostFile, public world::Copied {
 
  private:
   struct Copy {
-    Copy(std::string name, Fd file, Duration timeout);
+    Copy(std::string name, world::FilePtr file, Duration timeout);
 
     Part part;
     DiskBackend backend;
@@ -63,7 +64,7 @@ class Disks {
  public:
   Disks(Health& health, Duration timeout) : health_(health), timeout_(timeout) {}
 
-  world::FilePtr add(Fd image, Fd mirror);
+  world::FilePtr add(const world::FilePtr& image, const world::FilePtr& mirror);
   DiskBackend* find(std::string_view name) const;
 
  private:

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/reversed.h"
 #include "world/descriptors.h"
+#include "world/disk/qcow2_file.h"
 #include "world/host_world.h"
 #include "world/overlay/overlay.h"
 #include "world/overlay/overlay_file.h"
@@ -78,17 +79,19 @@ void describe_stream(const Channel& channel, SavedChannel& saved) {
 
 void describe_copies(const Copied& copied, SavedChannel& saved) {
   const auto describe = [](File& file) {
-    return SavedMirror{
-        path_of_descriptor(file.descriptor()),
-        S_ISREG(file.type()) ? std::optional{stamp_of(current_status(file))} : std::nullopt};
+    SavedMirror copy{path_of_descriptor(file.descriptor())};
+    if (S_ISREG(file.type())) copy.stamp = stamp_of(current_status(file));
+    if (copy.stamp && is_qcow2(file)) copy.stamp->size = Stamp::kAnySize;
+    return copy;
   };
-  if (!copied.had_mirror) return;
   const std::vector<FilePtr> copies = copied.copies();
-  const SavedMirror first = describe(*copies.at(0));
+  if (is_qcow2(*copies.at(0))) saved.format = DiskFormat::qcow2;
+  if (!copied.had_mirror && saved.format == DiskFormat::raw) return;
+  const SavedMirror first = describe(*copies[0]);
   saved.path = first.path;
   saved.stamp = first.stamp;
   saved.mode = copies[0]->status().st_mode;
-  saved.mirror = copies.size() > 1 ? describe(*copies[1]) : SavedMirror{};
+  if (copied.had_mirror) saved.mirror = copies.size() > 1 ? describe(*copies[1]) : SavedMirror{};
 }
 
 void hide(const Trace& trace, SavedWorld& saved) {

@@ -21,6 +21,7 @@ void refuse_changed(const std::string& path) {
 void verify_stamp(const std::string& path, const Stamp& stamp, const Resumption& resumption) {
   struct stat status {};
   checked(::stat(path.c_str(), &status), fmt::format("the guest needs {}", path));
+  if (stamp.size == Stamp::kAnySize) status.st_size = stamp.size;
   if (stamp_of(status) != stamp && !resumption.accepts(path)) refuse_changed(path);
 }
 

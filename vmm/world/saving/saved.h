@@ -12,6 +12,7 @@
 #include "base/checksum.h"
 #include "base/format/raw.h"
 #include "world/clocks.h"
+#include "world/disk/format.h"
 #include "world/listing.h"
 #include "world/pipes.h"
 #include "world/saving/attachments.h"
@@ -90,10 +91,13 @@ struct SavedChannel {
   Bytes modes;                       ///< A terminal's, if the guest may have set them.
   int failure = 0;                   ///< Why output was lost, which the guest has not heard.
 
+  DiskFormat format = DiskFormat::raw;
+
   void serialize(auto& archive) {
     archive(kind, path, mode, flags, offset, identity, stamp, ends, contents, node, descriptor,
             inherited, twin, terminal, continued, sent, input, file_lock, range_locks);
-    since(2, archive, pipe, writer_finished, inode, mirror, unlisted, listing, modes, failure);
+    since(2, archive, pipe, writer_finished, inode, mirror, unlisted, listing, modes, failure,
+          format);
   }
 };
 

@@ -10,6 +10,9 @@ namespace twinvm::world {
 
 /// Tells whether a file has been changed.
 struct Stamp {
+  /// For a qcow2 image, which does not shrink again when the guest's writes are undone.
+  static constexpr std::int64_t kAnySize = -1;
+
   std::int64_t size = 0;
   Duration modified{};
 

@@ -14,6 +14,8 @@ constexpr std::size_t kEmptyListSize = sizeof(std::uint64_t);
 void complete_pc_description(Bytes& description) {
   constexpr std::uint8_t kNotPresent = 0, kNoWatchdog = 0;
   description.insert(description.end(), {kNotPresent, kNoWatchdog});
+  const VersionMark mark{.version = 1};
+  description.insert(description.begin(), bytes_of(mark).begin(), bytes_of(mark).end());
 }
 
 /// It began with a length, which no mark can be.

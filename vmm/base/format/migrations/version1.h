@@ -6,7 +6,8 @@
 // docs/formats.md has the whole list.
 namespace twinvm::version1 {
 
-/// A PC's description could end before its monitoring, and the PC then had none.
+/// A PC's description had no VersionMark. It could end before its monitoring, and the PC then had
+/// none.
 void complete_pc_description(Bytes& description);
 
 // A program's state had no header, and ended before its poisoned pages if there were none. The

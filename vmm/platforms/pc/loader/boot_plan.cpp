@@ -6,6 +6,7 @@
 
 #include "backends/x86/paging.h"
 #include "base/error.h"
+#include "base/format/serial.h"
 #include "devices/acpi/tables.h"
 #include "platforms/pc/loader/handover.h"
 #include "platforms/pc/loader/rewrite.h"
@@ -21,9 +22,6 @@ constexpr std::size_t kLongestCommandLine = 2047;
 constexpr PhysicalAddress kInitrdLimit{2 * kGiB};
 /// What Linux needs besides its own image to get as far as printing a message.
 constexpr std::uint64_t kLinuxHeadroom = 16 * kMiB;
-/// Where code built with -mcmodel=kernel expects physical address 0.
-constexpr VirtualAddress kHigherHalf{0xffff'ffff'8000'0000};
-
 std::uint64_t mebibytes(std::uint64_t size) { return round_up(size, kMiB) / kMiB; }
 
 std::vector<MemoryRange> memory_map(std::uint64_t memory) {
@@ -105,6 +103,17 @@ PhysicalAddress place_initrd(const Kernel& kernel, const BootSettings& settings)
                   : PhysicalAddress{needed};
 }
 
+/// Linux's addresses have room for 1 GiB. In RAM it stays below the initrd.
+Mobility mobility_of(Kernel& kernel, const Handover& handover, const std::string& arguments) {
+  const std::uint64_t end = round_up(kernel.end().value, kHugePageSize);
+  const bool stays = (' ' + arguments + ' ').find(" nokaslr ") != std::string::npos;
+  if (stays || kernel.relocations.empty() || end > std::min(kGiB, handover.initrd.value)) return {};
+  return {kernel.segments.size(),
+          kHugePageSize,
+          {kGiB - end, handover.initrd.value - end},
+          std::move(kernel.relocations)};
+}
+
 Segment command_line(const std::string& text) {
   if (text.size() > kLongestCommandLine) {
     fail("the kernel's command line has {} characters, and may have {}: shorten --append",
@@ -115,6 +124,12 @@ Segment command_line(const std::string& text) {
 
 }  // namespace
 
+Checksum BootPlan::checksum() const {
+  Checksum sum = twinvm::checksum(serialise(landmarks, mobility));
+  for (const Segment& segment : segments) sum = twinvm::checksum(segment.bytes, sum);
+  return sum;
+}
+
 BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
   check_placement(kernel);
   const Handover handover{memory_map(settings.memory), place_initrd(kernel, settings),
@@ -122,7 +137,11 @@ BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
   const bool is_linux = kernel.protocol == Protocol::linux64;
 
   if (settings.cpus > 1) rewrite_pauses(kernel);
-  BootPlan plan{.protocol = kernel.protocol, .segments = std::move(kernel.segments)};
+  const std::string arguments = is_linux ? linux_command_line(settings) : settings.append;
+  BootPlan plan{.protocol = kernel.protocol,
+                .landmarks = kernel.landmarks,
+                .mobility = mobility_of(kernel, handover, arguments)};
+  plan.segments = std::move(kernel.segments);
   plan.segments.push_back({kResetMarkAddress, Bytes(sizeof(std::uint16_t))});
   plan.segments.push_back({kDescriptorsAddress, boot_descriptors()});
   plan.segments.push_back({kPageTablesAddress, page_tables(settings.memory)});
@@ -130,10 +149,9 @@ BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
   plan.segments.push_back(
       {kTablesAddress,
        devices::acpi::build_tables(settings.cpus, kTablesAddress, settings.has_watchdog)});
-  plan.segments.push_back(command_line(is_linux ? linux_command_line(settings) : settings.append));
+  plan.segments.push_back(command_line(arguments));
   plan.segments.push_back({handover.initrd, std::move(settings.initrd)});
 
-  plan.table_walkers = kernel.symbols.functions("ptdump_walk_pgd");
   plan.registers.rip = kernel.entry.value;
   plan.registers.rflags = X86_EFLAGS_FIXED;
   // As if the entry point had been called, so that it can be a C function.
@@ -141,12 +159,8 @@ BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
   switch (kernel.protocol) {
     case Protocol::linux64:
       hand_over_to_linux(handover, kernel.setup_header, plan);
-      plan.after_console_write = kernel.symbols.find("mutex_unlock");
+
       plan.tsc_kilohertz = settings.linux_tsc_kilohertz;
-      if (const auto start = kernel.symbols.find("_stext"), end = kernel.symbols.find("_etext");
-          start && end) {
-        plan.lasting_code = {*start, *end};
-      }
       plan.warm_reset_is_panic = settings.append.find("reboot=") == std::string::npos;
       break;
     case Protocol::multiboot: hand_over_to_multiboot(handover, plan); break;

@@ -4,7 +4,9 @@
 #include <string>
 
 #include "backends/cpu/registers.h"
+#include "base/checksum.h"
 #include "base/format/raw.h"
+#include "base/format/version.h"
 #include "platforms/pc/loader/kernel.h"
 
 namespace twinvm::pc {
@@ -15,11 +17,28 @@ constexpr unsigned kDefaultTscKilohertz = 1'000'000;
 struct BootSettings {
   std::uint64_t memory = 0;
   unsigned cpus = 1;
-  Bytes initrd;
   std::string append;  ///< The user's part of the command line.
   bool has_disk = false;
   bool has_watchdog = false;
   unsigned linux_tsc_kilohertz = kDefaultTscKilohertz;
+
+  // These two belong to the kernel, and are not stored.
+  Bytes initrd;
+  std::optional<std::string> from_disk;  ///< The arguments that a boot loader would give it.
+
+  void serialize(auto& archive) {
+    archive(memory, cpus, append, has_disk, has_watchdog, linux_tsc_kilohertz);
+  }
+};
+
+/// How the kernel, which is the first `segments` of a plan, can be put at a random place.
+struct Mobility {
+  std::size_t segments = 0;
+  std::uint64_t step = 0;  ///< Zero if it stays where it was linked.
+  Slide most;
+  Relocations relocations;
+
+  void serialize(auto& archive) { archive(segments, step, most, relocations); }
 };
 
 /// What firmware and a boot loader would leave behind. It is the same for every reset.
@@ -31,19 +50,22 @@ struct BootPlan {
   cpu::Registers registers{};
   /// Where the kernel takes kSeedSize random bytes from.
   std::optional<PhysicalAddress> seed;
-  /// Code that runs with interrupts on just after each write to the console.
-  std::optional<VirtualAddress> after_console_write;
-  /// Functions that follow every entry of the page tables, and would find the probe's.
-  std::vector<CodeRange> table_walkers;
-  /// Code that stays where it is for as long as the kernel runs.
-  std::optional<CodeRange> lasting_code;
+  Landmarks landmarks;
+  Mobility mobility;
+
   unsigned tsc_kilohertz = kDefaultTscKilohertz;
   /// Whether a reset that Linux marks as warm is the end of a panic.
   bool warm_reset_is_panic = false;
 
+  /// Of all that a reboot puts into both replicas alike.
+  Checksum checksum() const;
+
   void serialize(auto& archive) {
-    archive(protocol, segments, raw(registers), seed, after_console_write, table_walkers,
-            lasting_code, tsc_kilohertz, warm_reset_is_panic);
+    archive(protocol, segments, raw(registers), seed);
+    until(1, archive, landmarks.after_console_write, landmarks.table_walkers,
+          landmarks.lasting_code);
+    archive(tsc_kilohertz, warm_reset_is_panic);
+    since(2, archive, landmarks, mobility);
   }
 };
 

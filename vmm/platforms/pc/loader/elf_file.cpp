@@ -42,7 +42,8 @@ ElfFile::ElfFile(ByteView file) : file_(file), elf_(open_elf(file), ::elf_end) {
     fail("not a kernel, which is linked at a fixed address; for a program, use `twinvm exec`");
   }
   part(header.e_phoff, std::uint64_t{header.e_phnum} * header.e_phentsize);
-  part(header.e_shoff, std::uint64_t{header.e_shnum} * header.e_shentsize);
+  const ByteView table = part(header.e_shoff, std::uint64_t{header.e_shnum} * header.e_shentsize);
+  appendix_ = file.subspan(header.e_shoff + table.size());
   entry_ = VirtualAddress{header.e_entry};
   read_sections();
 }

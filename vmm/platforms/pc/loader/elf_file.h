@@ -34,6 +34,9 @@ class ElfFile {
 
   bool is_64_bit() const;
   VirtualAddress entry() const { return entry_; }
+
+  /// What follows its table of sections.
+  ByteView appendix() const { return appendix_; }
   std::vector<Segment> segments() const;
   std::vector<ElfSymbol> symbols() const;
 
@@ -48,6 +51,7 @@ class ElfFile {
   ByteView file_;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_;
   VirtualAddress entry_;
+  ByteView appendix_;
   std::vector<Section> sections_;
 };
 

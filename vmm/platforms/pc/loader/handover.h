@@ -21,7 +21,7 @@ struct Handover {
   std::uint64_t initrd_size = 0;
 };
 
-/// The arguments that Linux needs on this machine, then the user's, which override them.
+/// The disk's arguments, those that Linux needs on this machine, and the user's. Later ones win.
 std::string linux_command_line(const BootSettings& settings);
 
 void hand_over_to_linux(const Handover& handover, ByteView setup_header, BootPlan& plan);

@@ -26,7 +26,7 @@ void trim_zeros(Segment& segment) {
 Kernel assemble(Protocol protocol, std::vector<Segment> segments, VirtualAddress entry,
                 std::span<const ElfSymbol> symbols) {
   Kernel kernel{.protocol = protocol, .segments = std::move(segments), .entry = entry};
-  std::ranges::for_each(kernel.segments, trim_zeros);
+
   for (const ElfSymbol& symbol : symbols) kernel.symbols.add(symbol.name, symbol.address);
   return kernel;
 }
@@ -41,17 +41,29 @@ VirtualAddress physical_entry(std::span<const Segment> segments, VirtualAddress 
   return entry;
 }
 
-Kernel prepare_linux(const ElfFile& elf) {
+Landmarks find_landmarks(const SymbolTable& symbols) {
+  const auto between = [&](std::string_view first, std::string_view last) {
+    const auto start = symbols.find(first), end = symbols.find(last);
+    return start && end ? std::optional{CodeRange{*start, *end}} : std::nullopt;
+  };
+  return {symbols.find("mutex_unlock"), symbols.functions("ptdump_walk_pgd"),
+          between("_stext", "_etext"),
+          between("__entry_text_start", "__entry_text_end").value_or(CodeRange{})};
+}
+
+Kernel prepare_linux(const ElfFile& elf, ByteView relocations = {}) {
   std::vector<ElfSymbol> symbols = elf.symbols();
   if (symbols.empty()) symbols = read_kallsyms(elf.section(".rodata")->bytes);
   if (symbols.empty() && !elf.section(".orc_unwind_ip")) {
     fail("this Linux has no symbols, kallsyms or ORC tables, so its code cannot be told from data");
   }
   std::vector<Segment> segments = elf.segments();
-  std::vector<VirtualAddress> pauses = rewrite_linux(segments, elf, symbols);
+
   const VirtualAddress entry = physical_entry(segments, elf.entry());
   Kernel kernel = assemble(Protocol::linux64, std::move(segments), entry, symbols);
-  kernel.pauses = std::move(pauses);
+  kernel.landmarks = find_landmarks(kernel.symbols);
+  kernel.relocations = read_relocations(relocations, kernel.segments.front().address, kernel.end());
+  rewrite_linux(kernel, elf, symbols);
   return kernel;
 }
 
@@ -89,9 +101,16 @@ Kernel prepare_bz_image(ByteView file) {
   if (!ElfFile::recognises(image.vmlinux)) fail("this bzImage does not hold a Linux kernel");
   const ElfFile elf{image.vmlinux};
   if (!is_linux(elf)) fail("this bzImage does not hold a Linux kernel");
-  Kernel kernel = prepare_linux(elf);
+  Kernel kernel = prepare_linux(elf, elf.appendix());
   kernel.setup_header = image.setup_header;
   return kernel;
+}
+
+Kernel prepare_any(ByteView file) {
+  if (is_bz_image(file)) return prepare_bz_image(file);
+  if (const auto header = find_multiboot_header(file)) return prepare_multiboot(file, *header);
+  if (ElfFile::recognises(file)) return prepare_elf(ElfFile{file});
+  fail("not a kernel: expected an x86-64 bzImage, vmlinux, ELF executable or Multiboot image");
 }
 
 }  // namespace
@@ -147,13 +166,12 @@ PhysicalAddress Kernel::end() const {
 Kernel prepare_kernel(ByteView file) {
   if (file.empty()) fail("the file is empty");
   try {
-    if (is_bz_image(file)) return prepare_bz_image(file);
-    if (const auto header = find_multiboot_header(file)) return prepare_multiboot(file, *header);
-    if (ElfFile::recognises(file)) return prepare_elf(ElfFile{file});
+    Kernel kernel = prepare_any(file);
+    std::ranges::for_each(kernel.segments, trim_zeros);
+    return kernel;
   } catch (const std::out_of_range&) {
     fail("the kernel is truncated or damaged: a part of it is shorter than its format requires");
   }
-  fail("not a kernel: expected an x86-64 bzImage, vmlinux, ELF executable or Multiboot image");
 }
 
 }  // namespace twinvm::pc

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "engine/replica/platform.h"
+#include "platforms/pc/loader/landmarks.h"
+#include "platforms/pc/loader/relocations.h"
 
 namespace twinvm::pc {
 
@@ -17,14 +19,6 @@ struct Segment {
   VirtualAddress linked{address.value};  ///< Where its code expects to be.
 
   void serialize(auto& archive) { archive(address, bytes, size, linked); }
-};
-
-struct CodeRange {
-  VirtualAddress start;
-  VirtualAddress end;
-
-  bool contains(VirtualAddress address) const { return start <= address && address < end; }
-  void serialize(auto& archive) { archive(start, end); }
 };
 
 /// Names and their addresses, in a form that is quick to load: a kernel has 100,000 of them.
@@ -57,12 +51,14 @@ struct Kernel {
   Bytes setup_header;    ///< That of a bzImage.
   SymbolTable symbols;
   std::vector<VirtualAddress> pauses;  ///< Where Linux spins on PAUSE, as linked.
+  Landmarks landmarks;
+  Relocations relocations;  ///< Empty if it cannot be moved.
 
   /// The end of the highest segment.
   PhysicalAddress end() const;
 
   void serialize(auto& archive) {
-    archive(protocol, segments, entry, setup_header, symbols, pauses);
+    archive(protocol, segments, entry, setup_header, symbols, pauses, landmarks, relocations);
   }
 };
 
@@ -70,8 +66,10 @@ struct Kernel {
 /// says what is wrong with anything else.
 Kernel prepare_kernel(ByteView file);
 
-/// The same from a path, by way of a cache: preparing Linux takes a second natively, and most of a
-/// minute in the nested host. The cache is optional, and a damaged entry is made anew.
+/// The same by way of a cache: preparing Linux takes a second natively, and most of a minute in the
+/// nested host. The cache is optional, and a damaged entry is made anew. Errors begin with `name`.
+Kernel prepare_kernel(ByteView file, const std::string& name, const std::filesystem::path& cache);
+
 Kernel load_kernel(const std::filesystem::path& path, const std::filesystem::path& cache);
 
 }  // namespace twinvm::pc

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Part of every entry's name. Raise it when prepare_kernel would give a different result.
-constexpr Checksum kFormat = 3;
+constexpr Checksum kFormat = 4;
 /// Smaller files are prepared faster than they are looked up.
 constexpr std::size_t kSmallestCached = 1 * kMiB;
 constexpr std::size_t kMostEntries = 8;
@@ -25,7 +25,7 @@ constexpr std::uint64_t kLargestKernel = 2 * kGiB;
 
 Checksum checksum_of(const Kernel& kernel) {
   Checksum sum = checksum(serialise(kernel.symbols), checksum(kernel.setup_header));
-  sum = checksum(serialise(kernel.pauses), sum);
+  sum = checksum(serialise(kernel.pauses, kernel.landmarks, kernel.relocations), sum);
   sum = checksum(bytes_of(kernel.protocol), sum ^ kernel.entry.value);
   for (const Segment& segment : kernel.segments) {
     const std::array place{segment.address.value, segment.size, segment.linked.value};
@@ -73,13 +73,13 @@ void write_entry(const fs::path& path, const Kernel& kernel) {
   }
 }
 
-Kernel prepare_named(ByteView file, const fs::path& path) {
+Kernel prepare_named(ByteView file, const std::string& name) {
   try {
     return prepare_kernel(file);
   } catch (const Error& error) {
-    fail("{}: {}", path.native(), error.what());
+    fail("{}: {}", name, error.what());
   } catch (const std::out_of_range&) {
-    fail("{}: the file is truncated or damaged", path.native());
+    fail("{}: the file is truncated or damaged", name);
   }
 }
 
@@ -89,12 +89,15 @@ Kernel load_kernel(const fs::path& path, const fs::path& cache) {
   if (fs::is_regular_file(path) && fs::file_size(path) > kLargestKernel) {
     fail("{}: too large for a kernel; a disk image goes after --disk", path.native());
   }
-  const Bytes file = read_file(path);
-  if (cache.empty() || file.size() < kSmallestCached) return prepare_named(file, path);
+  return prepare_kernel(read_file(path), path, cache);
+}
+
+Kernel prepare_kernel(ByteView file, const std::string& name, const fs::path& cache) {
+  if (cache.empty() || file.size() < kSmallestCached) return prepare_named(file, name);
 
   const fs::path entry = cache / fmt::format("{:016x}", checksum(file, kFormat));
   if (auto kernel = read_entry(entry)) return std::move(*kernel);
-  Kernel kernel = prepare_named(file, path);
+  Kernel kernel = prepare_named(file, name);
   write_entry(entry, kernel);
   return kernel;
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "base/units.h"
 #include "devices/acpi/tables.h"
 #include "platforms/pc/loader/handover.h"
 #include "platforms/pc/memory_map.h"
@@ -12,11 +13,15 @@ namespace {
 
 /// docs/boot.md gives the reason for each.
 constexpr std::array kArguments{
-    "console=ttyS0",     "quiet",
-    "tsc=reliable",      "no_timer_check",
-    "pti=off",           "randomize_kstack_offset=on",
-    "io_delay=none",     "pci=noearly",
-    "8250.nr_uarts=1",   "panic=-1",
+    "console=ttyS0",
+    "quiet",
+    "tsc=reliable",
+    "no_timer_check",
+    "randomize_kstack_offset=on",
+    "io_delay=none",
+    "pci=noearly",
+    "8250.nr_uarts=1",
+    "panic=-1",
     "reboot=panic_warm",
 };
 
@@ -33,9 +38,18 @@ struct SeedNode {
 }  // namespace
 
 std::string linux_command_line(const BootSettings& settings) {
-  return fmt::format("{} tsc_early_khz={}{}{}{}", fmt::join(kArguments, " "),
-                     settings.linux_tsc_kilohertz, settings.has_disk ? " root=/dev/vda" : "",
-                     settings.append.empty() ? "" : " ", settings.append);
+  std::string own =
+      fmt::format("{} tsc_early_khz={}", fmt::join(kArguments, " "), settings.linux_tsc_kilohertz);
+  if (settings.has_disk && !settings.from_disk) own += " root=/dev/vda";
+
+  // What follows "--" is for the first process, and must come last.
+  std::string for_kernel, for_init;
+  for (const std::string& part : {settings.from_disk.value_or(""), own, settings.append}) {
+    const std::size_t dashes = (' ' + part + ' ').find(" -- ");
+    for_kernel = trim(for_kernel + ' ' + part.substr(0, dashes));
+    if (dashes != std::string::npos) for_init += part.substr(dashes + 2);
+  }
+  return for_init.empty() ? for_kernel : for_kernel + " --" + for_init;
 }
 
 void hand_over_to_linux(const Handover& handover, ByteView setup_header, BootPlan& plan) {
@@ -43,6 +57,7 @@ void hand_over_to_linux(const Handover& handover, ByteView setup_header, BootPla
   parameters.hdr.version = kBootProtocolVersion;
   copy_bytes(setup_header, writable_bytes_of(parameters.hdr));
   parameters.hdr.type_of_loader = kUnregisteredLoader;
+  if (plan.mobility.step != 0) parameters.hdr.loadflags |= KASLR_FLAG;
   parameters.hdr.cmd_line_ptr = kCommandLineAddress.value;
   parameters.hdr.ramdisk_image = handover.initrd_size == 0 ? 0 : handover.initrd.value;
   parameters.hdr.ramdisk_size = handover.initrd_size;

@@ -7,6 +7,8 @@
 
 #include "backends/x86/emitter.h"
 #include "backends/x86/unstable.h"
+#include "platforms/pc/loader/clock_stubs.h"
+#include "platforms/pc/loader/steadying.h"
 
 namespace twinvm::pc {
 namespace {
@@ -16,15 +18,6 @@ using x86::Flow;
 using Findings = std::map<VirtualAddress, x86::UnstableInstruction>;
 
 constexpr std::string_view kPause = "\xf3\x90";
-
-/// From a linked address to the end of its segment. Empty if it is in none.
-ByteSpan bytes_from(std::span<Segment> segments, VirtualAddress address) {
-  for (Segment& segment : segments) {
-    const std::uint64_t offset = address - segment.linked;
-    if (offset < segment.bytes.size()) return ByteSpan{segment.bytes}.subspan(offset);
-  }
-  return {};
-}
 
 /// Decodes code and collects the unstable instructions that it meets.
 class Survey {
@@ -90,52 +83,28 @@ void plant_traps(std::span<Segment> segments, const Findings& findings) {
   }
 }
 
-/// What the self-relative offset at `field` of each entry in a table points to.
-std::vector<VirtualAddress> targets(const ElfFile::Section& table, std::size_t entry_size,
-                                    std::size_t field) {
-  std::vector<VirtualAddress> addresses;
-  for (std::size_t at = 0; fits(at, entry_size, table.bytes.size()); at += entry_size) {
-    addresses.push_back(table.address + at + field + load<std::int32_t>(table.bytes, at + field));
-  }
-  return addresses;
+void plant_out(Kernel& kernel, VirtualAddress address, std::uint8_t port) {
+  x86::Emitter exit{address};
+  exit.out_al(port);
+  copy_bytes(exit.code(), bytes_from(kernel.segments, address));
 }
 
-/// The code that Linux copies over its own text at boot, depending on the processor.
-struct Alternatives {
-  std::vector<VirtualAddress> sites;  ///< In ascending order.
-  std::vector<VirtualAddress> replacements;
-
-  bool may_cover(VirtualAddress address) const {
-    constexpr std::size_t kLongest = 255;
-    const auto after = std::ranges::lower_bound(sites, address);
-    return after != sites.begin() && address - *std::prev(after) < kLongest;
-  }
-};
-
-Alternatives read_alternatives(const ElfFile& elf) {
-  const auto table = elf.section(".altinstructions");
-  const auto code = elf.section(".altinstr_replacement");
-  if (!table || !code) return {};
-  // The size of an entry differs between versions. With the right one, all point into the code.
-  constexpr std::size_t kSiteField = 0, kReplacementField = 4;
-  const auto in_code = [&](VirtualAddress at) { return at - code->address <= code->bytes.size(); };
-  for (const std::size_t entry_size : {12, 13, 14}) {
-    Alternatives found{targets(*table, entry_size, kSiteField),
-                       targets(*table, entry_size, kReplacementField)};
-    std::ranges::sort(found.sites);
-    if (std::ranges::all_of(found.replacements, in_code)) return found;
-  }
-  return {};
+bool may_cover(const std::vector<Alternative>& alternatives, VirtualAddress address) {
+  constexpr std::size_t kLongest = 255;
+  const auto after = std::ranges::lower_bound(
+      alternatives, address, {}, [](const Alternative& each) { return each.site.start; });
+  return after != alternatives.begin() && address - std::prev(after)->site.start < kLongest;
 }
 
 std::vector<VirtualAddress> instruction_starts(const ElfFile& elf,
                                                std::span<const ElfSymbol> symbols) {
-  const Alternatives alternatives = read_alternatives(elf);
-  std::vector<VirtualAddress> starts = alternatives.replacements;
-  if (const auto orc = elf.section(".orc_unwind_ip"); orc && !alternatives.sites.empty()) {
+  const std::vector<Alternative> alternatives = read_alternatives(elf);
+  std::vector<VirtualAddress> starts;
+  std::ranges::transform(alternatives, std::back_inserter(starts), &Alternative::replacement);
+  if (const auto orc = elf.section(".orc_unwind_ip"); orc && !alternatives.empty()) {
     // An unwind entry for a replacement can point into the middle of the instruction it replaces.
-    std::ranges::copy_if(targets(*orc, sizeof(std::int32_t), 0), std::back_inserter(starts),
-                         [&](VirtualAddress address) { return !alternatives.may_cover(address); });
+    std::ranges::copy_if(targets_in(*orc, sizeof(std::int32_t), 0), std::back_inserter(starts),
+                         [&](VirtualAddress address) { return !may_cover(alternatives, address); });
   }
   for (const ElfSymbol& symbol : symbols) {
     if (symbol.function) starts.push_back(symbol.address);
@@ -149,10 +118,9 @@ std::vector<VirtualAddress> instruction_starts(const ElfFile& elf,
 
 }  // namespace
 
-std::vector<VirtualAddress> rewrite_linux(std::span<Segment> segments, const ElfFile& elf,
-                                          std::span<const ElfSymbol> symbols) {
+void rewrite_linux(Kernel& kernel, const ElfFile& elf, std::span<const ElfSymbol> symbols) {
   const std::vector<VirtualAddress> starts = instruction_starts(elf, symbols);
-  Survey survey{segments, CodeWidth::bits64};
+  Survey survey{kernel.segments, CodeWidth::bits64};
   for (const auto& section : elf.sections()) {
     if (!section.executable) continue;
     std::vector<std::size_t> offsets = x86::find_unstable_opcodes(section.bytes);
@@ -164,15 +132,27 @@ std::vector<VirtualAddress> rewrite_linux(std::span<Segment> segments, const Elf
       survey.sweep(*std::prev(std::ranges::upper_bound(starts, candidate)), candidate + 1);
     }
   }
-  plant_traps(segments, survey.findings());
-  return {survey.pauses().begin(), survey.pauses().end()};
+  plant_traps(kernel.segments, survey.findings());
+  kernel.pauses = {survey.pauses().begin(), survey.pauses().end()};
+
+  LinuxText text{kernel, elf, symbols};
+  std::vector<VirtualAddress> readings;
+  for (const auto& [address, instruction] : survey.findings()) {
+    if (instruction.kind != x86::Unstable::rdtsc) continue;
+    const auto function = text.function_at(address);
+    if (function && function->name == "kaslr_get_random_long") {
+      plant_out(kernel, address, x86::kDicePort);
+    } else {
+      readings.push_back(address);
+    }
+  }
+  keep_pages_accessed(text);
+  kernel.landmarks.after_xsave = find_xsaves(text);
+  plant_clock_stubs(text, readings);
 }
 
 void rewrite_pauses(Kernel& kernel) {
-  x86::Emitter exit{{}};
-  exit.out_al(x86::kPausePort);
-  for (const VirtualAddress address : kernel.pauses)
-    copy_bytes(exit.code(), bytes_from(kernel.segments, address));
+  for (const VirtualAddress address : kernel.pauses) plant_out(kernel, address, x86::kPausePort);
 }
 
 void rewrite_bare_metal(std::span<Segment> segments, VirtualAddress entry, CodeWidth width_at_entry,

@@ -11,9 +11,9 @@
 namespace twinvm::pc {
 
 /// Linux's build checks that its text holds only instructions. So each candidate is decoded from
-/// the nearest symbol, unwind entry or alternative before it. Returns the PAUSEs found so.
-std::vector<VirtualAddress> rewrite_linux(std::span<Segment> segments, const ElfFile& elf,
-                                          std::span<const ElfSymbol> symbols);
+/// the nearest symbol, unwind entry or alternative before it. It also notes the PAUSEs found so,
+/// and makes the changes of clock_stubs.h and steadying.h.
+void rewrite_linux(Kernel& kernel, const ElfFile& elf, std::span<const ElfSymbol> symbols);
 
 /// Makes each PAUSE an exit. Where processors run in turn, one that spins on a lock then hands over
 /// to the lock's holder at once, and not only at the next rendezvous.

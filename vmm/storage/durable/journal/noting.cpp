@@ -10,6 +10,7 @@
 #include "storage/durable/journal/journal.h"
 #include "world/acting_as.h"
 #include "world/descriptors.h"
+#include "world/disk/qcow2_file.h"
 #include "world/host_file.h"
 
 namespace twinvm::durable {
@@ -63,6 +64,22 @@ std::optional<std::pair<std::uint64_t, std::uint64_t>> reach_of(File& file,
   }
 }
 
+/// Of a qcow2 image, the journal notes the disk inside.
+Bytes read_block(File& file, std::uint64_t offset, std::size_t size, const std::string& path) {
+  Reply reply;
+  if (world::is_qcow2(file)) {
+    reply = file.perform(
+        {.op = Op::read_at,
+         .args = {static_cast<std::int64_t>(size), static_cast<std::int64_t>(offset)}});
+  } else {
+    world::with_reader(file.descriptor(), [&](int reader) {
+      reply.data = world::read_range(reader, offset, size, path);
+    });
+  }
+  if (reply.result < 0) fail("{}: {}", path, describe_errno(static_cast<int>(-reply.result)));
+  return std::move(reply.data);
+}
+
 bool changes_status(Op op) {
   return op == Op::change_mode || op == Op::change_owner || op == Op::change_times ||
          op == Op::set_attribute || op == Op::remove_attribute;
@@ -82,7 +99,8 @@ void Journal::before_request(File& file, const Request& request, bool shared) {
   }
   if (!S_ISREG(file.type()) && !S_ISBLK(file.type())) return;
   if (const auto reach = reach_of(file, request)) {
-    const bool resizes = request.op == Op::truncate || request.op == Op::allocate;
+    const bool resizes =
+        request.op == Op::truncate || request.op == Op::allocate || world::is_qcow2(file);
     note([&] {
       approach(file, request, resizes ? kEndOfFile : reach->second);
       note_contents(file, reach->first, reach->second, shared);
@@ -121,18 +139,17 @@ Journal::Coverage& Journal::cover(File& file, bool shared) {
   changed_[identity] = log_.end();
   const bool known_before = covered_before_ && covered_before_->contains(identity);
   append({*path, change::Size{world::stamp_of(status), shared}}, !known_before);
-  return covered_[identity] = {.size = static_cast<std::uint64_t>(status.st_size)};
+  return covered_[identity] = {.size = world::is_qcow2(file)
+                                           ? kEndOfFile
+                                           : static_cast<std::uint64_t>(status.st_size)};
 }
 
 void Journal::note_block(File& file, std::uint64_t block, Coverage& coverage) {
   const std::uint64_t offset = block * kBlock;
   if (offset >= coverage.size || coverage.blocks.contains(block)) return;
   if (const auto path = given_up_ ? std::nullopt : name_of(file)) {
-    change::Data data{offset};
-    world::with_reader(file.descriptor(), [&](int reader) {
-      data.bytes =
-          world::read_range(reader, offset, std::min(kBlock, coverage.size - offset), *path);
-    });
+    change::Data data{offset,
+                      read_block(file, offset, std::min(kBlock, coverage.size - offset), *path)};
     // Until the new checkpoint is published, what was noted for the one before is what counts.
     const auto before = covered_before_ ? covered_before_->find(file.identity()) : covered_.end();
     const bool known_before =

@@ -32,6 +32,12 @@ void must(int result, const std::string& path) {
   checked(result, fmt::format("cannot put {} back as it was", path));
 }
 
+void ask_image(world::File& image, const Request& request, const std::string& path) {
+  const std::int64_t result = image.perform(request).result;
+  if (result < 0)
+    fail("cannot put {} back as it was: {}", path, describe_errno(static_cast<int>(-result)));
+}
+
 /// What cannot be set now could not be changed by the guest either.
 void set_status(const std::string& path, const struct stat& status) {
   [[maybe_unused]] const int owned = ::lchown(path.c_str(), status.st_uid, status.st_gid);
@@ -159,7 +165,9 @@ bool Undo::touches(const Path& path) const {
   return paths_.contains(path) || (path.has_relative_path() && touches(path.parent_path()));
 }
 
-std::vector<std::string> Undo::run(const Path& folder) {
+std::vector<std::string> Undo::run(const Path& folder,
+                                   std::map<std::string, world::FilePtr> images) {
+  images_ = std::move(images);
   for (const auto& [path, size] : added_to_) set_aside(path, size, folder);
   log_.touch();
   tracks_.erase();
@@ -205,6 +213,12 @@ void Undo::undo(Position position, const Change& change) {
 }
 
 void Undo::undo_size(const std::string& path, const change::Size& size) {
+  const std::array times{timespec{.tv_nsec = UTIME_OMIT}, to_timespec(size.stamp.modified)};
+  if (const auto image = images_.find(path); image != images_.end()) {
+    ask_image(*image->second, {.op = Op::sync}, path);
+    ::futimens(image->second->descriptor(), times.data());
+    return;
+  }
   const Fd* file = open(path);
   if (file == nullptr) return;
   // All that the guest had cut off has been written back by now, so someone else did this. What it
@@ -214,11 +228,17 @@ void Undo::undo_size(const std::string& path, const change::Size& size) {
     fail("{} has been cut short by someone else since the checkpoint", path);
   }
   must(::ftruncate(file->get(), size.stamp.size), path);
-  const std::array times{timespec{.tv_nsec = UTIME_OMIT}, to_timespec(size.stamp.modified)};
   ::futimens(file->get(), times.data());
 }
 
 void Undo::undo_data(const std::string& path, const change::Data& data) {
+  if (const auto image = images_.find(path); image != images_.end()) {
+    if (data.bytes.empty()) return;
+    return ask_image(
+        *image->second,
+        {.op = Op::write_at, .args = {static_cast<std::int64_t>(data.offset)}, .data = data.bytes},
+        path);
+  }
   const Fd* file = open(path);
   if (file == nullptr || (shared_.contains(path) && std::filesystem::is_empty(path))) return;
   world::write_range(file->get(), data.offset, data.bytes, path);
@@ -249,6 +269,7 @@ const Fd* Undo::open(const std::string& path) {
 }
 
 void Undo::sync_files() {
+  for (const auto& [path, image] : images_) ask_image(*image, {.op = Op::sync}, path);
   for (const auto& [path, file] : open_) sync_file(file, path);
   open_.clear();
 }

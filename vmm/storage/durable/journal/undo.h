@@ -23,8 +23,9 @@ class Undo {
   bool touches(const Path& path) const;
 
   /// What others had added to the guest's output is set aside in `folder`. Returns lines that tell
-  /// the user of it.
-  std::vector<std::string> run(const Path& folder);
+  /// the user of it. The contents of qcow2 `images` are put back through those, which are open.
+  std::vector<std::string> run(const Path& folder,
+                               std::map<std::string, world::FilePtr> images = {});
 
  private:
   void take_note_of(const Change& change);
@@ -44,6 +45,7 @@ class Undo {
   std::map<std::string, std::uint64_t> added_to_;  ///< Outputs, and the sizes that they are cut to.
   std::set<std::string> shared_;
   std::map<std::string, Fd> open_;
+  std::map<std::string, world::FilePtr> images_;
   std::vector<std::string> notes_;
 };
 

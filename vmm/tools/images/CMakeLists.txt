@@ -1,0 +1,3 @@
+twinvm_module(images twinvm_pc twinvm_world)
+target_link_libraries(twinvm_images PRIVATE nlohmann_json::nlohmann_json)
+twinvm_optimise_lightly(twinvm_images)
