@@ -49,15 +49,18 @@ bench_boot() {
   rm -f "$work"/*.times
   for ((i = 0; i < repeats; i++)); do
     for way in qemu performance reliable; do
-      options=("${boot[@]}" --mode "$way")
+      options=("${boot[@]}" --mode "$way" --count-exits)
       [[ $way != qemu ]] || options=("${qemu[@]}" -accel kvm -append 'console=ttyS0 quiet job=true')
       # shellcheck disable=SC2016
       "${host[@]}" bash -c 'TIMEFORMAT=%R; time "$@" >"$0" 2>&1' "$work/console" "${options[@]}" \
         </dev/null 2>>"$work/$way.times"
       grep -q 'job ended with status 0' "$work/console" || die "$way did not boot"
+      sed -n 's/^twinvm: \([0-9]*\) exits.*/\1/p' "$work/console" >>"$work/$way-exits.times"
     done
   done
   printf '\nBoot to power-off: QEMU with KVM %.1f s %s, performance %s, reliable %s\n' \
     "$(median "$work/qemu.times")" "$(spread "$work/qemu.times")" "$(figure performance qemu)" \
     "$(figure reliable qemu)"
+  printf 'Exits: performance %.0f, reliable %.0f %s\n' "$(median "$work/performance-exits.times")" \
+    "$(median "$work/reliable-exits.times")" "$(spread "$work/reliable-exits.times")"
 }

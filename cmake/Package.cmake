@@ -21,8 +21,8 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# For the nested host, and then for the image recipes.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "qemu-system-x86, cpio, kmod, xz-utils")
+# For disk images and the nested host, and then for the image recipes.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "qemu-utils, grub-common, qemu-system-x86, cpio, kmod, xz-utils")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc, libc6-dev, bash-completion")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gdb, mmdebstrap")
 include(CPack)

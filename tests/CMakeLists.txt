@@ -38,12 +38,20 @@ add_executable(planted_simulator EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/pl
 target_link_libraries(planted_simulator PRIVATE simulation)
 target_compile_options(planted_simulator PRIVATE -O1 -w)
 
+# TwinVM on a back end that imitates the quirks of real processors.
+add_executable(quirky quirks/back_end.cpp quirks/main.cpp)
+target_include_directories(quirky PRIVATE .)
+target_link_libraries(quirky PRIVATE twinvm_launch)
+target_precompile_headers(quirky REUSE_FROM standard_headers)
+twinvm_compile_by_folder(quirky)
+twinvm_optimise_lightly(quirky)
+
 # System tests need the twinvm binary. scripts/test says which suites run where and when.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS system/*.cpp)
 if(sources)
   add_executable(system_tests ${sources})
   target_link_libraries(system_tests PRIVATE test_support GTest::gtest_main)
-  add_dependencies(system_tests guest_tests simulator)
+  add_dependencies(system_tests guest_tests simulator quirky)
   if(TARGET twinvm)
     add_dependencies(system_tests twinvm)
   endif()

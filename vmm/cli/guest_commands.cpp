@@ -1,4 +1,5 @@
 #include "base/letter_case.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/run_options.h"
 #include "tools/images/reboot.h"
@@ -7,6 +8,7 @@
 #include "tools/launch/exec.h"
 #include "tools/launch/replay.h"
 #include "tools/launch/resume.h"
+#include "tools/launch/soak.h"
 
 namespace twinvm::cli {
 
@@ -105,7 +107,17 @@ void add_doctor(Command twinvm) {
   command.option("--can", "GUESTS",
                  "Only say by the exit status whether this host's KVM runs programs, or kernels",
                  *guests);
-  command.action([guests] { return guests->empty() ? examine() : answer(*guests); });
+  const auto soaks = std::make_shared<bool>();
+  const auto options = std::make_shared<SoakOptions>();
+  command.flag("--soak", "Test for a minute whether lockstep holds on this hardware", *soaks);
+  command.option("--kernel", "FILE", "The Linux that --soak boots (default: this host's)",
+                 options->kernel);
+  command.option("--for", "TIME", "How long the guests of --soak work, in all (default 45s)",
+                 [options](const std::string& text) { options->length = parse_duration(text); });
+  command.action([guests, soaks, options] {
+    if (!guests->empty() && *soaks) fail("--can and --soak do not go together");
+    return *soaks ? soak(*options) : guests->empty() ? examine() : answer(*guests);
+  });
 }
 
 }  // namespace twinvm::cli

@@ -4,6 +4,7 @@
 #include <regex>
 #include <stdexcept>
 
+#include "support/disk.h"
 #include "support/product.h"
 
 namespace twinvm::test {
@@ -16,7 +17,7 @@ constexpr Duration kLinuxTimeout = 20min;
 
 std::filesystem::path image_folder(std::string_view name) {
   const auto images = std::filesystem::path{twinvm_binary()}.parent_path() / "images";
-  if (!std::filesystem::exists(images / name / "initrd")) {
+  if (!std::filesystem::exists(images / name) || std::filesystem::is_empty(images / name)) {
     const Outcome made =
         run({.arguments = {source_path("tests/system/boot/make-images"), images, std::string{name}},
              .timeout = kLinuxTimeout});
@@ -40,6 +41,12 @@ Command BootTest::linux_image(std::string_view name, const Arguments& options) c
   const auto folder = image_folder(name);
   Command command = boot(
       {"--memory", "256M", "--kernel", folder / "vmlinuz", "--initrd", folder / "initrd"}, options);
+  command.timeout = kLinuxTimeout;
+  return command;
+}
+
+Command BootTest::from_disk(const std::string& disk, const Arguments& options) const {
+  Command command = boot({"--disk", disk}, options);
   command.timeout = kLinuxTimeout;
   return command;
 }
@@ -82,6 +89,15 @@ std::string numbered_lines(std::string_view prefix, int first, int last) {
   for (int number = first; number <= last; ++number)
     text.append(prefix).append(std::to_string(number) + "\n");
   return text;
+}
+
+std::string make_bootable_disk(const Scratch& scratch, std::string_view image,
+                               const std::string& arguments,
+                               std::map<std::string, std::string> files) {
+  for (const std::string name : {"vmlinuz", "initrd"})
+    files[name] = text_of(read_file(image_folder(image) / name));
+  files["grub/grub.cfg"] = "menuentry small { linux /vmlinuz " + arguments + "; initrd /initrd; }";
+  return make_image(scratch, "bootable", "gpt", {{"ext4", files}});
 }
 
 }  // namespace twinvm::test

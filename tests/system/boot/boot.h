@@ -23,6 +23,9 @@ class BootTest : public testing::Test {
   /// An image that make-images knows.
   Command linux_image(std::string_view name, const Arguments& options = {}) const;
 
+  /// With no kernel but the disk's own.
+  Command from_disk(const std::string& disk, const Arguments& options = {}) const;
+
   /// An empty ext4 file system.
   std::string make_disk() const;
   testing::AssertionResult disk_is_clean(const std::string& disk) const;
@@ -53,5 +56,10 @@ std::string program_output(std::string_view console);
 
 /// "PREFIX1\nPREFIX2\n" and so on, from `first` to `last`.
 std::string numbered_lines(std::string_view prefix, int first, int last);
+
+/// A raw disk whose GRUB starts an image of make-images, and that has these files too.
+std::string make_bootable_disk(const Scratch& scratch, std::string_view image,
+                               const std::string& arguments,
+                               std::map<std::string, std::string> files = {});
 
 }  // namespace twinvm::test

@@ -29,9 +29,10 @@ class LinuxTest : public BootTest {
   }
 
   /// Runs root/jobs/compete, and checks what it prints and what it leaves on the disk.
-  void compete(std::string_view image, Arguments options) {
+  void compete(std::string_view image, Arguments options, const std::string& arguments = {}) {
     const std::string disk = make_disk();
-    options.insert(options.end(), {"--disk", disk, "--append", job("/jobs/compete")});
+    options.insert(options.end(),
+                   {"--disk", disk, "--append", job("/jobs/compete") + ' ' + arguments});
     const Outcome outcome = run(linux_image(image, options));
     ASSERT_EQ(outcome.status, 0) << outcome << report();
 
@@ -102,18 +103,9 @@ TEST_P(LongBootMode, RebootsAndThenObeysThePowerButton) {
 
 using LongBootLinux = LinuxTest;
 
-TEST_F(LongBootLinux, DebianBootsFromItsDisk) {
-  const auto disk =
-      std::filesystem::path{twinvm_binary()}.parent_path() / "images/debian/root.ext4";
-  const std::string socket = scratch_ / "qmp";
-  Running running{linux_image("debian", {"--memory", "512M", "--disk", disk, "--overlay", "--qmp",
-                                         socket, "--append", "systemd.show_status=1"})};
-  ASSERT_TRUE(running.await("Welcome to")) << running.out();
-  if (nested::inside()) {
-    // An emulated pair is so slow that systemd gives up on its services.
-    ASSERT_EQ(run({.arguments = {twinvm_binary(), "ctl", socket, "mode", "performance"}}).status,
-              0);
-  }
+TEST_F(LongBootLinux, DebianBootsFromABareFileSystem) {
+  const auto disk = image_folder("debian") / "root.ext4";
+  Running running{linux_image("debian", {"--memory", "512M", "--disk", disk, "--overlay"})};
   ASSERT_TRUE(running.await("login: ")) << running.out();
   running.send("root\n");
   ASSERT_TRUE(running.await("root@twinvm")) << running.out();
@@ -124,10 +116,27 @@ TEST_F(LongBootLinux, DebianBootsFromItsDisk) {
 }
 
 TEST_F(LongBootLinux, ThreeBootsWithoutFaultsNeverDiverge) {
-  for (int boot = 0; boot < 3; ++boot) {
-    compete("cloud", {});
-    ASSERT_TRUE(never_diverged()) << "in boot " << boot;
+  for (const char* isolation : {"pti=on", "pti=off", "pti=auto"}) {
+    compete("cloud", {}, isolation);
+    ASSERT_TRUE(never_diverged()) << isolation;
   }
+}
+
+TEST_F(LongBootLinux, IsolatedPageTablesSurviveFaults) {
+  compete("6.12", with_faults({"--inject", "mem=jiffies,bit=40,at=20s"}, "1"), "pti=on");
+  EXPECT_GE(report().count("rollbacks"), 1) << report();
+}
+
+TEST_F(LongBootLinux, TheKernelIsSomewhereElseEachTime) {
+  const auto places = [&](const std::string& arguments) {
+    return run(linux_image("cloud",
+                           {"--mode", "performance", "--append", arguments, "--", "grep", "-h",
+                            "-e", " _stext", "-e", "Kernel code", "/proc/kallsyms", "/proc/iomem"}))
+        .out;
+  };
+  const std::string linked = places("nokaslr");
+  EXPECT_THAT(linked, testing::StartsWith("ffffffff81000000 T _stext\n  01000000-"));
+  EXPECT_EQ((std::set{linked, places(""), places("")}.size()), 3);
 }
 
 TEST_F(LongBootLinux, DatabaseAndDownloadSurviveManyRollbacks) {

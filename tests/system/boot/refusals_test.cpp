@@ -44,16 +44,29 @@ TEST_F(RefusedBoot, InitrdThatDoesNotFit) {
 }
 
 TEST_F(RefusedBoot, DiskWithoutAKernel) {
-  expect_refusal({"--kernel", "", "--disk", blank("disk", kMiB)}, "debugfs");
+  expect_refusal({"--kernel", "", "--disk", blank("disk", kMiB)},
+                 "found disk 0 with no file system");
+  expect_refusal({"--kernel", ""}, "there is nothing to boot");
+}
+
+TEST_F(RefusedBoot, WrongSharesAndCommands) {
+  expect_refusal({"--share", scratch_ / "absent"}, "absent: No such file");
+  expect_refusal({"--share", blank("file", 0)}, "it is not a folder");
+  expect_refusal({"--share", scratch_ / ".,tag=a b"}, "is not a tag");
+  expect_refusal({"--share", scratch_.path(), "--disk", blank("disk", kMiB)},
+                 "lies in the shared folder");
+  expect_refusal({"--share", scratch_.path(), "--checkpoint-dir", scratch_ / "saves"},
+                 "lies in the shared folder");
+  expect_refusal({"--", "true"}, "only a Linux can run a command");
 }
 
 TEST_F(RefusedBoot, WrongDisks) {
   expect_refusal({"--disk", scratch_ / "absent"}, "absent: No such file");
   expect_refusal({"--disk", scratch_.path()}, "neither a file nor a block device");
   expect_refusal({"--disk", blank("tiny", 100)}, "smaller than one sector");
-  expect_refusal({"--disk", scratch_.write("my disk.qcow2", "QFI\xfb")},
-                 "qemu-img convert -f qcow2 -O raw '" + scratch_ / "my disk.qcow2" + "' '" +
-                     scratch_ / "my disk.raw" + "'");
+  expect_refusal({"--disk", scratch_.write("my disk.vmdk", "KDMV")},
+                 "qemu-img convert -f vmdk -O qcow2 '" + scratch_ / "my disk.vmdk" + "' '" +
+                     scratch_ / "my disk.qcow2" + "'");
 }
 
 TEST_F(RefusedBoot, LockedDisk) {

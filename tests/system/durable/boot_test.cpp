@@ -6,6 +6,7 @@
 #include <random>
 #include <thread>
 
+#include "support/disk.h"
 #include "support/product.h"
 #include "support/seed.h"
 #include "system/durable/job.h"
@@ -36,6 +37,50 @@ TEST_P(BootResumed, GoesOnWithItsDevicesInTheOtherMode) {
   const Outcome outcome = run(resume);
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.out, "two\n");
+}
+
+using BootResumedImage = BootTest;
+
+TEST_F(BootResumedImage, AQcow2ImageAndItsMirrorGoBackToTheCheckpoint) {
+  const std::string saves = scratch_ / "saves", socket = scratch_ / "qmp",
+                    top = scratch_ / "top.qcow2";
+  const std::string base = scratch_.write("base", std::string(kMiB, 'x')),
+                    mirror = scratch_ / "mirror";
+  must_run({{"qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", base, top}});
+  Running first{bare("disk", {"--checkpoint-dir", saves, "--save-every", "1h", "--qmp", socket,
+                              "--disk", top + ",mirror=" + mirror})};
+  ASSERT_TRUE(first.await("ready\n")) << first.err();
+  must_run({{twinvm_binary(), "ctl", socket, "checkpoint"}});
+  first.send("wwr");
+  ASSERT_TRUE(first.await("read 0\n")) << first.out() << first.err();
+  first.signal(SIGKILL);
+  first.wait();
+
+  const Command resume{.arguments = {twinvm_binary(), "resume", saves}, .input = "q"};
+  const auto time = std::filesystem::last_write_time(base);
+  std::filesystem::last_write_time(scratch_.write("base", std::string(kMiB, 'y')), time + 1s);
+  EXPECT_THAT(run(resume).err, testing::HasSubstr(base + " has been changed by someone else"));
+  std::filesystem::last_write_time(scratch_.write("base", std::string(kMiB, 'x')), time);
+  must_run(resume);
+  for (const std::string& image : {top, mirror}) {
+    EXPECT_EQ(run({{"qemu-img", "compare", "-f", "raw", "-F", "qcow2", base, image}}).status, 0)
+        << image;
+    EXPECT_EQ(run({{"qemu-img", "check", "-f", "qcow2", image}}).status, 0) << image;
+  }
+}
+
+TEST_F(BootResumedImage, AnOverlayOnAQcow2ImageIsSavedAndLeavesItAsItIs) {
+  const std::string saves = scratch_ / "saves";
+  must_run({{"qemu-img", "create", "-f", "qcow2", scratch_ / "disk.qcow2", "1G"}});
+  const std::string before = scratch_.read("disk.qcow2");
+  Running first{
+      bare("disk", {"--checkpoint-dir", saves, "--overlay", "--disk", scratch_ / "disk.qcow2"})};
+  first.send("w");
+  ASSERT_TRUE(first.await("wrote 0\n")) << first.out() << first.err();
+  first.signal(SIGTERM);
+  first.wait();
+  EXPECT_EQ(must_run({.arguments = {twinvm_binary(), "resume", saves}, .input = "rq"}), "read 0\n");
+  EXPECT_TRUE(scratch_.read("disk.qcow2") == before);
 }
 
 /// Where KVM runs no kernel, this is in the nested host already, and so only TwinVM is killed.

@@ -9,6 +9,7 @@
 #include "backends/nested/image.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "support/disk.h"
 #include "support/eventually.h"
 #include "support/product.h"
 #include "system/boot/boot.h"
@@ -135,6 +136,20 @@ TEST_F(LongNestedLibvirt, ManagesALinuxGuestFromDefineToDestroy) {
   virsh({"destroy", "twin"});
   EXPECT_EQ(state(), "shut off (destroyed)");
   EXPECT_EQ(run({{"flock", "--nonblock", disk_, "true"}}).status, 0) << "the guest lives on";
+}
+
+TEST_F(LongNestedLibvirt, StartsAQcow2DiskByItsOwnKernel) {
+  disk_ = scratch_ / "top.qcow2";
+  must_run({{"qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b",
+             make_bootable_disk(scratch_, "cloud", "mark=42"), disk_}});
+  define({{"<(kernel|initrd|cmdline)>.*>", ""}, {"type='raw'", "type='qcow2'"}});
+  virsh({"start", "twin"});
+  open_console();
+  ASSERT_TRUE(console_->await("# ")) << console_->out();
+  ASSERT_TRUE(prints("echo =$mark", "=42"));
+  virsh({"shutdown", "twin"});
+  ASSERT_TRUE(eventually([&] { return state() == "shut off (shutdown)"; })) << state();
+  EXPECT_EQ(run({{"qemu-img", "check", disk_}}).status, 0);
 }
 
 TEST_F(LongNestedLibvirt, ShowsWhatWasRefused) {

@@ -39,8 +39,8 @@ TEST(QemuArguments, OfADomainBecomeThoseOfBoot) {
   const Invocation domain = parse_line(kExample);
   EXPECT_THAT(domain.boot,
               ElementsAre("--memory", "256", "--cpus", "1", "--kernel", "/srv/vmlinuz", "--initrd",
-                          "/srv/initrd", "--disk", "/srv/disk,rw,serial=data", "--net", "user",
-                          "--mac", "52:54:00:77:00:01", "--mode=reliable"));
+                          "/srv/initrd", "--disk", "/srv/disk,rw,format=raw,serial=data", "--net",
+                          "user", "--mac", "52:54:00:77:00:01", "--mode=reliable"));
   EXPECT_THAT(domain.monitors, ElementsAre(Place{.fd = 16}));
   EXPECT_EQ(domain.serial.id, "charserial0");
   EXPECT_EQ(domain.serial.kind, Chardev::Kind::pty);
@@ -76,8 +76,9 @@ TEST(QemuArguments, KeepOddTextsWhole) {
        R"({"driver":"file","filename":"/my disk,ro","node-name":"a"})", "-blockdev",
        "file,filename=/b,,c,node-name=b,read-only=on", "-blockdev", "raw,file=b,node-name=c",
        "-device", "virtio-blk-device,drive=a", "-device", "virtio-blk-device,drive=c"});
-  EXPECT_THAT(domain.boot, ElementsAre("--append", "-device a=\"b c\",d", "--disk",
-                                       "/my disk,ro,rw", "--disk", "/b,c,ro"));
+  EXPECT_THAT(domain.boot,
+              ElementsAre("--append", "-device a=\"b c\",d", "--disk", "/my disk,ro,rw,format=raw",
+                          "--disk", "/b,c,ro,format=raw"));
 }
 
 TEST(QemuArguments, LetOptionsOfBootThroughLast) {
@@ -109,7 +110,7 @@ TEST(QemuArguments, AreRefusedByName) {
       {"-device virtio-blk-device,drive=other", "no earlier -blockdev defines 'other'"},
       {"-device virtio-net-device,netdev=hostnet0", "virtio-net-device a second time"},
       {"-device isa-serial,chardev=charserial0", "isa-serial a second time"},
-      {R"(-blockdev {"driver":"qcow2","file":"storage"})", "-blockdev qcow2"},
+      {R"(-blockdev {"driver":"vmdk","file":"storage"})", "-blockdev vmdk"},
       {R"(-blockdev {"driver":"raw","file":"storage","cache":{"direct":true}})", "cache.direct=on"},
       {R"(-blockdev {"driver":"raw","file":"storage","node-name":"n","offset":512})", "offset=512"},
       {R"(-blockdev {"driver":)", "is not valid JSON"},

@@ -153,5 +153,26 @@ TEST(BootPlan, TheUsersArgumentsComeLast) {
   EXPECT_THAT(line, testing::EndsWith(" root=/dev/vda root=/dev/vdb -- single"));
 }
 
+TEST(BootPlan, TheDisksArgumentsComeFirstAndNameTheRoot) {
+  const std::string line =
+      linux_command_line({.append = "last", .has_disk = true, .from_disk = "root=LABEL=x -- init"});
+  EXPECT_THAT(line, testing::MatchesRegex("root=LABEL=x console=ttyS0 [^/]* last -- init"));
+  EXPECT_THAT(line, testing::Not(HasSubstr("pti=")));
+}
+
+TEST(KernelRelocations, AreReadWithAndWithoutTheInverseOnes) {
+  const auto moved = [](const Bytes& table) {
+    Bytes image(32);
+    read_relocations(table, {}, PhysicalAddress{image.size()}).apply(image, 2);
+    return load_all<std::int32_t>(image);
+  };
+  constexpr std::int32_t kBase = INT32_MIN;
+  EXPECT_THAT(moved(words({0, kBase + 8, 0, kBase + 16, 0, kBase + 20})),
+              testing::ElementsAre(0, 0, 2, 0, -2, 2, 0, 0));
+  EXPECT_THAT(moved(words({0, kBase + 8, 0, kBase + 20})),
+              testing::ElementsAre(0, 0, 2, 0, 0, 2, 0, 0));
+  EXPECT_THAT([&] { moved(words({0, kBase + 32, 0})); }, fails_with("outside the kernel"));
+}
+
 }  // namespace
 }  // namespace twinvm::pc

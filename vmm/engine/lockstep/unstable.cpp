@@ -114,7 +114,9 @@ std::vector<Suspect> find_suspects(Shared& shared, Suspicion suspicion) {
     Side& side = shared.sides[i];
     const GuestMemory& ram = side.replica().memory();
     const cpu::SpecialRegisters& special = side.replica().last_vcpu().special();
-    const VirtualMemory memory{ram, special};
+    // Where the kernel's tables are others, they hide user code, and user mode's hide modules.
+    const VirtualMemory memory{
+        ram, shared.booted && i == 0 ? with_kernel_tables(ram, special) : special};
     side.decoder.set_width(special.cs.l != 0 ? x86::CodeWidth::bits64 : x86::CodeWidth::bits32);
     PageSet unsearched = ram.used_pages();
     memory.for_each_region([&](const VirtualMemory::Region& region) {

@@ -2,6 +2,8 @@
 
 #include <asm/processor-flags.h>
 
+#include <algorithm>
+
 #include "backends/x86/paging.h"
 
 namespace twinvm {
@@ -115,6 +117,17 @@ void VirtualMemory::walk(const Region& table, unsigned level, std::size_t& table
       walk(region, level - 1, tables_left, visit);
     }
   }
+}
+
+cpu::SpecialRegisters with_kernel_tables(const GuestMemory& memory, cpu::SpecialRegisters special) {
+  const PhysicalAddress root = frame_of(special.cr3);
+  const std::vector both = load_all<Entry>(memory.view(root - kPageSize, 2 * kPageSize));
+  if (page_of(root) % 2 == 0 || both.empty()) return special;
+  const auto lower_half = std::span{both}.subspan(kEntries, kEntries / 2);
+  const bool twins =
+      std::ranges::equal(std::span{both}.first(kEntries / 2), lower_half, {}, frame_of, frame_of);
+  if (twins && std::ranges::any_of(lower_half, std::identity{})) special.cr3 -= kPageSize;
+  return special;
 }
 
 }  // namespace twinvm

@@ -50,4 +50,8 @@ class VirtualMemory {
   std::optional<PhysicalAddress> root_;
 };
 
+/// With page-table isolation, user mode has tables that lack most of the kernel. Linux keeps the
+/// whole ones in the page before. These are the registers with those, if there are such.
+cpu::SpecialRegisters with_kernel_tables(const GuestMemory& memory, cpu::SpecialRegisters special);
+
 }  // namespace twinvm

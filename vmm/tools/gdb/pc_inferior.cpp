@@ -85,7 +85,7 @@ class PcInferior final : public Inferior {
  private:
   cpu::Vcpu& vcpu_of(ThreadId thread) const { return replica_.hardware().vcpu(thread - 1); }
   VirtualMemory memory_of(ThreadId thread) const {
-    return {replica_.memory(), vcpu_of(thread).special()};
+    return {replica_.memory(), with_kernel_tables(replica_.memory(), vcpu_of(thread).special())};
   }
 
   Replica& replica_;

@@ -43,6 +43,8 @@ std::vector<sock_filter> make_filter() {
   std::istringstream names{kReadersCalls};
   for (std::string name; names >> name;) add(SCMP_ACT_ALLOW, name);
   for (const char* name : {"read", "openat"}) add(SCMP_ACT_NOTIFY, name);
+  add(SCMP_ACT_ERRNO(EINVAL),
+      "readlink");  // It would follow /proc/self/fd to names that do not exist.
   const Fd program = memory_file();
   ::seccomp_export_bpf(owner.get(), program.get());
   return load_all<sock_filter>(read_file(world::path_to_descriptor(program.get())));

@@ -1,7 +1,5 @@
 #include "tools/images/seed.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <glib.h>
 
 #include <nlohmann/json.hpp>
@@ -11,6 +9,7 @@
 #include "base/fd.h"
 #include "base/letter_case.h"
 #include "base/units.h"
+#include "tools/images/archive.h"
 #include "tools/images/text.h"
 
 namespace twinvm::images {
@@ -80,33 +79,6 @@ void read_keys(const std::string& path, std::vector<std::string>& keys) {
   if (keys.size() == before) fail("{} holds no key", path);
 }
 
-Bytes make_iso(const std::map<std::string, std::string>& files) {
-  Bytes image(2 * kLargestSeedFile + 1 * kMiB);
-  std::size_t used = 0;
-  const std::unique_ptr<archive, int (*)(archive*)> owner{::archive_write_new(),
-                                                          ::archive_write_free};
-  archive* writer = owner.get();
-  const auto require = [&](bool succeeded) {
-    const char* reason = ::archive_error_string(writer);
-    if (!succeeded)
-      fail("cannot make the seed disk: {}", reason != nullptr ? reason : "it is too large");
-  };
-  require(::archive_write_set_format_iso9660(writer) == ARCHIVE_OK &&
-          ::archive_write_set_options(writer, "volume-id=cidata,!pad") == ARCHIVE_OK &&
-          ::archive_write_open_memory(writer, image.data(), image.size(), &used) == ARCHIVE_OK);
-  for (const auto& [name, contents] : files) {
-    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry{::archive_entry_new(),
-                                                                         ::archive_entry_free};
-    ::archive_entry_set_pathname(entry.get(), name.c_str());
-    ::archive_entry_set_mode(entry.get(), AE_IFREG | S_IRUSR);
-    ::archive_entry_set_size(entry.get(), std::ssize(contents));
-    require(::archive_write_header(writer, entry.get()) == ARCHIVE_OK &&
-            ::archive_write_data(writer, contents.data(), contents.size()) == std::ssize(contents));
-  }
-  require(::archive_write_close(writer) == ARCHIVE_OK);
-  return copy_of(ByteView{image}.first(round_up(used, 4 * kKiB)));
-}
-
 }  // namespace
 
 Bytes make_seed(const std::string& user_data, const std::vector<std::string>& key_files) {
@@ -120,9 +92,10 @@ Bytes make_seed(const std::string& user_data, const std::vector<std::string>& ke
 
   // cloud-init applies the settings once for each id, so the id changes when they do. JSON is YAML.
   const Checksum id = checksum(bytes_of_text(settings), checksum(bytes_of_text(dump(keys))));
-  return make_iso({{"user-data", settings},
-                   {"meta-data", dump({{"instance-id", fmt::format("twinvm-{:016x}", id)},
-                                       {"public-keys", keys}})}});
+  return make_archive("iso9660", "volume-id=cidata,!pad",
+                      {{"user-data", settings},
+                       {"meta-data", dump({{"instance-id", fmt::format("twinvm-{:016x}", id)},
+                                           {"public-keys", keys}})}});
 }
 
 }  // namespace twinvm::images

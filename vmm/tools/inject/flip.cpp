@@ -94,7 +94,8 @@ std::optional<PhysicalAddress> resolve(const Memory& place, unsigned skip, const
                         ? VirtualAddress{}
                         : victim.guest.locate(victim.replica.platform(), victim.cpu, place.symbol);
   if (!base) return std::nullopt;
-  const VirtualMemory mapped{memory, victim.replica.hardware().vcpu(victim.cpu).special()};
+  const VirtualMemory mapped{
+      memory, with_kernel_tables(memory, victim.replica.hardware().vcpu(victim.cpu).special())};
   const VirtualAddress address = *base + place.offset;
   if (place.space == Memory::Space::virtual_address) return mapped.translate(address + skip);
   if (!mapped.translate(address)) return std::nullopt;

@@ -19,12 +19,6 @@
 namespace twinvm::launch {
 namespace {
 
-void show(std::string_view subject, std::string_view finding, std::string_view advice = {}) {
-  std::string text = fmt::format("{:<13}{}\n", subject, finding);
-  if (!advice.empty()) text += fmt::format("{:<13}{}\n", "", advice);
-  write_all(STDOUT_FILENO, bytes_of_text(text), "stdout");
-}
-
 bool show_trial(std::string_view subject, const cpu::Obstacle& obstacle, std::string_view advice) {
   show(subject, obstacle ? "no: " + *obstacle : "yes", obstacle ? advice : "");
   return !obstacle;
@@ -43,14 +37,6 @@ std::string access_advice() {
   }
   return fmt::format("Join its group, then log in again: sudo adduser \"$USER\" {}",
                      owner->gr_name);
-}
-
-void show_cores() {
-  const std::size_t cores = usable_cores().size();
-  show("Cores", std::to_string(cores),
-       cores > 1 ? ""
-                 : "Both replicas share it: reliable mode runs at half speed and cannot catch a "
-                   "defect of that core. Allow TwinVM a second one.");
 }
 
 /// Starts the nested host and repeats a trial in there.
@@ -123,6 +109,20 @@ int answer(const std::string& text) {
   const cpu::Obstacle obstacle = guests == "programs" ? kvm::try_program() : kvm::try_kernel();
   if (obstacle) say(*obstacle);
   return obstacle ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+void show(std::string_view subject, std::string_view finding, std::string_view advice) {
+  std::string text = fmt::format("{:<13}{}\n", subject, finding);
+  if (!advice.empty()) text += fmt::format("{:<13}{}\n", "", advice);
+  write_all(STDOUT_FILENO, bytes_of_text(text), "stdout");
+}
+
+void show_cores() {
+  const std::size_t cores = usable_cores().size();
+  show("Cores", std::to_string(cores),
+       cores > 1 ? ""
+                 : "Both replicas share it: reliable mode runs at half speed and cannot catch a "
+                   "defect of that core. Allow TwinVM a second one.");
 }
 
 }  // namespace twinvm::launch

@@ -10,4 +10,8 @@ int examine();
 /// Says by its result alone whether KVM runs "programs", or "kernels".
 int answer(const std::string& text);
 
+// Lines of what the doctor prints.
+void show(std::string_view subject, std::string_view finding, std::string_view advice = {});
+void show_cores();
+
 }  // namespace twinvm::launch

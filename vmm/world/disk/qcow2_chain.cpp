@@ -52,7 +52,7 @@ void check(const fs::path& image) {
   constexpr int kOnlyWastesSpace = 3;
   Json alone = node_for(image, DiskFormat::qcow2, false);
   alone["backing"] = nullptr;
-  const Captured run = qemu_img({"check", "--quiet", name_of(alone)});
+  const Captured run = qemu_img({"check", "-q", name_of(alone)});
   if (run.status == 0 || run.status == kOnlyWastesSpace) return;
   fail("{} is damaged or truncated ({}). If there is no other copy, try: qemu-img check -r all {}",
        image.native(), complaint_of(run), shell_word(image));
