@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <csignal>
+#include <nlohmann/json.hpp>
 
 #include "support/disk.h"
 #include "support/eventually.h"
@@ -57,7 +58,7 @@ class LongBootDebian : public BootTest {
   void serves_under_faults(int request) const {
     constexpr std::array kPlaces{"reg=rbx", "reg=rsp", "reg=rip", "mem=jiffies"};
     std::mt19937_64 random{seed()};
-    const std::int64_t before = control::Client{socket_}.execute("query-statistics")["rollbacks"];
+    const std::int64_t before = count("rollbacks");
     std::jthread storm{[&](const std::stop_token& stop) {
       for (control::Client client{socket_}; !stop.stop_requested();
            std::this_thread::sleep_for(2s)) {
@@ -66,7 +67,11 @@ class LongBootDebian : public BootTest {
     }};
     serves(request);
     storm = {};
-    EXPECT_GT(control::Client{socket_}.execute("query-statistics")["rollbacks"], before);
+    EXPECT_GT(count("rollbacks"), before);
+  }
+
+  std::int64_t count(const char* name) const {
+    return control::Client{socket_}.execute("query-statistics", control::Json::object()).at(name);
   }
 
   void ctl(Arguments words) const {
@@ -88,8 +93,7 @@ TEST_F(LongBootDebian, ServesSwitchesIsKilledResumesAndPowersOff) {
                                   socket_, "--checkpoint-dir", saves, "--save-every", "1h"})};
   ASSERT_TRUE(first.await("seeded login: ")) << first.out() << first.err();
   ASSERT_TRUE(eventually([&] { return ssh("true").status == 0; }, 5min, 1s));
-  EXPECT_EQ(control::Client{socket_}.execute("query-statistics")["divergences"], 0)
-      << scratch_.read("events");
+  EXPECT_EQ(count("divergences"), 0) << scratch_.read("events");
 
   serves_under_faults(1);
   ctl({"mode", "performance"});

@@ -15,7 +15,7 @@ class Seeds : public ImageTest {
     const Bytes seed =
         images::make_seed(scratch_.write("user-data", user_data), {scratch_.write("keys", keys)});
     const std::string iso = scratch_.write("iso", text_of(seed));
-    EXPECT_THAT(must_run({{"grub-fstest", "--", iso, "ls", "-l"}}), HasSubstr("Label `cidata'"));
+    EXPECT_THAT(must_run({{"grub-fstest", "--", iso, "ls", "-l"}}), HasSubstr("Label `CIDATA'"));
     return must_run({{"grub-fstest", iso, "cat", "/user-data"}}) +
            must_run({{"grub-fstest", iso, "cat", "/meta-data"}});
   }

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cstring>
+
 #include "base/error.h"
 #include "base/units.h"
 #include "tools/images/text.h"
@@ -78,6 +80,9 @@ Volumes::Volumes(const std::vector<DiskView>& disks, Duration patience) : reader
     all_.push_back({name, type, field(line, "Label `", "'"), field(line, "UUID ", " ")});
     refuse_truncated(all_.back(), line, disks);
   }
+  std::ranges::sort(all_, [](const Volume& one, const Volume& other) {
+    return ::strverscmp(one.name.c_str(), other.name.c_str()) < 0;
+  });
 }
 
 const Volume* Volumes::find(std::string_view name) const {
