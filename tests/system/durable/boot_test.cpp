@@ -39,9 +39,9 @@ TEST_P(BootResumed, GoesOnWithItsDevicesInTheOtherMode) {
   EXPECT_EQ(outcome.out, "two\n");
 }
 
-using BootResumedImage = BootTest;
+using LongBootResumedImage = BootTest;
 
-TEST_F(BootResumedImage, AQcow2ImageAndItsMirrorGoBackToTheCheckpoint) {
+TEST_F(LongBootResumedImage, AQcow2ImageAndItsMirrorGoBackToTheCheckpoint) {
   const std::string saves = scratch_ / "saves", socket = scratch_ / "qmp",
                     top = scratch_ / "top.qcow2";
   const std::string base = scratch_.write("base", std::string(kMiB, 'x')),
@@ -69,7 +69,7 @@ TEST_F(BootResumedImage, AQcow2ImageAndItsMirrorGoBackToTheCheckpoint) {
   }
 }
 
-TEST_F(BootResumedImage, AnOverlayOnAQcow2ImageIsSavedAndLeavesItAsItIs) {
+TEST_F(LongBootResumedImage, AnOverlayOnAQcow2ImageIsSavedAndLeavesItAsItIs) {
   const std::string saves = scratch_ / "saves";
   must_run({{"qemu-img", "create", "-f", "qcow2", scratch_ / "disk.qcow2", "1G"}});
   const std::string before = scratch_.read("disk.qcow2");

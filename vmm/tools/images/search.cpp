@@ -84,8 +84,9 @@ BootFiles read_files(Volumes& volumes, const Entry& entry) {
     files.initrd.insert(files.initrd.end(), part.begin(), part.end());
     if (files.initrd.size() > 2 * kGiB) fail("its initrds are larger than 2 GiB");
   }
-  files.has_openrc = std::ranges::any_of(
-      volumes.all(), [&](const Volume& volume) { return volumes.has(volume, "/sbin/openrc"); });
+  files.has_openrc = std::ranges::any_of(volumes.all(), [&](const Volume& volume) {
+    return volumes.has(volume, "/sbin/openrc") || volumes.has(volume, "/usr/sbin/openrc");
+  });
   return files;
 }
 

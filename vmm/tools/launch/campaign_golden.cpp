@@ -23,7 +23,8 @@ BootOptions boot_options_of(const campaign::Subject& subject) {
   if (subject.memory != 0) options.run.memory = subject.memory;
   options.run.cpus = subject.cpus;
   options.run.overlay = true;
-  options.at_link_address = true;  // Faults are named by the kernel's symbols.
+  options.run.machine.speedups.shortcuts = false;  // No fault could be placed within a lease.
+  options.at_link_address = true;                  // Faults are named by the kernel's symbols.
   return options;
 }
 

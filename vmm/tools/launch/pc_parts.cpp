@@ -189,6 +189,7 @@ PcParts gather_parts(const BootOptions& options) {
       .has_disk = !options.disks.empty(),
       .has_watchdog = options.watchdog != pc::WatchdogAction::none,
       .linux_tsc_kilohertz = kvm::usable_tsc_kilohertz().value_or(pc::kDefaultTscKilohertz),
+      .leases_clock = options.run.machine.speedups.shortcuts,
       .initrd = read_initrd(options.initrd, configuration.memory)};
   if (!options.command.empty())
     settings.append = add_command(options, configuration) + ' ' + options.append;

@@ -141,6 +141,7 @@ BootPlan plan_boot(Kernel& kernel, BootSettings settings) {
   BootPlan plan{.protocol = kernel.protocol,
                 .landmarks = kernel.landmarks,
                 .mobility = mobility_of(kernel, handover, arguments)};
+  if (!settings.leases_clock) plan.landmarks.clock_cells.reset();
   plan.segments = std::move(kernel.segments);
   plan.segments.push_back({kResetMarkAddress, Bytes(sizeof(std::uint16_t))});
   plan.segments.push_back({kDescriptorsAddress, boot_descriptors()});

@@ -22,12 +22,14 @@ struct BootSettings {
   bool has_watchdog = false;
   unsigned linux_tsc_kilohertz = kDefaultTscKilohertz;
 
+  bool leases_clock = true;
+
   // These two belong to the kernel, and are not stored.
   Bytes initrd;
   std::optional<std::string> from_disk;  ///< The arguments that a boot loader would give it.
 
   void serialize(auto& archive) {
-    archive(memory, cpus, append, has_disk, has_watchdog, linux_tsc_kilohertz);
+    archive(memory, cpus, append, has_disk, has_watchdog, linux_tsc_kilohertz, leases_clock);
   }
 };
 

@@ -26,10 +26,9 @@ class Entrances {
   explicit Entrances(const LinuxText& text) {
     for (const ElfFile::Section& section : text.elf().sections()) {
       if (section.executable) add_apparent_jumps(section);
-    }
-    // Every word is taken for an offset, so the size of an entry does not matter.
-    for (const char* name : {"__ex_table", ".smp_locks"}) {
-      if (const auto table = text.elf().section(name)) add_words(*table);
+      const std::string_view name = section.name;
+      if (name == "__ex_table" || name == ".smp_locks" || name.starts_with("runtime_"))
+        add_words(section);
     }
     const SymbolTable& symbols = text.kernel().symbols;
     const auto start = symbols.find("__start___jump_table"),
@@ -54,6 +53,7 @@ class Entrances {
     }
   }
 
+  /// Every word is taken for an offset, so the size of an entry does not matter.
   void add_words(const ElfFile::Section& table) {
     std::ranges::copy(targets_in(table, sizeof(std::int32_t), 0), std::back_inserter(places_));
   }
