@@ -16,9 +16,10 @@
 namespace twinvm::test {
 namespace {
 
-using LongBootImage = BootTest;
+/// Its disk is made out here, which takes minutes in the nested host.
+using LongNestedImage = BootTest;
 
-TEST_F(LongBootImage, ARebootTakesTheKernelThatTheDiskHasThen) {
+TEST_F(LongNestedImage, ARebootTakesTheKernelThatTheDiskHasThen) {
   const std::string upgrade = R"(uname -r; mount /dev/vda1 /mnt; cd /mnt
       echo 'menuentry new { linux /new/vmlinuz "job=uname -r"; initrd /new/initrd; }' >grub/grub.cfg; cd; umount /mnt; reboot -f)";
   std::map<std::string, std::string> files{{"upgrade", upgrade}};

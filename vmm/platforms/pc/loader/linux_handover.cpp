@@ -11,7 +11,7 @@
 namespace twinvm::pc {
 namespace {
 
-/// docs/boot.md gives the reason for each.
+/// docs/kernels.md gives the reason for each.
 constexpr std::array kArguments{
     "console=ttyS0",
     "quiet",
