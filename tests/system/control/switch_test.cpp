@@ -96,11 +96,16 @@ signal.setitimer(signal.ITIMER_REAL, 0)
   EXPECT_EQ(experiment.report().count("divergences"), 0) << experiment.events();
 }
 
+/// Without the pages of the program and its libraries.
 std::size_t resident_mib(pid_t pid) {
-  std::ifstream statm{"/proc/" + std::to_string(pid) + "/statm"};
-  std::size_t pages = 0;
-  statm >> pages >> pages;
-  return pages * 4 * kKiB / kMiB;
+  std::ifstream status{"/proc/" + std::to_string(pid) + "/status"};
+  std::size_t total = 0;
+  for (std::string word; status >> word;) {
+    std::size_t kibibytes = 0;
+    if (word == "RssAnon:" || word == "RssShmem:") status >> kibibytes;
+    total += kibibytes;
+  }
+  return total * kKiB / kMiB;
 }
 
 TEST(Switch, PerformanceModeGivesTheMemoryBack) {

@@ -28,6 +28,7 @@ Kernel assemble(Protocol protocol, std::vector<Segment> segments, VirtualAddress
   Kernel kernel{.protocol = protocol, .segments = std::move(segments), .entry = entry};
 
   for (const ElfSymbol& symbol : symbols) kernel.symbols.add(symbol.name, symbol.address);
+  kernel.landmarks.table_walkers = kernel.symbols.functions("ptdump_walk_pgd");
   return kernel;
 }
 
@@ -41,14 +42,14 @@ VirtualAddress physical_entry(std::span<const Segment> segments, VirtualAddress 
   return entry;
 }
 
-Landmarks find_landmarks(const SymbolTable& symbols) {
+void add_landmarks_of_linux(const SymbolTable& symbols, Landmarks& landmarks) {
   const auto between = [&](std::string_view first, std::string_view last) {
     const auto start = symbols.find(first), end = symbols.find(last);
     return start && end ? std::optional{CodeRange{*start, *end}} : std::nullopt;
   };
-  return {symbols.find("mutex_unlock"), symbols.functions("ptdump_walk_pgd"),
-          between("_stext", "_etext"),
-          between("__entry_text_start", "__entry_text_end").value_or(CodeRange{})};
+  landmarks.after_console_write = symbols.find("mutex_unlock");
+  landmarks.lasting_code = between("_stext", "_etext");
+  landmarks.entry_code = between("__entry_text_start", "__entry_text_end").value_or(CodeRange{});
 }
 
 Kernel prepare_linux(const ElfFile& elf, ByteView relocations = {}) {
@@ -61,7 +62,7 @@ Kernel prepare_linux(const ElfFile& elf, ByteView relocations = {}) {
 
   const VirtualAddress entry = physical_entry(segments, elf.entry());
   Kernel kernel = assemble(Protocol::linux64, std::move(segments), entry, symbols);
-  kernel.landmarks = find_landmarks(kernel.symbols);
+  add_landmarks_of_linux(kernel.symbols, kernel.landmarks);
   kernel.relocations = read_relocations(relocations, kernel.segments.front().address, kernel.end());
   rewrite_linux(kernel, elf, symbols);
   return kernel;

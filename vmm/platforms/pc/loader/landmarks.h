@@ -41,7 +41,7 @@ struct AfterXsave {
   void serialize(auto& archive) { archive(address, code, operand); }
 };
 
-/// The places in a Linux that the platform must know of. Other kernels have none.
+/// The places in a Linux that the platform must know of. Other kernels have at most walkers.
 struct Landmarks {
   /// Code that runs with interrupts on just after each write to the console.
   std::optional<VirtualAddress> after_console_write;
