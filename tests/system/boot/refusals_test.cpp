@@ -60,6 +60,15 @@ TEST_F(RefusedBoot, WrongSharesAndCommands) {
   expect_refusal({"--", "true"}, "only a Linux can run a command");
 }
 
+TEST_F(RefusedBoot, InputThatACommandWouldNeverSee) {
+  Command command = bare("lifecycle", {"--", "sort"});
+  command.arguments.insert(command.arguments.begin(),
+                           {"sh", "-c", R"("$@" <"$0")", scratch_.write("input", "b\na\n")});
+  const Outcome outcome = run(command);
+  EXPECT_EQ(outcome.status, 125);
+  EXPECT_THAT(outcome.err, testing::HasSubstr("cannot read a file or a pipe on standard input"));
+}
+
 TEST_F(RefusedBoot, WrongDisks) {
   expect_refusal({"--disk", scratch_ / "absent"}, "absent: No such file");
   expect_refusal({"--disk", scratch_.path()}, "neither a file nor a block device");

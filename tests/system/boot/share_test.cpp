@@ -12,9 +12,9 @@
 namespace twinvm::test {
 namespace {
 
-class BootLinuxShare : public BootTest {
+class LongBootLinuxShare : public BootTest {
  protected:
-  BootLinuxShare() {
+  LongBootLinuxShare() {
     for (const std::string folder : {"native", "shared"}) {
       std::filesystem::create_directory(scratch_ / folder);
       scratch_.write(folder + "/in put", numbered_lines("", 1, 30'000));
@@ -34,22 +34,21 @@ class BootLinuxShare : public BootTest {
   }
 };
 
-TEST_F(BootLinuxShare, AJobUnderFaultsGivesTheNativeFilesOutputAndStatus) {
+TEST_F(LongBootLinuxShare, AJobUnderFaultsGivesTheNativeFilesOutputAndStatus) {
   const std::string script =
       R"(umask 022; mkdir -p a/b; tr 1 x <'in put' >a/b/copy; mv a/b c; echo "it's" >>c/copy
       ln c/copy hard; ln -s c/copy soft; chmod 600 hard; exec 5<'in put'; rm 'in put'; rmdir a
       md5sum <&5; tail -n 2 soft; ls -1; exit 42)";
-  const Outcome outcome = run(
-      linux_image("cloud", {"--fault-rate", "1", "--seed", std::to_string(seed()), "--append",
-                            "pti=on", "--share", scratch_ / "shared", "--", "sh", "-c", script}));
+  const Outcome outcome =
+      run(linux_image("cloud", {"--inject", "reg=rip,bit=40,at=500ms", "--fault-rate", "1",
+                                "--seed", std::to_string(seed()), "--append", "pti=on", "--share",
+                                scratch_ / "shared", "--", "sh", "-c", script}));
   const Outcome native = natively(script);
   EXPECT_EQ(outcome.status, 42) << outcome;
   EXPECT_EQ(outcome.out, native.out);
   EXPECT_EQ(files_in("shared"), files_in("native"));
   EXPECT_GE(report().count("rollbacks"), 1) << report();
 }
-
-using LongBootLinuxShare = BootLinuxShare;
 
 TEST_F(LongBootLinuxShare, WritesAfterTheCheckpointAreUndoneAndMadeOnce) {
   const std::string script =
@@ -78,6 +77,13 @@ TEST_F(LongBootLinuxShare, ACommandThatCannotStartOrNeverEndsIsNoSuccess) {
   EXPECT_EQ(status_of({"poweroff", "-f"}), 125);
   EXPECT_EQ(status_of({"rm", "in put"}), 1);
   EXPECT_EQ(files_in("shared"), files_in("native"));
+}
+
+TEST_F(LongBootLinuxShare, ASilentPipeIsNotTakenForEmptyInput) {
+  Running guest{linux_image("cloud", {"--mode", "performance", "--", "cat"})};
+  const Outcome outcome = guest.wait();
+  EXPECT_EQ(outcome.status, 1) << outcome;
+  EXPECT_EQ(outcome.out, "cat: read error: Bad file descriptor\n");
 }
 
 }  // namespace

@@ -119,8 +119,7 @@ FilePtr open_image(const std::filesystem::path& path, std::optional<DiskFormat> 
   if (!stated && !chain.backing_files().empty()) {
     fail(
         "{} looks like a qcow2 image with a backing file. If it is one, add ,format=qcow2 to its "
-        "name; "
-        "if it is raw, add ,format=raw",
+        "name; if it is raw, add ,format=raw",
         path.native());
   }
   return std::make_shared<world::Qcow2File>(std::move(file), std::move(chain));

@@ -143,8 +143,7 @@ void PcPlatform::hold_for_reset(unsigned cpu) {
   activities_[0] = Activity::booting;
 }
 
-/// The resume flag depends on how the processor was stopped, and an event would put it on the
-/// stack.
+/// The resume flag depends on how the processor was stopped, and an event would push it.
 void PcPlatform::before_event(cpu::Vcpu& vcpu) const {
   if (configuration_.version < 2 || !vcpu.settle() || (vcpu.regs().rflags & X86_EFLAGS_RF) == 0 ||
       vcpu.taking_exception())

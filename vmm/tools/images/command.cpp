@@ -22,7 +22,7 @@ trap : INT QUIT
 dmesg -n 1
 cd "$HOME" 2>/dev/null || cd /
 {mounts}tell {begins}
-(exec {command}) <{input} 3>&-
+(exec {command}) {input} 3>&-
 tell $?
 exit
 )";
@@ -30,6 +30,9 @@ exit
 constexpr const char* kMount =
     R"(if ! {{ mkdir -p /mnt/{0} && mount -t virtiofs {0} /mnt/{0}; }}; then tell {1}; exit; fi
 )";
+
+/// For each CommandInput.
+constexpr std::array kRedirections{"<&3", "</dev/null", "0>/dev/null"};
 
 }  // namespace
 
@@ -42,11 +45,11 @@ Bytes make_command_disk(const GuestCommand& command) {
   if (!command.shares.empty()) mounts += fmt::format("cd /mnt/{}\n", command.shares.front().tag);
 
   const auto script = [&](std::size_t page) {
-    return fmt::format(kScript, fmt::arg("modes", command.to_terminal ? "opost" : "-opost"),
-                       fmt::arg("page", page), fmt::arg("mounts", mounts),
-                       fmt::arg("begins", pc::CommandDisk::kBegins),
-                       fmt::arg("command", fmt::join(words, " ")),
-                       fmt::arg("input", command.interactive ? "&3" : "/dev/null"));
+    return fmt::format(
+        kScript, fmt::arg("modes", command.to_terminal ? "opost" : "-opost"),
+        fmt::arg("page", page), fmt::arg("mounts", mounts),
+        fmt::arg("begins", pc::CommandDisk::kBegins), fmt::arg("command", fmt::join(words, " ")),
+        fmt::arg("input", kRedirections.at(static_cast<std::size_t>(command.input))));
   };
   const std::size_t pages = script(SIZE_MAX).size() / kPageSize + 1;
   Bytes disk = copy_of(bytes_of_text(script(pages)));

@@ -7,10 +7,12 @@ namespace twinvm::images {
 // How one command is run in an image that knows nothing of TwinVM. Its script is on a disk of its
 // own (see pc::CommandDisk), and the kernel's arguments have systemd, or the small image, run that.
 
+enum class CommandInput : std::uint8_t { terminal, empty, unreadable };
+
 struct GuestCommand {
   std::vector<std::string> words;
   std::vector<pc::SharedFolder> shares;
-  bool interactive = false;
+  CommandInput input = CommandInput::empty;
   bool to_terminal = false;  ///< Lines then end as a terminal needs them to.
 };
 

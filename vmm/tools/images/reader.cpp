@@ -26,10 +26,8 @@ constexpr int kFirstDiskFd = 3;
 
 constexpr const char* kReadersCalls =
     "access arch_prctl brk close execve exit_group fcntl fstat futex getpid getppid getrandom "
-    "lseek madvise mmap "
-    "mprotect mremap munmap newfstatat prctl pread64 prlimit64 rseq rt_sigaction rt_sigprocmask "
-    "sendmsg "
-    "set_robust_list set_tid_address statfs write";
+    "lseek madvise mmap mprotect mremap munmap newfstatat prctl pread64 prlimit64 rseq "
+    "rt_sigaction rt_sigprocmask sendmsg set_robust_list set_tid_address statfs write";
 
 std::vector<sock_filter> make_filter() {
   const std::unique_ptr<void, decltype(&::seccomp_release)> owner{

@@ -1,5 +1,8 @@
 #include "tools/launch/pc_parts.h"
 
+#include <poll.h>
+#include <sys/ioctl.h>
+
 #include "backends/kvm/tsc.h"
 #include "backends/nested/image.h"
 #include "base/error.h"
@@ -106,15 +109,29 @@ pc::AttachedDisk made_disk(Bytes contents, bool read_only, const char* serial) {
   return {Handle::none, contents.size(), read_only, serial, std::move(contents), sum};
 }
 
+/// Only a terminal reaches a command. It must never take other input for empty.
+images::CommandInput input_for_command() {
+  if (::isatty(STDIN_FILENO) != 0) return images::CommandInput::terminal;
+  pollfd input{STDIN_FILENO, POLLIN};
+  if (::poll(&input, 1, 0) <= 0) return images::CommandInput::unreadable;
+  if (int waiting = 0; ::ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting != 0) {
+    fail(
+        "a command in an image cannot read a file or a pipe on standard input. Put the data in a "
+        "folder and --share that, or add </dev/null");
+  }
+  return images::CommandInput::empty;
+}
+
 /// Returns the arguments that the kernel needs for it.
 std::string add_command(const BootOptions& options, pc::Configuration& configuration) {
-  const bool to_terminal = ::isatty(STDOUT_FILENO) != 0, interactive = ::isatty(STDIN_FILENO) != 0;
+  const images::CommandInput input = input_for_command();
+  const bool interactive = input == images::CommandInput::terminal;
   configuration.command = interactive ? pc::CommandMode::interactive : pc::CommandMode::batch;
   configuration.reboots = false;
+  const images::GuestCommand command{options.command, configuration.shares, input,
+                                     interactive && ::isatty(STDOUT_FILENO) != 0};
   configuration.disks.push_back(
-      made_disk(images::make_command_disk({options.command, configuration.shares, interactive,
-                                           to_terminal && interactive}),
-                false, "twinvm-command"));
+      made_disk(images::make_command_disk(command), false, "twinvm-command"));
   return images::command_arguments(configuration.disks.size() - 1);
 }
 
