@@ -107,9 +107,10 @@ TEST_F(LongBootSoak, TheDoctorTriesProgramsAndAKernel) {
 /// A virtual machine does not see the kinds of its host's cores.
 TEST_F(LongBootSoak, CoresThatDifferUnseenLetNothingWrongOut) {
   if (usable_cores().size() < 2) GTEST_SKIP() << "this needs two cores";
-  const Outcome outcome = run(quirky("hidden-hybrid", timer()));
+  const Outcome outcome =
+      run(quirky("hidden-hybrid", {"boot", "16M", guest_program("bare_flood")}));
   EXPECT_GE(report().count("divergences"), 1) << outcome;
-  EXPECT_TRUE(std::string_view{"ticks 10\nearly 0\n"}.starts_with(outcome.out)) << outcome;
+  EXPECT_TRUE(numbered_lines("line ", 0, 1999).starts_with(outcome.out)) << outcome;
 }
 
 TEST(Doctor, SoaksProgramsAndDescribesTheHost) {
