@@ -42,6 +42,8 @@ class Board {
   devices::PowerRequest take_power_request() { return std::exchange(power_request_, {}); }
 
   devices::GuestTime now() { return clock_.read(world_); }
+  /// Leaves the clock as it is.
+  devices::GuestTime peek_at_clock() const { return GuestClock{clock_}.read(world_); }
   Instant instant(devices::GuestTime time) const { return clock_.instant(time); }
   const CommandReport& command() const { return command_; }
   devices::InterruptController& interrupts() { return interrupts_; }

@@ -40,11 +40,10 @@ void write_cr4(cpu::Vcpu& vcpu, std::uint64_t value) {
 
 void PcPlatform::handle(unsigned cpu, const cpu::Exit& exit) {
   if (configuration_.count_exits) exit_counts_.count(exit, fault_hook_.caught(hardware_.vcpu(cpu)));
-  // Recovery may put a trap into a module's past, which must change nothing else.
+  // Recovery may have put any other trap into the past, where it must change nothing else.
   const auto* port = std::get_if<cpu::PortAccess>(&exit);
-  const bool renews = port == nullptr || !x86::trap_at_port(port->port) ||
-                      kernel_.landmarks.lasting_code.value_or(CodeRange{})
-                          .contains(VirtualAddress{hardware_.vcpu(cpu).regs().rip});
+  const auto trap = port != nullptr ? x86::trap_at_port(port->port) : std::nullopt;
+  const bool renews = !trap || (trap == Unstable::rdtsc && !is_outside_kernel_text(cpu));
   std::visit(Overloaded{[](const cpu::Kicked&) {}, [&](const auto& cause) { serve(cpu, cause); }},
              exit);
   if (!ending_) fault_hook_.maintain(hardware_.vcpu(cpu), hardware_.memory);
@@ -95,7 +94,7 @@ void PcPlatform::serve(unsigned cpu, const cpu::MsrAccess& access) {
     if (configuration_.monitoring.present) {
       value = machine_checks_[cpu].read(access.index, models_[cpu].cpuid).value_or(0);
     }
-    if (access.index == cpu::msr::kTimeStampCounter) value = read_tsc();
+    if (access.index == cpu::msr::kTimeStampCounter) value = read_tsc(cpu);
     if (access.index == cpu::msr::kApicBase) value = vcpu.special().apic_base;
     store(access.data, 0, value);
   } else if (access.index == cpu::msr::kApicBase) {
@@ -140,7 +139,7 @@ void PcPlatform::emulate(unsigned cpu, const x86::UnstableInstruction& instructi
     case Unstable::write_cr4:
       return write_cr4(vcpu, vcpu.regs().*cpu::kRegisters.at(instruction.operand).field);
     case Unstable::rdtsc: answer_guest_request(vcpu.edit_regs(), world_); [[fallthrough]];
-    case Unstable::rdtscp: value = read_tsc(); break;
+    case Unstable::rdtscp: value = read_tsc(cpu); break;
     case Unstable::rdrand:
     case Unstable::rdseed: value = random_word(world_); break;
     case Unstable::rdpid: value = cpu; break;
@@ -148,7 +147,17 @@ void PcPlatform::emulate(unsigned cpu, const x86::UnstableInstruction& instructi
   x86::deliver(instruction, value, vcpu.edit_regs());
 }
 
-std::uint64_t PcPlatform::read_tsc() { return std::max(tsc_.read(board_.now()), lease_.floor()); }
+bool PcPlatform::is_outside_kernel_text(unsigned cpu) const {
+  const std::optional<CodeRange>& text = kernel_.landmarks.lasting_code;
+  return text && !text->contains(VirtualAddress{hardware_.vcpu(cpu).regs().rip});
+}
+
+/// A module's trap may have been put into the past, where a new reading must not move the clock.
+std::uint64_t PcPlatform::read_tsc(unsigned cpu) {
+  const bool peeks = configuration_.version >= 2 && is_outside_kernel_text(cpu) &&
+                     hardware_.vcpu(cpu).special().ss.dpl == 0;
+  return std::max(tsc_.read(peeks ? board_.peek_at_clock() : board_.now()), lease_.floor());
+}
 
 void PcPlatform::renew_lease() {
   if (ending_ || !lease_.is_possible()) return;

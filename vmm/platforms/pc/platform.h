@@ -78,7 +78,8 @@ class PcPlatform : public Platform {
   void serve(unsigned cpu, const cpu::Crash& crash);
   void emulate(unsigned cpu, const x86::UnstableInstruction& instruction);
   void obey(devices::PowerRequest request);
-  std::uint64_t read_tsc();
+  bool is_outside_kernel_text(unsigned cpu) const;
+  std::uint64_t read_tsc(unsigned cpu);
   void renew_lease();
 
   // ---- platform.cpp
