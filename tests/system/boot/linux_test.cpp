@@ -123,8 +123,14 @@ TEST_F(LongBootLinux, ThreeBootsWithoutFaultsNeverDiverge) {
 }
 
 TEST_F(LongBootLinux, IsolatedPageTablesSurviveFaults) {
-  compete("6.12", with_faults({"--inject", "mem=jiffies,bit=40,at=20s"}, "1"), "pti=on");
+  compete("cloud", with_faults({"--inject", "mem=jiffies,bit=40,at=20s"}, "1"), "pti=on");
   EXPECT_GE(report().count("rollbacks"), 1) << report();
+}
+
+/// One of this kernel's modules reads the TSC, so its trap goes in before confirmed readings.
+TEST_F(LongBootLinux, ATrapInThePastLeavesTheClockAlone) {
+  compete("6.12", {}, "pti=on");
+  EXPECT_GE(report().count("instructions_rewritten"), 1) << report();
 }
 
 TEST_F(LongBootLinux, TheKernelIsSomewhereElseEachTime) {
