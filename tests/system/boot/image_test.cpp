@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "support/disk.h"
 #include "support/eventually.h"

@@ -1,6 +1,7 @@
 // Finding the kernel. Each layout has the partitions, paths and kind of script that its
 // distribution's cloud image has. The kernels are only words.
 
+#include <random>
 #include "support/seed.h"
 #include "unit/images/fixture.h"
 

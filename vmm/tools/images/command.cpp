@@ -1,5 +1,6 @@
 #include "tools/images/command.h"
 
+#include <fmt/format.h>
 #include "base/error.h"
 #include "base/shell_word.h"
 #include "platforms/pc/command_disk.h"

@@ -1,5 +1,6 @@
 // The Interpreter's control flow, variables and tests.
 
+#include <fmt/format.h>
 #include "base/error.h"
 #include "tools/images/grub.h"
 

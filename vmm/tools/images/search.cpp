@@ -1,5 +1,6 @@
 #include "tools/images/search.h"
 
+#include <fmt/format.h>
 #include "base/error.h"
 #include "tools/images/entry.h"
 

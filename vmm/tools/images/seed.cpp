@@ -38,7 +38,7 @@ std::string read_user_data(const std::string& path) {
                                "#include",      "#cloud-boothook",
                                "#part-handler", "## template: jinja",
                                "content-type:", "mime-version:"};
-  const std::string bytes = read_typed(path);
+  std::string bytes = read_typed(path);
   if (bytes.starts_with("\x1f\x8b")) return bytes;
   std::string text = plain_lines(bytes);
   text.erase(0, text.find_first_not_of(" \t\n"));

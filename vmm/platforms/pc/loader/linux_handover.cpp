@@ -46,7 +46,7 @@ std::string linux_command_line(const BootSettings& settings) {
   std::string for_kernel, for_init;
   for (const std::string& part : {settings.from_disk.value_or(""), own, settings.append}) {
     const std::size_t dashes = (' ' + part + ' ').find(" -- ");
-    for_kernel = trim(for_kernel + ' ' + part.substr(0, dashes));
+    for_kernel = trim(fmt::format("{} {}", for_kernel, part.substr(0, dashes)));
     if (dashes != std::string::npos) for_init += part.substr(dashes + 2);
   }
   return for_init.empty() ? for_kernel : for_kernel + " --" + for_init;
