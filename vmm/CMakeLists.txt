@@ -6,6 +6,7 @@ foreach(folder
     engine/replica engine/checkpoint engine/rendezvous engine/lockstep engine/machine
     platforms/pc platforms/process
     storage/state storage/replay storage/durable
+    standby
     tools/gdb tools/inject tools/symbols tools/experiment tools/campaign
     tools/control tools/images tools/launch tools/libvirt
     cli)

@@ -11,6 +11,7 @@ namespace twinvm {
 
 /// TwinVM's own exit statuses. All others are the guest's.
 namespace status {
+constexpr int kMoved = 122;  ///< The guest goes on on another host.
 constexpr int kUnrecovered = 123;
 constexpr int kFailure = 125;
 constexpr int kCannotRun = 126;

@@ -11,6 +11,7 @@ namespace twinvm::cli {
 void add_boot(Command twinvm);
 void add_exec(Command twinvm);
 void add_resume(Command twinvm);
+void add_standby(Command twinvm);
 void add_replay(Command twinvm);
 void add_campaign(Command twinvm);
 void add_ctl(Command twinvm);

@@ -19,7 +19,7 @@ struct Verb {
   const char* parameter = nullptr;
 };
 
-constexpr std::array<Verb, 12> kVerbs{{{"status", "query-statistics"},
+constexpr std::array<Verb, 14> kVerbs{{{"status", "query-statistics"},
                                        {"health", "query-health"},
                                        {"metrics", "query-metrics"},
                                        {"watch"},
@@ -28,13 +28,15 @@ constexpr std::array<Verb, 12> kVerbs{{{"status", "query-statistics"},
                                        {"mode", "set-mode", "mode"},
                                        {"inject", "inject-fault", "spec"},
                                        {"checkpoint", "checkpoint"},
+                                       {"standby", "attach-standby", "address"},
+                                       {"migrate", "migrate-to-standby", "address"},
                                        {"powerdown", "system_powerdown"},
                                        {"reset", "system_reset"},
                                        {"quit", "quit"}}};
 
 constexpr const char* kUsage =
     "SOCKET status | health | metrics | watch | pause | resume | mode MODE | inject SPEC | "
-    "checkpoint | powerdown | reset | quit";
+    "checkpoint | standby ADDRESS | migrate ADDRESS | powerdown | reset | quit";
 
 void print_fields(const Json& object, const std::string& prefix = "") {
   for (const auto& field : object.items()) {

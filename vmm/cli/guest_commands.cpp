@@ -9,6 +9,7 @@
 #include "tools/launch/replay.h"
 #include "tools/launch/resume.h"
 #include "tools/launch/soak.h"
+#include "tools/launch/standby.h"
 
 namespace twinvm::cli {
 
@@ -79,6 +80,16 @@ void add_resume(Command twinvm) {
                options->resume.again);
   command.option("DIR", "", "What --checkpoint-dir was", options->directory);
   command.action([options] { return resume(*options); });
+}
+
+void add_standby(Command twinvm) {
+  const auto options = std::make_shared<StandbyOptions>();
+  Command command =
+      twinvm.subcommand("standby", "Follow a guest on another host, and take over if that is lost");
+  command.option("--listen", "HOST:PORT[,...]", "Where to wait for the primary", options->listen);
+  add_run_options(command, options->run);
+  add_device_options(command, options->run);
+  command.action([options] { return stand_by(*options); });
 }
 
 void add_replay(Command twinvm) {

@@ -18,6 +18,7 @@ int main(int argc, char** argv) {
     cli::add_exec(line.root());
     cli::add_boot(line.root());
     cli::add_resume(line.root());
+    cli::add_standby(line.root());
     cli::add_replay(line.root());
     cli::add_campaign(line.root());
     cli::add_ctl(line.root());

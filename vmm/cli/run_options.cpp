@@ -27,6 +27,12 @@ Duration parse_period(const std::string& text) {
   return period;
 }
 
+Duration parse_standby_timeout(const std::string& text) {
+  const Duration timeout = parse_duration(text);
+  if (timeout < 100ms || timeout > 1h) fail("{} is out of range; it can be 100ms to 1h", text);
+  return timeout;
+}
+
 unsigned parse_replicas(const std::string& text) {
   if (text != "2" && text != "3") fail("'{}' is not a number of replicas; it can be 2 or 3", text);
   return parse_number(text);
@@ -131,6 +137,13 @@ void add_run_options(Command& command, launch::RunOptions& options) {
   command.option("--checkpoint-dir", "DIR", "Save checkpoints here, for twinvm resume",
                  options.checkpoint_dir);
   parsed("--save-every", "TIME", "Between those (default 10s)", options.save_every, parse_period);
+  command.option("--shared", "DIR", "A private folder that this host and its standby both see",
+                 options.shared);
+  command.option("--standby", "HOST:PORT[,...]",
+                 "The addresses of a twinvm standby, which takes over if this host is lost",
+                 options.standby);
+  parsed("--standby-timeout", "TIME", "Of silence, after which it does (default 2s)",
+         options.standby_timeout, parse_standby_timeout);
   command.option("--record", "FILE", "Write a recording, for twinvm replay", options.record);
   command.option("--gdb", "ADDRESS", "Wait for gdb on a loopback port or a Unix socket",
                  options.gdb);

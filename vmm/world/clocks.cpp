@@ -49,6 +49,13 @@ void Clocks::continue_from(const Readings& readings) {
   }
 }
 
+void Clocks::keep_ahead_of(std::int64_t id, Duration reading) {
+  const std::size_t index = offset_index(id);
+  if (index == offsets_.size()) return;
+  const Duration behind = reading + kLongestTick - Duration{read(kContinued[index], 1).result};
+  offsets_[index] = offsets_[index].load() + std::max(behind, 0ns);
+}
+
 Instant Clocks::own_time(Instant time) const {
   const Duration offset = offsets_.front();
   return time >= kNever - std::chrono::abs(offset) ? kNever : time - offset;

@@ -22,6 +22,9 @@ class Clocks {
   Readings readings();
   void continue_from(const Readings& readings);
 
+  /// The guest has had this reading from another host.
+  void keep_ahead_of(std::int64_t id, Duration reading);
+
   /// When a time on the guest's monotonic clock comes on the host's. Any thread may ask.
   Instant own_time(Instant time) const;
 

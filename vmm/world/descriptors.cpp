@@ -1,8 +1,12 @@
 #include "world/descriptors.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sched.h>
+#include <sys/vfs.h>
 
+#include <algorithm>
+#include <array>
 #include <future>
 
 #include "base/error.h"
@@ -64,6 +68,30 @@ Fd open_as_owner(const std::string& path, int flags) {
   ::chmod(path.c_str(), status.st_mode | S_IRUSR | S_IWUSR);
   const Finally put_back{[&] { ::chmod(path.c_str(), status.st_mode); }};
   return open_file(path, flags);
+}
+
+std::string name_of_descriptor(int fd) {
+  constexpr std::array kNames{"standard input", "standard output", "standard error"};
+  return fd <= STDERR_FILENO ? kNames.at(fd) : fmt::format("descriptor {}", fd);
+}
+
+bool is_synthetic(const File& file) {
+  struct statfs system {};
+  ::fstatfs(file.descriptor(), &system);
+  return system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
+         system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+bool is_remote(const std::string& path) {
+  constexpr std::uint32_t kLustre = 0x0bd00bd0;
+  constexpr std::uint32_t kGpfs = 0x47504653;
+  constexpr std::uint32_t kBeeGfs = 0x19830326;
+  constexpr auto kRemote = std::to_array<std::uint32_t>(
+      {NFS_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC, AFS_SUPER_MAGIC,
+       AFS_FS_MAGIC, V9FS_MAGIC, kLustre, kGpfs, kBeeGfs});
+  struct statfs system {};
+  return ::statfs(path.c_str(), &system) == 0 &&
+         std::ranges::count(kRemote, static_cast<std::uint32_t>(system.f_type)) != 0;
 }
 
 }  // namespace twinvm::world

@@ -13,6 +13,16 @@ namespace twinvm::world {
 /// What /proc says of a descriptor. It need not be a path that leads there.
 std::string path_of_descriptor(int fd);
 
+/// "standard input" or "descriptor 3", for the user.
+std::string name_of_descriptor(int fd);
+
+/// Whether a file is kept by a server. That sets its time, and gets its bytes some time after they
+/// are written.
+bool is_remote(const std::string& path);
+
+/// Whether the kernel makes a file up as it is read.
+bool is_synthetic(const File& file);
+
 /// Whether a path leads to this very file. A last symbolic link is not followed.
 bool leads_to(const std::string& path, Identity identity);
 

@@ -55,6 +55,13 @@ class Handles {
   /// Serves lock_file or lock_range.
   Reply lock(Channel& channel, const Request& request);
 
+  /// Remembers what such a request has done, which was made with the file at `offset`.
+  void note_lock(Channel& channel, const Request& request, std::int64_t result,
+                 std::int64_t offset);
+
+  /// Takes the locks that a channel remembers. Throws an Error if someone else has one.
+  void take_locks(Channel& channel);
+
   /// Drops the process's record locks on a file.
   void release_locks(File& file);
 
@@ -63,6 +70,8 @@ class Handles {
 
  private:
   friend class Capture;
+  friend class HostCaster;
+  friend class HostShadow;
   friend class Reopening;
 
   void release_process_locks(const File& file, const Locks::Lock& range);

@@ -37,6 +37,8 @@ void read_descriptors(const fs::path& process, std::map<Identity, Holders>& file
     const auto found = files.find(identity_behind(link).value_or(Identity{}));
     struct stat status {};
     if (found == files.end() || ::lstat(link.c_str(), &status) < 0) continue;
+    // A mere place in the tree, as a standby holds, gives no access.
+    if ((status.st_mode & (S_IRUSR | S_IWUSR)) == 0) continue;
     Holders& holders = found->second;
     holders.open = true;
     holders.writing = holders.writing || (status.st_mode & S_IWUSR) != 0;

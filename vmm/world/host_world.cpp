@@ -120,6 +120,11 @@ std::uint64_t HostWorld::written_to_disks() {
   return bytes;
 }
 
+std::vector<Ends> HostWorld::connections() {
+  const Lock lock{mutex_};
+  return sockets_.connections();
+}
+
 Reply HostWorld::carry_out(Request& request) {
   if (request.op == Op::alert) {
     if (on_alert) on_alert(request);

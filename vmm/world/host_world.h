@@ -20,6 +20,11 @@
 
 namespace twinvm {
 
+namespace world {
+class HostCaster;
+class HostShadow;
+}  // namespace world
+
 /// The real host. It gives the guest every descriptor that is not close-on-exec, and takes up any
 /// of 0, 1 and 2 that is closed, so make it before opening anything. Ignore SIGPIPE and SIGXFSZ.
 class HostWorld final : public Host {
@@ -45,6 +50,9 @@ class HostWorld final : public Host {
 
   /// The bytes that confirmed requests have written to disks, or to an overlay on them.
   std::uint64_t written_to_disks();
+
+  /// The ends of a program's connections to the outside.
+  std::vector<world::Ends> connections();
 
   /// The paths at which an overlay differs from the host's files, in order.
   std::vector<std::string> changed_in_overlay();
@@ -102,6 +110,9 @@ class HostWorld final : public Host {
   void finish(int exit_status) override;
 
  private:
+  friend class world::HostCaster;
+  friend class world::HostShadow;
+
   using Lock = std::unique_lock<std::mutex>;
 
   /// An anticipated request that is not confirmed yet.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "world/handles.h"
 
 namespace twinvm::world {
@@ -19,27 +20,55 @@ Request unlocking(int command) {
 }  // namespace
 
 Reply Handles::lock(Channel& channel, const Request& request) {
+  Reply reply = channel.file->perform(request);
+  note_lock(channel, request, reply.result, offset_of(*channel.file));
+  return reply;
+}
+
+void Handles::note_lock(Channel& channel, const Request& request, std::int64_t result,
+                        std::int64_t offset) {
   File& file = *channel.file;
   const std::int64_t command = request.args[0];
-  if (request.op == Op::lock_range) locked_.try_emplace(file.identity());
-  Reply reply = file.perform(request);
   if (request.op == Op::lock_file) {
     // A lock that cannot be converted is lost.
-    channel.file_lock = reply.result == 0 ? static_cast<int>(command) & (LOCK_SH | LOCK_EX) : 0;
-    return reply;
+    channel.file_lock = result == 0 ? static_cast<int>(command) & (LOCK_SH | LOCK_EX) : 0;
+    return;
   }
-  if (reply.result < 0 || (command != F_SETLK && command != F_OFD_SETLK)) return reply;
+  locked_.try_emplace(file.identity());
+  if (result < 0 || (command != F_SETLK && command != F_OFD_SETLK)) return;
 
   const auto given = load<struct flock>(request.data);
-  std::int64_t whence = 0;
-  if (given.l_whence == SEEK_CUR) whence = offset_of(file);
+  std::int64_t whence = given.l_whence == SEEK_CUR ? offset : 0;
   if (given.l_whence == SEEK_END) whence = current_status(file).st_size;
   Locks::Lock lock{command == F_SETLK ? 0 : Locks::owner_for(&channel), given.l_type == F_WRLCK};
   Locks::measure(lock, given, whence);
   if (command == F_SETLK) release_process_locks(file, lock);
   channel.range_locks.release(lock);
   if (given.l_type != F_UNLCK) channel.range_locks.take(lock);
-  return reply;
+}
+
+void Handles::take_locks(Channel& channel) {
+  std::vector<Request> requests;
+  if (channel.file_lock != 0)
+    requests.push_back({.op = Op::lock_file, .args = {channel.file_lock}});
+  Locks own;
+  for (Locks::Lock lock : channel.range_locks.held()) {
+    const struct flock range {
+      .l_type = lock.exclusive ? short{F_WRLCK} : short{F_RDLCK}, .l_start = lock.start,
+      .l_len = lock.end == INT64_MAX ? 0 : lock.end - lock.start
+    };
+    requests.push_back({.op = Op::lock_range,
+                        .args = {lock.owner == 0 ? F_SETLK : F_OFD_SETLK},
+                        .data = copy_of(bytes_of(range))});
+    if (lock.owner != 0) lock.owner = Locks::owner_for(&channel);
+    own.take(lock);
+    locked_.try_emplace(channel.file->identity());
+  }
+  channel.range_locks = std::move(own);
+  for (const Request& request : requests) {
+    if (channel.file->perform(request).result != 0)
+      fail("the guest had a lock on {}, which someone else has now", channel.name());
+  }
 }
 
 bool Handles::holds_exclusive_lock(const File& file) const {

@@ -8,7 +8,7 @@ namespace twinvm {
 std::string_view name_of(Event::Kind kind) {
   constexpr std::array kNames{
       "fault", "divergence", "repair", "rollback",    "rewrite", "switch_requested", "switch",
-      "pause", "resume",     "save",   "save_failed", "error",   "removal"};
+      "pause", "resume",     "save",   "save_failed", "error",   "removal",          "standby"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 

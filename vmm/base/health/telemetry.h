@@ -29,6 +29,7 @@ struct Event {
     save_failed,
     error,
     removal,
+    standby,
   };
   using Value = std::variant<std::int64_t, double, std::string>;
 
@@ -72,6 +73,7 @@ struct Statistics {
   std::uint64_t saves = 0;  ///< Durable checkpoints.
   std::uint64_t saves_failed = 0;
   std::uint64_t saved_bytes = 0;
+  std::uint64_t link_bytes = 0;           ///< Sent to standbys, each once.
   std::array<std::uint64_t, 3> errors{};  ///< By ras::Severity.
   std::uint64_t outvoted = 0;
   std::uint64_t pages_retired = 0;
@@ -79,11 +81,12 @@ struct Statistics {
   std::uint64_t devices_offline = 0;
   std::uint64_t patrolled_bytes = 0;
   std::uint64_t patrol_passes = 0;  ///< Over every copy of RAM.
-  Duration interval{};              ///< The present one.
-  Duration work_done{};             ///< The leader's processor time in epochs that were verified.
-  Duration work_lost{};             ///< The same in those that were rolled back.
-  Duration blame_time{};            ///< Spent on finding out which replica was wrong.
-  Duration overhead{};              ///< For which checkpoints and recovery held the leader up.
+  Duration takeover{};    ///< From when the primary was given up until the guest ran here.
+  Duration interval{};    ///< The present one.
+  Duration work_done{};   ///< The leader's processor time in epochs that were verified.
+  Duration work_lost{};   ///< The same in those that were rolled back.
+  Duration blame_time{};  ///< Spent on finding out which replica was wrong.
+  Duration overhead{};    ///< For which checkpoints and recovery held the leader up.
   Samples recovery;
   Samples switch_pause;
   Samples save_latency;  ///< From when a save was due until the guest had stopped.

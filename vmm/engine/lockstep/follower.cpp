@@ -22,6 +22,10 @@ void Follower::run() {
       if (const auto waypoint = log_.take_waypoint(position_)) run_ahead(*waypoint);
       continue;
     }
+    if (!shared_.checks) {
+      trust();
+      continue;
+    }
     if (record_->is_checkpoint() || side_.role() == Role::witness) step_began_ = thread_cpu_time();
     step();
     if (std::exchange(broke_ground_, false)) note_mortality(shared_, side_.replica().platform());
@@ -40,6 +44,16 @@ void Follower::step() {
     player_.step();
     shared_.telemetry.count([](Statistics& all) { ++all.late_arrivals; });
   }
+}
+
+/// Confirms a step without making it.
+void Follower::trust() {
+  if (const auto* checkpoint = std::get_if<Record::Checkpoint>(&record_->body)) {
+    return reach({checkpoint->staged->state}, {});
+  }
+  auto* call = std::get_if<Record::Call>(&record_->body);
+  if (call != nullptr && record_->is_new()) let_out(call->request, *record_);
+  advance();
 }
 
 void Follower::run_ahead(const Waypoint& waypoint) {
@@ -71,7 +85,7 @@ void Follower::run_ahead(const Waypoint& waypoint) {
 }
 
 Instant Follower::tend() {
-  if (shared_.phases.now() == Phase::regrouping) return kNever;
+  if (!shared_.checks || shared_.phases.now() == Phase::regrouping) return kNever;
   const bool patrols = side_.role() == Role::follower && side_.scrubber.due() <= Clock::now();
   const Instant until = side_.tend(position_ == epoch_start_);
   if (!patrols) return until;
@@ -106,6 +120,7 @@ void Follower::advance() {
   if (confirms()) {
     has_confirmed_ = true;
     broke_ground_ = broke_ground_ || !record_->confirmed;
+    if (!record_->is_checkpoint()) pass_on(*record_);
     log_.match();
   }
   record_ = nullptr;
@@ -116,13 +131,14 @@ Reply Follower::answer(Request& request, const Record::Call& logged) {
   // Until it has been confirmed, a damaged reply can be asked for again.
   std::optional<Reply> reply;
   if (logged.reply) reply = logged.verified_reply();
-  if (confirms() && !record_->confirmed) let_out(request, *record_);
+  if (confirms() && record_->is_new()) let_out(request, *record_);
   advance();
   return reply ? std::move(*reply) : logged.verified_reply();
 }
 
 void Follower::let_out(Request& request, Record& record) {
   auto& logged = std::get<Record::Call>(record.body);
+  if (shared_.outlet != nullptr) shared_.outlet->before(logged);
   if (logged.reply) {
     shared_.host.confirm(request);
   } else {
@@ -132,6 +148,10 @@ void Follower::let_out(Request& request, Record& record) {
   if (request != logged.request) throw LostCopy{"request"};
 }
 
+void Follower::pass_on(const Record& record) {
+  if (shared_.outlet != nullptr && record.is_new()) shared_.outlet->after(record);
+}
+
 void Follower::reach(Snapshot&& own, const std::vector<Term>& terms) {
   Record& record = *record_;
   epoch_start_ = position_ + 1;
@@ -139,7 +159,7 @@ void Follower::reach(Snapshot&& own, const std::vector<Term>& terms) {
   done_ = ending.has_value();
   if (!confirms()) return advance();
 
-  if (auto& target = std::get<Record::Checkpoint>(record.body).target) {
+  if (auto& target = std::get<Record::Checkpoint>(record.body).target; target && shared_.checks) {
     target->terms = terms;
     shared_.pace.on_arrival(thread_cpu_time() - step_began_, record.leader_time - covered_);
   }
@@ -163,7 +183,7 @@ void Follower::reach(Snapshot&& own, const std::vector<Term>& terms) {
 void Follower::commit(Record& record, Checksum state_sum) {
   auto& checkpoint = std::get<Record::Checkpoint>(record.body);
   const std::unique_ptr<Snapshot> staged = std::move(checkpoint.staged);
-  checkpoint.digest = side_.sums.closed_digest();
+  if (shared_.checks) checkpoint.digest = side_.sums.closed_digest();
   checkpoint.state_sum = state_sum;
   const bool moved = !staged->pages.empty() || state_sum != shared_.image.newest().state_sum;
   if (!record.confirmed) shared_.pace.on_commit(checkpoint.work, moved);
@@ -189,6 +209,7 @@ void Follower::commit(Record& record, Checksum state_sum) {
     }
     shared_.image_bytes = shared_.image.stored_bytes();
   }
+  if (!checkpoint.inserted) pass_on(record);
   if (const auto stopped = std::exchange(checkpoint.visit, std::nullopt)) {
     shared_.visit_served = *stopped;
     shared_.visitor(*stopped);
@@ -200,9 +221,7 @@ void Follower::commit(Record& record, Checksum state_sum) {
 /// with another checkpoint, which holds nothing.
 void Follower::confirm_unchecked() {
   for (std::atomic<Instant>& since : shared_.mortal_since) since = kNever;
-  for (; !next()->is_checkpoint(); advance()) {
-    if (auto* call = std::get_if<Record::Call>(&record_->body)) let_out(call->request, *record_);
-  }
+  while (!next()->is_checkpoint()) trust();
   broke_ground_ = false;
 }
 

@@ -48,9 +48,11 @@ class Follower : protected Steps {
   void reach(Snapshot&& own, const std::vector<Term>& terms) override;
 
   void step();
+  void trust();
   void run_ahead(const Waypoint& waypoint);
   Instant tend();
   void let_out(Request& request, Record& record);
+  void pass_on(const Record& record);
   void commit(Record& record, Checksum state_sum);
   void confirm_unchecked();
 

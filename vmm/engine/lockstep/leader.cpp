@@ -41,9 +41,11 @@ void Leader::take_over(const std::optional<cpu::Exit>& exit, Duration ran) {
 void Leader::step() {
   shared_.log.await_room();
   tend();
-  // A replayed stretch can get new checkpoints, unless the script has its own.
+  if (shared_.feed != nullptr && shared_.script.empty()) return take_from_feed();
+  // A replayed stretch can get new checkpoints, unless the script has its own or is getting them.
   const Record* scripted = next();
-  if (scripted != nullptr && (old_checkpoints_ != 0 || !scripted->runs_guest())) {
+  if (scripted != nullptr &&
+      (old_checkpoints_ != 0 || shared_.feed != nullptr || !scripted->runs_guest())) {
     if (scripted->is_checkpoint()) shared_.log.await_room_to_stage();
     stretch_began_ = thread_cpu_time();
     player_.step();
@@ -79,7 +81,27 @@ Duration Leader::take_work() {
 
 // ---- Replayed steps
 
-Record* Leader::next() { return shared_.script.empty() ? nullptr : &shared_.script.front(); }
+Record* Leader::next() {
+  while (shared_.feed != nullptr && shared_.script.empty()) take_from_feed();
+  return shared_.script.empty() ? nullptr : &shared_.script.front();
+}
+
+void Leader::take_from_feed() {
+  shared_.phases.check();
+  if (std::optional<Record> step = shared_.feed->take(Clock::now() + kTimeSlice)) {
+    step->given = step->fed = true;
+    if (step->is_checkpoint()) ++old_checkpoints_;
+    shared_.script.push_back(std::move(*step));
+  } else if (shared_.feed->has_run_out()) {
+    shared_.feed = nullptr;
+  }
+}
+
+Budget Leader::budget(const Record& step) {
+  // The time of a step that is fed was taken on another host, which may be far quicker.
+  constexpr unsigned kSlowerHost = 8;
+  return {step.leader_time, shared_.pace.patience() * (shared_.feed != nullptr ? kSlowerHost : 1)};
+}
 
 void Leader::advance() {
   const auto* exit = std::get_if<Record::Exit>(&next()->body);
@@ -94,6 +116,7 @@ void Leader::reach(Snapshot&& own, const std::vector<Term>& /*terms*/) {
   old.staged = std::make_unique<Snapshot>(std::move(own));
   old.ending.reset();
   old.work = take_work();
+  if (shared_.feed != nullptr) next()->leader_time = std::max(next()->leader_time, stretch_time());
   advance();
   epoch_began_ = Clock::now();
   --old_checkpoints_;
@@ -239,7 +262,8 @@ void Leader::on_stall(Duration searched) {
   const std::string reason =
       fmt::format("the code at {:#x} has run for {:.1f} s and has no place for a rendezvous",
                   replica_.vcpu().regs().rip, to_seconds(searched));
-  if (shared_.pace.stalls() < 2) throw Divergence{reason, Divergence::Kind::stall};
+  if (shared_.checks && shared_.pace.stalls() < 2)
+    throw Divergence{reason, Divergence::Kind::stall};
   // It does the same after rollbacks, so it is the guest's own. That holds up checkpoints only.
   if (shared_.host.has_events() || wanted_ending()) fail("cannot interrupt the guest: {}", reason);
 }
@@ -252,15 +276,16 @@ void Leader::checkpoint(std::optional<Site> site, Duration leader_time) {
   Record::Checkpoint checkpoint{.staged = std::make_unique<Snapshot>(capture(
                                     {replica_}, side_.sums, shared_.pool, most_copied(ending))),
                                 .ending = ending,
-                                .work = take_work()};
+                                .work = take_work(),
+                                .inserted = !shared_.script.empty(),
+                                .digest = side_.sums.closed_digest()};
   staging_time_ = work_began_ - began;
   logged_pages_ = last_pages_ = side_.sums.logged_count();
 
   if (wants_visit()) checkpoint.visit = visit_staged_ = stopped;
   if (site) {
-    checkpoint.target = std::make_unique<Target>(
-        Target{std::move(*site), checkpoint.staged->state.cpus[*replica_.turn()],
-               side_.sums.closed_digest()});
+    checkpoint.target = std::make_unique<Target>(Target{
+        std::move(*site), checkpoint.staged->state.cpus[*replica_.turn()], checkpoint.digest});
   }
   if (checkpoint.ending == Ending::release) check_survey();
   ending_ = checkpoint.ending;

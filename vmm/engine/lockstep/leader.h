@@ -29,13 +29,14 @@ class Leader final : private Steps {
   static constexpr Duration kGrace = 300us;
 
   Record* next() override;
-  Budget budget(const Record& step) override { return shared_.budget(step); }
+  Budget budget(const Record& step) override;
   void advance() override;
   void reach(Snapshot&& own, const std::vector<Term>& terms) override;
   bool stray(const cpu::Exit& exit, const Record::Exit& made) override;
   std::optional<Reply> stray(Request& request) override;
 
   void step();
+  void take_from_feed();
   void attend();
   void idle();
   void stretch(Duration head_start = {});

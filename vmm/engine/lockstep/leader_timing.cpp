@@ -68,7 +68,7 @@ Instant Leader::waypoint_time() const {
   constexpr Duration kShortest = 2ms;
   const Pace& pace = shared_.pace;
   // The probe may be why the last try failed, if the guest reads its own code.
-  if (!shared_.waypoints || ending_ || finder_.reads_code() || pace.reads_code ||
+  if (!shared_.waypoints || !shared_.checks || ending_ || finder_.reads_code() || pace.reads_code ||
       pace.failures() != 0)
     return kNever;
   const std::chrono::duration<double> best{

@@ -13,6 +13,9 @@ Pair::Pair(const Parts& parts, Settings settings)
       placement_(std::move(settings.cores), shared_),
       recovery_(shared_, placement_, settings.referees) {
   shared_.historian = settings.historian;
+  shared_.checks = settings.checks;
+  shared_.outlet = settings.outlet;
+  shared_.feed = settings.feed;
   shared_.visitor = std::move(settings.visitor);
   shared_.booted = parts.guest.booted();
   // A kernel's timer makes a checkpoint every few milliseconds.
@@ -39,13 +42,31 @@ void Pair::set_mirrored(bool mirrored) {
   for (Side& side : shared_.sides) side.replica().memory().poison().set_mirrored(mirrored);
 }
 
-/// The leader's pages that are still to be copied.
-PageSet Pair::take_changes() {
-  Side& leader = shared_.side(Role::leader);
-  for (const GuestMemory::Bank& bank : leader.replica().memory().banks()) {
+void Pair::share_banks() {
+  for (const GuestMemory::Bank& bank : shared_.side(Role::leader).replica().memory().banks()) {
     for (Replica& copy : own_replicas_) copy.memory().add(bank);
   }
-  return leader.sums.watch() |= std::exchange(torn_, {});
+}
+
+/// Brings those that have stood idle to the checkpoint.
+void Pair::wake_followers() {
+  share_banks();
+  shared_.on_each([this](Side& side) {
+    if (side.role() != Role::leader) restore(side.replica(), side.sums, shared_.image);
+  });
+}
+
+void Pair::set_checks(bool checks) {
+  if (!shared_.checks) wake_followers();
+  recovery_.scrub();
+  shared_.checks = checks;
+  for (std::atomic<Instant>& since : shared_.mortal_since) since = kNever;
+}
+
+/// The leader's pages that are still to be copied.
+PageSet Pair::take_changes() {
+  share_banks();
+  return shared_.side(Role::leader).sums.watch() |= std::exchange(torn_, {});
 }
 
 std::size_t Pair::copy_pages(const PageSet& pages) {
@@ -54,7 +75,7 @@ std::size_t Pair::copy_pages(const PageSet& pages) {
   leader.sums.update(pages, [&](PageNumber number, Checksum sum) {
     StoredPage page = shared_.pool.store(number, sum, leader.replica().memory().page(number));
     for (Side& side : shared_.sides) {
-      if (&side == &leader || side.sums.put(number, sum, page.bytes())) continue;
+      if (&side == &leader || !shared_.checks || side.sums.put(number, sum, page.bytes())) continue;
       leader.sums.set(number, side.sums.sum(number));
       torn_.insert(number);
     }
@@ -84,7 +105,7 @@ void Pair::form() {
   shared_.on_each(
       [this](Side& side) {
         Replica& leader = side.replica();
-        leader.schedule();
+        if (shared_.feed == nullptr) leader.schedule();
         copy_pages(take_changes());
         copy_pages(std::exchange(torn_, {}));
         if (torn_.next_present(0) < leader.memory().page_count()) {
@@ -95,14 +116,16 @@ void Pair::form() {
         for (cpu::Vcpu* cpu : leader.hardware().cpus()) cpu->restore(cpu->save());
         const ReplicaState state = leader.save();
         shared_.image.commit({state}, state.checksum(), 0);
-        Follower::note_mortality(shared_, leader.platform());
+        if (shared_.checks) Follower::note_mortality(shared_, leader.platform());
       },
       1);
   shared_.on_each([this](Side& side) {
-    if (side.role() != Role::leader) restore(side.replica(), side.sums, shared_.image, {});
+    if (side.role() != Role::leader && shared_.checks)
+      restore(side.replica(), side.sums, shared_.image, {});
   });
   set_mirrored(true);
   if (shared_.historian != nullptr) shared_.historian->begin(shared_.image);
+  if (shared_.outlet != nullptr) shared_.outlet->break_off();
   disturbance_.expose([this](PageNumber page) { return shared_.image.storage(page); });
 }
 
@@ -119,9 +142,7 @@ void Pair::rebase(const Image& image) {
   // Older generations lead to another past.
   own.forget_before(position + 1);
   shared_.log.forget_before(position);
-  for (const GuestMemory::Bank& bank : shared_.sides[0].replica().memory().banks()) {
-    for (Replica& copy : own_replicas_) copy.memory().add(bank);
-  }
+  share_banks();
   shared_.on_each([&own](Side& side) {
     restore(side.replica(), side.sums, own);
     side.sums.watch();
@@ -142,6 +163,7 @@ Ending Pair::run() {
       const bool goes_on = rests && shared_.ending == Ending::pause;
       if (rests && (!outvoted_ || shared_.ending == Ending::release)) break;
       if (!shared_.phases.move(Phase::recovering)) break;
+      if (!shared_.checks) wake_followers();
       rests ? recovery_.regroup(*outvoted_) : recovery_.recover(*finding_, outvoted_.has_value());
       if (!rests || (goes_on && shared_.goal != Shared::Goal::pause)) continue;
       shared_.phases.move(Phase::resting);
@@ -151,7 +173,8 @@ Ending Pair::run() {
     // It was abandoned during a recovery.
   }
   if (shared_.phases.now() == Phase::abandoned) return abandon();
-  if (shared_.sides.size() > 2 && shared_.ending == Ending::pause) recovery_.bring_up_witness();
+  if (shared_.sides.size() > 2 && shared_.checks && shared_.ending == Ending::pause)
+    recovery_.bring_up_witness();
   // The older generations are given up, so that the historian can be told everything.
   if (shared_.historian != nullptr) shared_.image.forget_before(shared_.log.matched());
   shared_.log.forget_before(shared_.image.oldest().position, shared_.historian);
@@ -171,7 +194,7 @@ Ending Pair::abandon() {
 
 void Pair::run_replicas() {
   const std::uint64_t position = shared_.log.matched();
-  const bool three = shared_.sides.size() > 2;
+  const bool three = shared_.sides.size() > 2 && shared_.checks;
   shared_.unverified_work = 0;
   shared_.image_bytes = shared_.image.stored_bytes();
   shared_.log.set_readers(Role::follower, three ? position : Log::kNowhere);

@@ -19,6 +19,9 @@ class Pair {
     std::function<void(Instant)> visitor;
     bool waypoints = false;
     std::optional<std::size_t> lends_beyond;  ///< So many bytes of a checkpoint's pages.
+    bool checks = true;                       ///< See `set_checks`.
+    Outlet* outlet = nullptr;
+    Feed* feed = nullptr;
   };
 
   struct Parts {
@@ -51,6 +54,11 @@ class Pair {
   /// Like `run`, but the leader takes these steps, which end with a checkpoint, and then pauses.
   Ending replay(Script script);
 
+  /// After a pause. A pair that does not check is performance mode with a log: only the leader
+  /// runs.
+  void set_checks(bool checks);
+  bool checks() const { return shared_.checks; }
+
   /// The last checkpoint. Look only while the pair is not running.
   const Image& image() const { return shared_.image; }
   Checksum digest() { return shared_.side(Role::follower).sums.closed_digest(); }
@@ -74,6 +82,8 @@ class Pair {
  private:
   class Witness;
 
+  void share_banks();
+  void wake_followers();
   PageSet take_changes();
   std::size_t copy_pages(const PageSet& pages);
   void set_mirrored(bool mirrored);

@@ -62,7 +62,7 @@ Record Record::clone() const {
                       .state_sum = old.state_sum};
   };
   const auto copy = [](const auto& step) -> Body { return step; };
-  return {std::visit(Overloaded{copy_checkpoint, copy}, body), leader_time, confirmed, given};
+  return {std::visit(Overloaded{copy_checkpoint, copy}, body), leader_time, confirmed, given, fed};
 }
 
 }  // namespace twinvm

@@ -65,14 +65,19 @@ struct Record {
     std::optional<Ending> ending;
     std::optional<Instant> visit;  ///< When the leader stopped, if the visitor waits for this one.
     Duration work{};               ///< The leader's processor time in the epoch that this ends.
+    bool inserted = false;         ///< Into a confirmed past.
     Checksum digest = 0;           ///< Of RAM, as PageSums takes it.
-    Checksum state_sum = 0;        ///< Of the ReplicaState. Both are set when it is committed.
+    Checksum state_sum = 0;        ///< Of the ReplicaState. It is set when this is committed.
   };
 
   std::variant<Exit, Call, Idle, Attend, Rewrite, Revoke, Checkpoint> body{Attend{}};
   Duration leader_time{};  ///< Processor time, if the step ran the guest.
   bool confirmed = false;  ///< Two replicas made this step once, and its effects have happened.
   bool given = false;      ///< From a recording, so a rollback keeps it even if it is unconfirmed.
+  bool fed = false;        ///< It is given by another host, where it has had its effects.
+
+  /// Whether the World has yet to hear that it is confirmed.
+  bool is_new() const { return !confirmed && !fed; }
 
   bool is_call() const { return std::holds_alternative<Call>(body); }
   bool is_checkpoint() const { return std::holds_alternative<Checkpoint>(body); }

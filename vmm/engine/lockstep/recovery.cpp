@@ -18,6 +18,8 @@ constexpr unsigned kStuckAt = 3;
 /// The same for rollbacks in all, since a timer can make a guest that is stuck seem to move.
 constexpr unsigned kSuspiciousAt = 32;
 constexpr unsigned kMostFailures = 80;
+/// Epochs that are fed cannot be made shorter, and the host that they come from is waiting.
+constexpr unsigned kMostFailuresWhenFed = 12;
 /// An epoch of more work than this is not run again just to lay the blame. The next will be
 /// shorter.
 constexpr Duration kLongestRehearsal = 1s;
@@ -76,7 +78,8 @@ void Recovery::recover(const Finding& finding, bool after_a_vote) {
   if (divergence.kind == Kind::damaged_log && affair.culprit) {
     stop(ras::Part::buffer("log"), "an answer that the guest has had from the host is damaged");
   }
-  if (failures >= kMostFailures) give_up(divergence);
+  if (failures >= (shared_.feed != nullptr ? kMostFailuresWhenFed : kMostFailures))
+    give_up(divergence);
   const Cause cause = diagnose(affair);
 
   const Duration took = Clock::now() - finding.time - affair.examining;
@@ -244,7 +247,7 @@ void Recovery::regroup(const Finding& outvoted) {
 void Recovery::give_up(const Divergence& divergence) {
   constexpr std::size_t kMostNamed = 3;
   std::string message = fmt::format("the replicas diverged {} times in a row; last, {}",
-                                    kMostFailures, divergence.reason);
+                                    shared_.pace.failures(), divergence.reason);
   for (std::size_t i = 0; i < std::min(suspects_.size(), kMostNamed) && suspects_[i].likely; ++i) {
     message += i == 0 ? ". The guest may be running an instruction that could not be rewritten: "
                       : ", or ";

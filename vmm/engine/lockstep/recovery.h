@@ -19,6 +19,9 @@ class Recovery {
   void regroup(const Finding& outvoted);
   /// The witness is not waited for when the others stop at a checkpoint.
   void bring_up_witness();
+
+  /// Makes every replica, and all its memory, what the checkpoint is.
+  void scrub() { roll_back(Depth::all); }
   /// Whether an instruction has become a trap, or is about to. Any thread may ask.
   bool has_rewritten() const { return has_rewritten_; }
 

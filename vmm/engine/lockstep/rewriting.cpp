@@ -34,8 +34,10 @@ bool Recovery::rewrite_x87_stores(const Case& affair, std::span<const Suspect> s
 bool Recovery::rewrite(const Case& affair, std::span<const Suspect> suspects, std::size_t from,
                        bool checks) {
   Script& script = shared_.script;
-  // A checkpoint in the script holds the code as it was.
-  if (suspects.empty() || std::ranges::any_of(script, &Record::is_checkpoint)) return false;
+  // A checkpoint in the script holds the code as it was, and so will those that are fed.
+  if (suspects.empty() || shared_.feed != nullptr ||
+      std::ranges::any_of(script, &Record::is_checkpoint))
+    return false;
   const auto on_leader = [this](const std::function<void(Side&)>& job) {
     shared_.on_each(job, 1);
     roll_back(Depth::written);
@@ -66,6 +68,7 @@ bool Recovery::rewrite(const Case& affair, std::span<const Suspect> suspects, st
     script.erase(script.begin() + step);
     return false;
   }
+  if (shared_.outlet != nullptr) shared_.outlet->break_off();
   shared_.pace.on_rewrite();
   in_all_ = 0;
   shared_.telemetry.count([](Statistics& all) { ++all.instructions_rewritten; });

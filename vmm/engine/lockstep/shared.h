@@ -5,6 +5,7 @@
 #include "engine/checkpoint/scrubber.h"
 #include "engine/lockstep/log.h"
 #include "engine/lockstep/pace.h"
+#include "engine/lockstep/relay.h"
 #include "engine/rendezvous/budget.h"
 #include "engine/replica/worker.h"
 #include "world/host.h"
@@ -75,6 +76,9 @@ struct Shared {
   // ---- None
   std::deque<Side> sides;  ///< In the order of their roles.
   Historian* historian = nullptr;
+  Outlet* outlet = nullptr;
+  /// Without this the leader's steps are taken on trust, and the other replicas stand idle.
+  std::atomic<bool> checks = true;
   std::function<void(Instant)> visitor;
   bool booted = false;
   bool waypoints = false;
@@ -88,6 +92,7 @@ struct Shared {
 
   // ---- The leader
   Script script;
+  Feed* feed = nullptr;  ///< Adds to the script, until it has run out.
 
   // ---- The replica that checks it
   Image image;

@@ -3,6 +3,7 @@
 #include "base/cores.h"
 #include "base/finally.h"
 #include "engine/lockstep/pair.h"
+#include "engine/lockstep/relay.h"
 #include "engine/machine/solo.h"
 
 namespace twinvm {
@@ -35,17 +36,17 @@ Outcome Machine::run() {
     ended_ = true;
     visits_.clear();
   }};
-  leader_.connect(host_);
-  workers_[0]
-      .start([this] { settings_.load ? settings_.load(leader_) : leader_.platform().load(); })
-      .get();
+  load();
   if (settings_.prelude) {
     std::optional<Outcome> outcome;
     workers_[0].start([&] { outcome = settings_.prelude(leader_, workers_[0]); }).get();
     if (!outcome) outcome = leader_.platform().outcome();
     if (outcome) return *outcome;
   }
-  if (settings_.mode == Mode::reliable) form(make_pair());
+  if (Lock lock{mutex_}; settings_.mode == Mode::reliable || wants_log_) {
+    lock.unlock();
+    form(make_pair(settings_.mode));
+  }
   if (self_test_) self_test_->check();
   disturbance_.begin(leader_);
 
@@ -61,9 +62,11 @@ Outcome Machine::run() {
   }
 }
 
-void Machine::form(std::unique_ptr<Pair> pair) {
-  pair->form();
-  change([&] { pair_ = std::move(pair); });
+void Machine::load() {
+  leader_.connect(host_);
+  workers_[0]
+      .start([this] { settings_.load ? settings_.load(leader_) : leader_.platform().load(); })
+      .get();
 }
 
 void Machine::run_solo() {
@@ -72,8 +75,7 @@ void Machine::run_solo() {
   Solo solo{leader_, host_, workers_, disturbance_,
             [this] { change([this] { engine_stopped_ = true; }); }};
   if (retired_) {
-    announce_switch(Mode::performance);
-    retired_.reset();
+    bury_retired();
     const Lock held = solo.hold();
     leader_.memory().set_logging(false);
     ++era_;
@@ -85,18 +87,16 @@ void Machine::run_solo() {
                           : settings_.interval == kAutoInterval ? kUsualInterval
                                                                 : settings_.interval;
   Lock lock{mutex_};
-  const auto wanted = [this] {
-    return engine_stopped_ || wants_rest() || status_.wanted_mode == Mode::reliable;
-  };
+  const auto wanted = [this] { return engine_stopped_ || wants_rest() || wants_pair(); };
   while (!changed_.wait_for(lock, period, wanted)) {
     if (settings_.mirror || leader_.memory().poison().pending()) break;
   }
-  const bool entering = status_.switching =
-      !engine_stopped_ && !wants_rest() && status_.wanted_mode == Mode::reliable;
+  const bool entering = !engine_stopped_ && !wants_rest() && wants_pair();
+  const Mode mode = status_.wanted_mode;
+  const bool switches = status_.switching = entering && mode == Mode::reliable;
   lock.unlock();
-
-  if (entering) announce_request(Mode::reliable);
-  std::unique_ptr<Pair> pair = entering ? make_pair() : nullptr;
+  if (switches) announce_request(mode);
+  std::unique_ptr<Pair> pair = entering ? make_pair(mode) : nullptr;
   if (pair) pair->copy_ahead([&] { return solo.hold(); });
   const Instant stopping = Clock::now();
   solo.stop();
@@ -107,7 +107,7 @@ void Machine::run_solo() {
   if (!pair) return workers_[0].start([this] { caretaker_.refresh_mirror(); }).get();
   form(std::move(pair));
   switch_began_ = stopping;
-  announce_switch(Mode::reliable);
+  if (switches) announce_switch(mode);
 }
 
 /// Returns the guest's outcome if the pair was abandoned.
@@ -119,12 +119,12 @@ std::optional<Outcome> Machine::run_pair() {
     return pair_->run();
   });
   Lock lock{mutex_};
-  for (bool leaving = false; !engine_stopped_;) {
+  while (!engine_stopped_) {
     if (signal_ && Clock::now() >= signal_->second + grace) {
       pair_->abandon_for(killer_ = signal_->first, signal_->second);
       signal_.reset();
-    } else if (!leaving && status_.wanted_mode == Mode::performance) {
-      leaving = status_.switching = true;
+    } else if (!releasing_ && pair_->checks() && !wants_pair()) {
+      releasing_ = status_.switching = true;
       lock.unlock();
       announce_request(Mode::performance);
       pair_->request_release();
@@ -137,11 +137,21 @@ std::optional<Outcome> Machine::run_pair() {
   }
   engine_stopped_ = false;
   lock.unlock();
-  const Ending ending = running.get();
+  Ending ending = Ending::pause;
+  try {
+    ending = running.get();
+  } catch (const Feed::Broken&) {
+    unpair();
+    load();
+    form(make_pair(status().mode));
+  }
   if (ending == Ending::abandoned) return Outcome{status::kSignalBase + killer_};
   if (ending == Ending::release) {
     switch_began_ = pair_->stopped_at();
-    change([this] { retired_ = std::move(pair_); });
+    change([this] {
+      retired_ = std::move(pair_);
+      releasing_ = false;
+    });
   }
   return std::nullopt;
 }
@@ -165,8 +175,15 @@ void Machine::rest() {
       telemetry_.emit({paused ? Event::Kind::pause : Event::Kind::resume});
       lock.lock();
       status_.paused = paused;
+    } else if (wants_log_ && !pair_ && (status_.paused || retired_)) {
+      lock.unlock();
+      if (retired_) bury_retired();
+      form(make_pair(Mode::performance));
+      lock.lock();
     } else if (status_.paused) {
       changed_.wait(lock);
+    } else if (wants_refit()) {
+      refit(lock);
     } else {
       if (pair_) pair_->request_pause(false);
       return;
@@ -178,11 +195,12 @@ bool Machine::wants_rest() const {
   // A pair serves a visitor without stopping, unless it is to be replaced.
   const bool visited =
       std::ranges::any_of(visits_, [this](const Visit& visit) { return !pair_ || visit.replaces; });
-  return status_.wants_pause || end_ || visited;
+  return status_.wants_pause || end_ || visited || wants_refit();
 }
 
 Still Machine::still(Instant stopped) {
-  return {leader_, pair_ ? &pair_->image() : caretaker_.image(), stopped, era_, pair_ != nullptr};
+  return {leader_, pair_ ? &pair_->image() : caretaker_.image(), stopped, era_,
+          pair_ && pair_->checks()};
 }
 
 std::optional<Still> Machine::remains() {
@@ -192,17 +210,14 @@ std::optional<Still> Machine::remains() {
 
 void Machine::serve(Visit visit) {
   const bool unpairs = visit.replaces && pair_;
-  if (unpairs) {
-    std::unique_ptr<Pair> old;
-    change([&] { old = std::move(pair_); });
-  }
+  if (unpairs) unpair();
   if (visit.replaces) {
     ++era_;
     caretaker_.drop_mirror();
   }
   const Instant stopped = Clock::now();
   workers_[0].start([&] { visit.task(still(stopped)); }).get();
-  if (unpairs) form(make_pair());
+  if (unpairs) form(make_pair(status().mode));
 }
 
 /// On the follower's thread.
@@ -217,45 +232,6 @@ void Machine::serve_at_commit(Instant stopped) {
   }
 }
 
-std::unique_ptr<Pair> Machine::make_pair() {
-  ++era_;
-  caretaker_.drop_mirror();
-  if (telemetry_.statistics().cores_drained != 0) cores_ = usable_cores();
-  if (cores_.size() < settings_.replicas && !std::exchange(warned_of_sharing_, true)) {
-    say(cores_.size() == 1
-            ? "only one core is available, so the replicas take turns on it: passing faults are "
-              "still caught, but a defect of that core could hit both alike and go unseen"
-            : "only two cores are available, so two of the three replicas share one: that is "
-              "slower, and a defect of that core could win the vote");
-  }
-  Pair::Parts parts{system_, guest_, host_, health_, disturbance_, leader_};
-  for (unsigned i = 0; i < settings_.replicas; ++i) parts.workers.push_back(&workers_[i]);
-  return std::make_unique<Pair>(
-      parts,
-      Pair::Settings{
-          settings_.interval, settings_.patience, cores_, settings_.historian, settings_.scrub_rate,
-          true, std::bind_front(&Machine::serve_at_commit, this), settings_.speedups.waypoints,
-          settings_.speedups.lending ? std::optional{settings_.most_staged} : std::nullopt});
-}
-
-void Machine::announce_request(Mode mode) {
-  telemetry_.emit({Event::Kind::switch_requested, {{"mode", std::string{name_of(mode)}}}});
-}
-
-void Machine::announce_switch(Mode mode) {
-  const Duration pause = Clock::now() - switch_began_.value();
-  telemetry_.count([&](Statistics& all) {
-    ++all.mode_switches;
-    all.switch_pause.add(pause);
-  });
-  telemetry_.emit({Event::Kind::mode_switch,
-                   {{"mode", std::string{name_of(mode)}}, {"pause_ms", to_seconds(pause) * 1e3}}});
-  change([&] {
-    status_.mode = mode;
-    status_.switching = false;
-  });
-}
-
 void Machine::change(const std::function<void()>& orders) {
   const Lock lock{mutex_};
   orders();
@@ -265,7 +241,9 @@ void Machine::change(const std::function<void()>& orders) {
 
 Machine::Status Machine::status() const {
   const Lock lock{mutex_};
-  return status_;
+  Status status = status_;
+  status.logs = wants_log_ && pair_ && !releasing_;
+  return status;
 }
 
 void Machine::request_mode(Mode mode) {
@@ -273,6 +251,10 @@ void Machine::request_mode(Mode mode) {
     fail("the guest is being recorded, and only reliable mode can be replayed");
   }
   change([&] { status_.wanted_mode = mode; });
+}
+
+void Machine::request_log(bool wanted) {
+  change([&] { wants_log_ = wanted; });
 }
 
 void Machine::request_pause(bool paused) {

@@ -19,7 +19,9 @@
 
 namespace twinvm {
 
+class Feed;
 class Historian;
+class Outlet;
 class Pair;
 
 /// A guest from its start to its end, in whichever mode is asked for at the time.
@@ -38,8 +40,11 @@ class Machine {
     std::size_t most_staged = Log::kMostStagedBytes;  ///< Beyond that a checkpoint is lent.
     bool paused = false;
     bool self_test = true;
-    Historian* historian = nullptr;      ///< With one, the guest stays in reliable mode.
-    std::function<void(Replica&)> load;  ///< Instead of Platform::load, for a saved guest.
+    Historian* historian = nullptr;  ///< With one, the guest stays in reliable mode.
+    Outlet* outlet = nullptr;        ///< Has every step while Status::logs is set.
+    Feed* feed = nullptr;  ///< With one, the guest starts as if `request_log` had been called.
+    /// Instead of Platform::load, for a saved guest. It is called again when the feed breaks off.
+    std::function<void(Replica&)> load;
     /// Has the lone replica to itself, on the thread of `worker`, before the guest runs in its
     /// mode. It may run the guest, and leaves it between two instructions or gives an outcome.
     std::function<std::optional<Outcome>(Replica&, Worker& worker)> prelude;
@@ -52,6 +57,7 @@ class Machine {
     bool wants_pause = false;
     bool told_to_end = false;
     bool switching = false;
+    bool logs = false;  ///< As `request_log` asks. A visitor then has an image.
 
     bool in_wanted_mode() const { return !switching && mode == wanted_mode; }
   };
@@ -76,6 +82,8 @@ class Machine {
   Status status() const;
   /// Throws an Error if the guest cannot be in that mode.
   void request_mode(Mode mode);
+  /// Has every step go through the log, in performance mode too. The processors then take turns.
+  void request_log(bool wanted);
   void request_pause(bool paused);
   void request_end(Outcome outcome);
 
@@ -106,14 +114,20 @@ class Machine {
   void serve(Visit visit);
   void serve_at_commit(Instant stopped);
   Still still(Instant stopped);
+  void load();
   void form(std::unique_ptr<Pair> pair);
+  void unpair();
   void run_solo();
   std::optional<Outcome> run_pair();
   void rest();
-  std::unique_ptr<Pair> make_pair();
+  void refit(Lock& lock);
+  std::unique_ptr<Pair> make_pair(Mode mode);
+  void bury_retired();
   void announce_request(Mode mode);
   void announce_switch(Mode mode);
   void change(const std::function<void()>& orders);
+  bool wants_pair() const { return status_.wanted_mode == Mode::reliable || wants_log_; }
+  bool wants_refit() const;
   bool wants_rest() const;
 
   const cpu::System& system_;
@@ -137,6 +151,8 @@ class Machine {
   std::condition_variable changed_;
   std::unique_ptr<Pair> pair_;
   Status status_;
+  bool wants_log_ = settings_.feed != nullptr;
+  bool releasing_ = false;  ///< The pair is going to let its leader go.
   bool engine_stopped_ = false;
   std::optional<Outcome> end_;
   std::optional<std::pair<int, Instant>> signal_;  ///< And when it was sent.

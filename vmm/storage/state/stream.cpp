@@ -41,6 +41,7 @@ std::string_view name_of(Content content) {
     case Content::checkpoint: return "checkpoint";
     case Content::recording: return "recording";
     case Content::golden_run: return "golden run";
+    case Content::standby_log: return "log for a standby";
   }
   return "file of an unknown kind";
 }

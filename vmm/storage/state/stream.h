@@ -13,7 +13,7 @@
 
 namespace twinvm::state {
 
-enum class Content : std::uint32_t { checkpoint = 1, recording, golden_run };
+enum class Content : std::uint32_t { checkpoint = 1, recording, golden_run, standby_log };
 
 /// Four letters that say what a chunk holds.
 using Tag = std::uint32_t;

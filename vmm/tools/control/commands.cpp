@@ -78,6 +78,14 @@ Command transfer(Machine& machine, const std::function<void(const Fd&)>& move_st
   }};
 }
 
+Command use_standby(const Subject& subject, bool migrates) {
+  return {{"address"}, [subject, migrates](const Json& arguments) {
+            if (!subject.use_standby)
+              fail("the guest was not started with --shared DIR, which a standby needs");
+            return done_after(subject.use_standby(text_argument(arguments, "address"), migrates));
+          }};
+}
+
 Json statistics(const Subject& subject) {
   const Machine::Status status = subject.machine.status();
   RunFacts facts = subject.facts;
@@ -85,6 +93,7 @@ Json statistics(const Subject& subject) {
   Json all = report(facts, subject.health.telemetry());
   all.update(run_state(status));
   all.erase("singlestep");
+  if (subject.standby_status) all.update(subject.standby_status());
   return all;
 }
 
@@ -142,6 +151,8 @@ Commands guest_commands(const Subject& subject, const Announcer& announce) {
   plain("checkpoint", [=] { return checkpoint(subject); });
   if (subject.save_state) commands["save-state"] = transfer(subject.machine, subject.save_state);
   if (subject.load_state) commands["load-state"] = transfer(subject.machine, subject.load_state);
+  commands["attach-standby"] = use_standby(subject, false);
+  commands["migrate-to-standby"] = use_standby(subject, true);
   commands["set-mode"] = {{"mode"}, [=](const Json& arguments) {
                             return set_mode(subject.machine,
                                             parse_mode(text_argument(arguments, "mode")));
@@ -170,6 +181,7 @@ void announce_event(const Event& event, const Announcer& announce) {
       announce("HARDWARE_ERROR", data);
       return announce_watchdog(data, announce);
     case Event::Kind::removal: return announce("PART_REMOVED", data);
+    case Event::Kind::standby: return announce("STANDBY", data);
     case Event::Kind::switch_requested: return;
   }
 }

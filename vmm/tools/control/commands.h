@@ -42,6 +42,11 @@ struct Subject {
 
   /// Set if there is a folder for durable checkpoints.
   std::function<std::shared_future<void>()> save_durably;
+
+  // These are set if there is a shared folder. The first attaches a standby, and may move the guest
+  // there.
+  std::function<std::shared_future<void>(const std::string& addresses, bool migrates)> use_standby;
+  std::function<Json()> standby_status;
 };
 
 /// Tells every client of something, given its QMP name and data.

@@ -43,6 +43,8 @@ Json report(const RunFacts& facts, const Telemetry& telemetry) {
            {"save_latency_ms", in_milliseconds(statistics.save_latency)},
            {"save_pause_ms", in_milliseconds(statistics.save_pause)},
            {"save_ms", in_milliseconds(statistics.save_time)},
+           {"link_bytes", statistics.link_bytes},
+           {"takeover_ms", to_seconds(statistics.takeover) * 1e3},
            {"interval_ms", to_seconds(statistics.interval) * 1e3}};
   all.update(health_counts(statistics));
   return all;

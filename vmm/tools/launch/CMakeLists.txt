@@ -1,5 +1,5 @@
 twinvm_module(launch twinvm_campaign twinvm_control twinvm_durable twinvm_gdb twinvm_hosts
-  twinvm_images)
+  twinvm_images twinvm_standby)
 twinvm_optimise_lightly(twinvm_launch)
 
 add_executable(soak_guest ${PROJECT_SOURCE_DIR}/guest/soak.c)

@@ -7,6 +7,8 @@
 
 namespace twinvm::launch {
 
+struct Standing;
+
 using Arguments = std::vector<std::string>;
 
 /// The options of every command that runs a guest.
@@ -37,6 +39,13 @@ struct RunOptions {
 
   std::string checkpoint_dir;
   std::optional<Duration> save_every;
+  std::string shared;
+  Arguments standby;
+  std::optional<Duration> standby_timeout;
+
+  /// Set by `twinvm standby`.
+  Standing* standing = nullptr;
+
   /// Set by `twinvm resume`.
   struct Resume {
     std::uint64_t run = 0;

@@ -22,13 +22,7 @@ void recall(RunOptions& options, const durable::Checkpoint& checkpoint) {
   options.memory = saved.memory;
   options.allow_switch = options.allow_switch || saved.allow_switch;
 
-  const bool has_card = !saved.network.empty() || !saved.forwards.empty();
-  if (!has_card && (!options.network.empty() || !options.forwards.empty())) {
-    fail("the guest has no network card, and cannot be given one now");
-  }
-  if (options.network.empty() && options.forwards.empty()) options.forwards = saved.forwards;
-  if (options.network.empty()) options.network = saved.network;
-
+  recall_network(options, saved.network, saved.forwards);
   if (options.uses_overlay() && !checkpoint.world.overlay) {
     fail(
         "a guest that has been changing real files cannot go on under an overlay, which --overlay "
@@ -63,6 +57,17 @@ durable::Checkpoint look_up(RunOptions& options, const ResumeOptions& given) {
   return checkpoint;
 }
 
+}  // namespace
+
+void recall_network(RunOptions& options, const std::string& network, const Arguments& forwards) {
+  const bool has_card = !network.empty() || !forwards.empty();
+  if (!has_card && (!options.network.empty() || !options.forwards.empty())) {
+    fail("the guest has no network card, and cannot be given one now");
+  }
+  if (options.network.empty() && options.forwards.empty()) options.forwards = forwards;
+  if (options.network.empty()) options.network = network;
+}
+
 void adopt_devices(const world::SavedWorld& saved, Fd frames, HostWorld& host) {
   const std::set<std::string> stale = durable::stale_copies(saved);
   for (const auto& [handle, channel] : saved.channels) {
@@ -83,8 +88,6 @@ void adopt_devices(const world::SavedWorld& saved, Fd frames, HostWorld& host) {
   }
   if (frames) host.adopt(std::move(frames));
 }
-
-}  // namespace
 
 int resume(const ResumeOptions& given) {
   RunOptions options = given.run;

@@ -22,6 +22,7 @@
 #include "tools/launch/saving.h"
 #include "tools/launch/sentry.h"
 #include "tools/launch/signals.h"
+#include "tools/launch/standing_by.h"
 
 namespace twinvm::launch {
 namespace {
@@ -146,16 +147,19 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
                              .overlay = options.uses_overlay()}};
   const std::unique_ptr<cpu::System> back_end = options.open_host(options.host);
   cpu::System& system = *back_end;
-  if (!options.resume) system.choose(options.cpu.value_or(cpu::Level::host), guest->booted());
+  if (!options.resume && options.standing == nullptr)
+    system.choose(options.cpu.value_or(cpu::Level::host), guest->booted());
   Machine::Settings settings = options.machine;
   settings.patience = host_patience();
   SavingOption saving{options, *guest, system, host, health, settings};
   RecordingOption recording{options, *guest, system, settings};
+  StandbyOption standby{options, *guest, system, host, telemetry, settings};
   add_debugger(options, *guest, host, settings);
   Machine machine{system, *guest, host, health, injector, settings};
   Sentry sentry{*guest, machine, host, health, options.record.empty()};
   host.on_alert = std::bind_front(&Sentry::on_alert, &sentry);
   const auto on_signal = [&](int number, bool from_terminal) {
+    if (standby.intercept(number, asks_to_end(number))) return;
     if (number != SIGTERM || !saving.suspend(machine))
       deliver_signal(machine, host, number, from_terminal);
     // Under a storm of faults the guest would never get as far as taking the signal.
@@ -171,11 +175,12 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   if (Fd listener = open_control_socket(options, socket)) {
     control::Subject subject{machine, injector, host, health, facts, guest->booted()};
     if (saving) subject.save_durably = [&] { return saving.request(); };
-    if (guest->booted()) {
+    standby.offer(subject);
+    if (guest->booted() && options.standing == nullptr) {
       subject.save_state = [&](const Fd& to) { save_state(to, machine, *guest, system, host); };
     }
     // Neither a journal nor a recording could follow such a jump.
-    if (guest->booted() && !saving && options.record.empty()) {
+    if (guest->booted() && !saving && options.record.empty() && options.shared.empty()) {
       subject.load_state = [&](const Fd& from) { load_state(from, machine, *guest, host); };
     }
     server.emplace(std::move(listener), subject);
@@ -186,12 +191,15 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
       pc != nullptr && pc->configuration().disk_boot) {
     finder.emplace(pc->configuration(), host, kernel_cache(), search_patience());
   }
-  if (guest->booted() && !options.unconfined) confine();
-  const auto run_to_end = [&] {
-    Outcome own = saving.run(machine);
+  // A standby cannot open its disks and its tap until it takes over.
+  const auto on_live = [&] {
+    if (guest->booted() && !options.unconfined) confine();
+  };
+  const auto finish = [&](const Outcome& own) {
     recording.finish(own);
     if (saving.suspended()) return own;
     host.finish(own.exit_status);
+    if (own.exit_status == status::kMoved && machine.status().told_to_end) return own;
     saving.finish(own);
     for (const std::string& spec : injector.unspent()) {
       say(fmt::format("fault '{}' did not land: the guest ended first, or never had that place",
@@ -199,8 +207,17 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
     }
     return own;
   };
+  const auto run_to_end = [&] {
+    return standby.run(
+        machine, on_live, [&] { return saving.run(machine); },
+        [&](const Outcome& own) {
+          return outcome_of(
+              [&] { return watching_buffers(host, health, [&] { return finish(own); }); });
+        });
+  };
   Outcome outcome = outcome_of([&] { return watching_buffers(host, health, run_to_end); });
-  if (!saving.suspended()) tell_of_discarded_changes(options, host);
+  if (!saving.suspended() && outcome.exit_status != status::kMoved)
+    tell_of_discarded_changes(options, host);
   if (const auto evidence = health.evidence()) {
     outcome.message +=
         leave_core(options.core, machine.wreck(), *guest, outcome.message, *evidence);
@@ -245,6 +262,7 @@ int run_nested(const RunOptions& options, nested::Job job) {
       std::max(job.memory, (options.machine.replicas + 1) * options.memory.value_or(0) + kGiB);
   job.lone_guest = true;
   try {
+    refuse_standby_in_nested_host(options);
     std::optional<control::ListeningSocket> socket;
     if (Fd listener = open_control_socket(options, socket)) {
       job.handover.emplace(kControlSocket, std::move(listener));

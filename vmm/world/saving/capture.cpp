@@ -1,8 +1,6 @@
 // HostWorld::save.
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/statfs.h>
 #include <termios.h>
 
 #include <sstream>
@@ -24,14 +22,6 @@ namespace {
 constexpr std::int64_t kLargestCopiedOutput = 32 * kMiB;
 
 constexpr int kLastingFlags = O_ACCMODE | O_APPEND | O_PATH | O_SYNC | O_NOATIME | O_DIRECT;
-
-/// Whether the kernel makes a file up as it is read.
-bool is_synthetic(const File& file) {
-  struct statfs system {};
-  ::fstatfs(file.descriptor(), &system);
-  return system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
-         system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC;
-}
 
 /// As after `2>&1`. A flag that means nothing to a file shows whether two descriptors share it.
 bool share_description(int one, int other) {

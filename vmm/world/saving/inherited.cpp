@@ -8,14 +8,6 @@
 #include "world/saving/reopening.h"
 
 namespace twinvm::world {
-namespace {
-
-std::string name_of_descriptor(int fd) {
-  constexpr std::array kNames{"standard input", "standard output", "standard error"};
-  return fd <= STDERR_FILENO ? kNames.at(fd) : fmt::format("descriptor {}", fd);
-}
-
-}  // namespace
 
 Fd Reopening::reopen_stream(const SavedChannel& saved) {
   const std::string name = name_of_descriptor(saved.descriptor);

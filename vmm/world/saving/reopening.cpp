@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <termios.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "world/descriptors.h"
 #include "world/host_file.h"
@@ -66,7 +68,7 @@ void Reopening::run() {
   for (const auto& [handle, channel] : handles_.channels_) {
     take_locks(*channel, saved_.channels.at(handle));
   }
-  for (const std::string& note : notes_) say(note);
+  if (!resumption_.for_standby) std::ranges::for_each(notes_, say);
 }
 
 ChannelPtr Reopening::channel_for(const Unsent& unsent) const {
@@ -207,21 +209,14 @@ ChannelPtr Reopening::next_device(const SavedChannel& saved) {
 }
 
 void Reopening::take_locks(Channel& channel, const SavedChannel& saved) {
-  std::vector<Request> requests;
-  if (saved.file_lock != 0) requests.push_back({.op = Op::lock_file, .args = {saved.file_lock}});
+  channel.file_lock = saved.file_lock;
   for (const SavedLock& lock : saved.range_locks) {
-    const struct flock range {
-      .l_type = lock.exclusive ? short{F_WRLCK} : short{F_RDLCK}, .l_start = lock.start,
-      .l_len = lock.end == INT64_MAX ? 0 : lock.end - lock.start
-    };
-    requests.push_back({.op = Op::lock_range,
-                        .args = {lock.of_process ? F_SETLK : F_OFD_SETLK},
-                        .data = copy_of(bytes_of(range))});
+    channel.range_locks.take(
+        {lock.of_process ? 0 : Locks::owner_for(&channel), lock.exclusive, lock.start, lock.end});
+    handles_.locked_.try_emplace(channel.file->identity());
   }
-  for (const Request& request : requests) {
-    if (handles_.lock(channel, request).result == 0) continue;
-    fail("the guest had a lock on {}, which someone else has now", saved.path);
-  }
+  const bool is_primarys = resumption_.for_standby && (saved.flags & O_PATH) != 0;
+  if (!is_primarys) handles_.take_locks(channel);
 }
 
 }  // namespace twinvm::world

@@ -167,6 +167,7 @@ struct Resumption {
   std::set<std::string> accepted;  ///< Files that may have been changed, or their folders.
   bool ran_on = true;              ///< The guest may have run on after it was saved.
   bool booted = false;
+  bool for_standby = false;  ///< The guest still runs on another host, and has its locks there.
 
   bool accepts(const std::string& path) const { return is_accepted(accepted, path); }
 };

@@ -232,4 +232,12 @@ std::int64_t HostSockets::set_option(Socket& socket, const SavedSocket::Option& 
   return 0;
 }
 
+std::vector<Ends> HostSockets::connections() const {
+  std::vector<Ends> all;
+  for (const auto& [handle, socket] : sockets_) {
+    if (socket.connected) all.push_back(ends_of(socket.fd.get()));
+  }
+  return all;
+}
+
 }  // namespace twinvm::world

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "world/handles.h"
+#include "world/sockets/envelope.h"
 #include "world/sockets/saved_socket.h"
 
 namespace twinvm::world {
@@ -29,9 +30,12 @@ class HostSockets {
   int descriptor() const { return poller_.get(); }
   bool has_old_news() const { return !news_.empty(); }
 
+  std::vector<Ends> connections() const;
+
   // saving.cpp
   std::map<Handle, SavedSocket> save() const;
-  /// Throws an Error if an address cannot be had again.
+  std::optional<SavedSocket> save(Handle handle) const;
+  /// Throws an Error if an address cannot be had again. It may then be called again.
   void resume(const std::map<Handle, SavedSocket>& saved);
 
  private:

@@ -40,23 +40,29 @@ void clear_the_way(const SavedSocket& saved) {
 std::map<Handle, SavedSocket> HostSockets::save() const {
   std::map<Handle, SavedSocket> all;
   for (const auto& [handle, socket] : sockets_) {
-    if (socket.connected) continue;
-    SavedSocket& saved = all[handle] = socket.setup;
-    if (saved.path.empty()) continue;
-    struct stat status {};
-    if (::lstat(saved.path.c_str(), &status) < 0 || identity_of(status) != saved.identity) {
-      // Nobody can reach it by that name any more.
-      saved = {saved.domain, saved.type, saved.protocol};
-      continue;
-    }
-    saved.mode = status.st_mode & ALLPERMS;
-    saved.identity = handles_.aliases().known_as(saved.identity);
+    if (std::optional<SavedSocket> saved = save(handle)) all.emplace(handle, std::move(*saved));
   }
   return all;
 }
 
+std::optional<SavedSocket> HostSockets::save(Handle handle) const {
+  const auto found = sockets_.find(handle);
+  if (found == sockets_.end() || found->second.connected) return std::nullopt;
+  SavedSocket saved = found->second.setup;
+  if (saved.path.empty()) return saved;
+  struct stat status {};
+  if (::lstat(saved.path.c_str(), &status) < 0 || identity_of(status) != saved.identity) {
+    // Nobody can reach it by that name any more.
+    return SavedSocket{saved.domain, saved.type, saved.protocol};
+  }
+  saved.mode = status.st_mode & ALLPERMS;
+  saved.identity = handles_.aliases().known_as(saved.identity);
+  return saved;
+}
+
 void HostSockets::resume(const std::map<Handle, SavedSocket>& saved) {
-  news_.push_back({Handle::none, POLLIN | POLLOUT});
+  sockets_.clear();
+  news_ = {{Handle::none, POLLIN | POLLOUT}};
   for (const auto& [handle, setup] : saved) {
     const std::int64_t made = make(handle, setup);
     if (made == -ENETDOWN) return;

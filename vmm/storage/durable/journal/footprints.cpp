@@ -1,10 +1,10 @@
 #include "storage/durable/journal/footprints.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/statfs.h>
 
 #include <algorithm>
+
+#include "world/descriptors.h"
 
 namespace twinvm::durable {
 
@@ -122,7 +122,7 @@ bool Tracks::foreign(const std::string& path) const {
   if (stamps_.contains(world::stamp_of(status))) return false;
   // A copy has a new change time, and the guest can set a modification time. So both must be late.
   const Duration changed = std::min(to_duration(status.st_mtim), to_duration(status.st_ctim));
-  if (!since_ || is_remote(path)) return changed > last_activity_;
+  if (!since_ || world::is_remote(path)) return changed > last_activity_;
   return to_duration(status.st_ctim) > *since_ &&
          std::ranges::none_of(entered_, [&](const Entered& entered) {
            return changed <= entered.until &&
@@ -133,17 +133,5 @@ bool Tracks::foreign(const std::string& path) const {
 }
 
 void Tracks::erase() const { remove(path_); }
-
-bool is_remote(const std::string& path) {
-  constexpr std::uint32_t kLustre = 0x0bd00bd0;
-  constexpr std::uint32_t kGpfs = 0x47504653;
-  constexpr std::uint32_t kBeeGfs = 0x19830326;
-  constexpr auto kRemote = std::to_array<std::uint32_t>(
-      {NFS_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC, AFS_SUPER_MAGIC,
-       AFS_FS_MAGIC, V9FS_MAGIC, kLustre, kGpfs, kBeeGfs});
-  struct statfs system {};
-  return ::statfs(path.c_str(), &system) == 0 &&
-         std::ranges::count(kRemote, static_cast<std::uint32_t>(system.f_type)) != 0;
-}
 
 }  // namespace twinvm::durable

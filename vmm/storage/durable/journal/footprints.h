@@ -71,7 +71,4 @@ class Tracks {
   std::vector<Entered> entered_;
 };
 
-/// Whether a file's time is set by a server, when the bytes get there. It leaves no footprints.
-bool is_remote(const std::string& path);
-
 }  // namespace twinvm::durable

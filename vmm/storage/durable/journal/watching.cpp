@@ -51,7 +51,7 @@ void Journal::approach(const std::string& path, const struct stat& status) {
 
 bool Journal::on_remote(dev_t device, const std::string& path) {
   const auto [known, is_new] = remote_.try_emplace(device);
-  if (is_new) known->second = is_remote(path);
+  if (is_new) known->second = world::is_remote(path);
   return known->second;
 }
 

@@ -1,0 +1,1 @@
+twinvm_module(standby twinvm_machine twinvm_replay PkgConfig::gnutls)
