@@ -15,6 +15,7 @@ void add_standby(Command twinvm);
 void add_replay(Command twinvm);
 void add_campaign(Command twinvm);
 void add_ctl(Command twinvm);
+void add_group(Command twinvm);
 void add_doctor(Command twinvm);
 void add_nested(Command twinvm);
 void add_manual(CommandLine& line);

@@ -78,6 +78,7 @@ int ctl(const Arguments& words) {
   const bool terminal = ::isatty(STDOUT_FILENO) != 0;
   if (verb->command == nullptr) return control::watch(client, terminal);
 
+  if (verb->name == "standby" || verb->name == "migrate") client.wait_without_limit();
   Json arguments = Json::object();
   if (verb->parameter != nullptr) arguments[verb->parameter] = words[2];
   const Json result = client.execute(verb->command, arguments);

@@ -22,6 +22,7 @@ int main(int argc, char** argv) {
     cli::add_replay(line.root());
     cli::add_campaign(line.root());
     cli::add_ctl(line.root());
+    cli::add_group(line.root());
     cli::add_doctor(line.root());
     cli::add_nested(line.root());
     cli::add_manual(line);

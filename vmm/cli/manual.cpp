@@ -33,7 +33,8 @@ The mode can be switched while the guest runs.
 constexpr std::string_view kManualTail = R"(.SH EXIT STATUS
 A program's own, or 128 plus the signal that killed it.
 A booted guest gives 0 on power-off and 1 on a panic.
-TwinVM gives 123 for a fault that could not be recovered, 125 for wrong usage or its own failure,
+TwinVM gives 122 if the guest has moved to a standby,
+123 for a fault that could not be recovered, 125 for wrong usage or its own failure,
 126 for a program that cannot be run, and 127 for one that was not found.
 .SH EXAMPLES
 .nf

@@ -120,9 +120,9 @@ std::uint64_t HostWorld::written_to_disks() {
   return bytes;
 }
 
-std::vector<Ends> HostWorld::connections() {
+bool HostWorld::has_connections() {
   const Lock lock{mutex_};
-  return sockets_.connections();
+  return sockets_.has_connections();
 }
 
 Reply HostWorld::carry_out(Request& request) {

@@ -51,8 +51,8 @@ class HostWorld final : public Host {
   /// The bytes that confirmed requests have written to disks, or to an overlay on them.
   std::uint64_t written_to_disks();
 
-  /// The ends of a program's connections to the outside.
-  std::vector<world::Ends> connections();
+  /// Whether a program has a connection to the outside.
+  bool has_connections();
 
   /// The paths at which an overlay differs from the host's files, in order.
   std::vector<std::string> changed_in_overlay();

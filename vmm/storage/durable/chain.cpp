@@ -34,7 +34,13 @@ struct CheckpointFile {
 
 }  // namespace
 
-Chain::Chain(const Directory& directory) : entries_(directory.list()) {
+Chain::Chain(const Directory& directory, std::optional<std::uint64_t> only)
+    : entries_(directory.list()) {
+  if (only) {
+    entries_.erase(entries_.upper_bound(*only), entries_.end());
+    if (!follow(*only))
+      fail("the group cannot be resumed from its checkpoint: {}", fmt::join(complaints_, "; "));
+  }
   auto newest = entries_.rbegin();
   while (newest != entries_.rend() && !follow(newest->first)) ++newest;
   if (newest == entries_.rend()) fail_without_checkpoint(directory, complaints_);

@@ -9,8 +9,8 @@ namespace twinvm::durable {
 class Chain {
  public:
   /// Reads and verifies every file of it. Throws an Error if no checkpoint is whole, or if one has
-  /// a newer format.
-  explicit Chain(const Directory& directory);
+  /// a newer format. With `only`, no other will do.
+  explicit Chain(const Directory& directory, std::optional<std::uint64_t> only = {});
 
   /// With the origin, even if it is not a full one.
   const Checkpoint& last() const { return last_; }

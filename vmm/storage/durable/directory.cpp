@@ -112,7 +112,7 @@ std::uint64_t Directory::publish(std::uint64_t number, Kind kind,
   return ::lseek(file.get(), 0, SEEK_CUR);
 }
 
-std::uint64_t Directory::prune() const {
+std::uint64_t Directory::prune(std::optional<std::uint64_t> needed) const {
   constexpr unsigned kKeptOfEach = 2;
   const Entries entries = list();
   std::error_code ignored;
@@ -120,7 +120,9 @@ std::uint64_t Directory::prune() const {
   unsigned fulls = 0;
   unsigned chains = 0;
   for (const auto& [number, entry] : Reversed{entries}) {
-    if ((entry.kind == Kind::full ? fulls++ : chains) < kKeptOfEach) {
+    const bool leads_there = needed.has_value();
+    if (entry.kind == Kind::full && number <= needed) needed.reset();
+    if ((entry.kind == Kind::full ? fulls++ : chains) < kKeptOfEach || leads_there) {
       oldest = number;
     } else {
       remove(entry.path, ignored);

@@ -48,9 +48,9 @@ class Directory {
                         const std::function<void(state::Sink)>& write,
                         const std::function<void()>& settle) const;
 
-  /// Removes all but the last two full checkpoints and the last two chains of steps. Returns the
-  /// number of the oldest that is left.
-  std::uint64_t prune() const;
+  /// Removes all but the last two full checkpoints and the last two chains of steps, and what leads
+  /// to one that is `needed`. Returns the number of the oldest that is left.
+  std::uint64_t prune(std::optional<std::uint64_t> needed = {}) const;
 
   /// Renames the checkpoints after this one, which are of no more use.
   void disown_after(std::uint64_t number) const;

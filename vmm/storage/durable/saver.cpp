@@ -1,5 +1,7 @@
 #include "storage/durable/saver.h"
 
+#include "storage/durable/group.h"
+
 namespace twinvm::durable {
 namespace {
 
@@ -63,6 +65,7 @@ void Saver::serve() {
     std::vector<std::promise<void>> requests = std::exchange(requests_, {});
     lock.unlock();
 
+    if (requests.empty() && is_in_group(series_.directory())) continue;
     due = std::min(due, Clock::now());
     try {
       save(

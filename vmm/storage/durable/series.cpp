@@ -4,6 +4,7 @@
 
 #include "base/finally.h"
 #include "base/format/serial.h"
+#include "storage/durable/group.h"
 
 namespace twinvm::durable {
 namespace {
@@ -119,7 +120,7 @@ Series::Written Series::write() {
       [&] { parts_.journal.settle(); });
   account(draft, bytes);
 
-  const std::uint64_t oldest = parts_.directory.prune();
+  const std::uint64_t oldest = parts_.directory.prune(oldest_marked(parts_.directory));
   if (const auto known = full_positions_.find(oldest); known != full_positions_.end()) {
     parts_.journal.forget_before(known->second);
     full_positions_.erase(full_positions_.begin(), known);

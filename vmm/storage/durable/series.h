@@ -30,6 +30,8 @@ class Series {
   /// `resumed` is the full checkpoint that this guest's state came from, if any.
   Series(Parts parts, Settings settings, const Header* resumed);
 
+  const Directory& directory() const { return parts_.directory; }
+
   /// Copies what the next checkpoint needs. This is all that the guest has to wait for.
   void capture(const Still& still, bool last);
 

@@ -10,11 +10,18 @@
 
 namespace twinvm::control {
 
-Client::Client(std::string path) : path_(std::move(path)), socket_(connect_to(path_)) {
+Client::Client(const std::string& path) : Client(path, connect_to(path)) {}
+
+Client::Client(std::string name, Fd socket) : path_(std::move(name)), socket_(std::move(socket)) {
   const timeval patience{.tv_sec = 120};  // The nested host may still be starting.
   ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
   if (!receive().contains("QMP")) fail("{}: what listens there does not speak QMP", path_);
   execute("qmp_capabilities", Json::object());
+}
+
+void Client::wait_without_limit() {
+  const timeval none{};
+  ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &none, sizeof none);
 }
 
 Json Client::execute(const std::string& command, const Json& arguments, const Fd& enclosed) {

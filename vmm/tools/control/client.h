@@ -17,7 +17,13 @@ class Client {
     using Error::Error;
   };
 
-  explicit Client(std::string path);
+  explicit Client(const std::string& path);
+
+  /// On a socket that leads to the guest, which messages call `name`.
+  Client(std::string name, Fd socket);
+
+  /// Without this, a command is given up after two minutes.
+  void wait_without_limit();
 
   /// Returns the command's result, or throws an Error with the server's description.
   Json execute(const std::string& command, const Json& arguments, const Fd& enclosed = {});

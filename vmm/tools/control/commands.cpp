@@ -78,6 +78,20 @@ Command transfer(Machine& machine, const std::function<void(const Fd&)>& move_st
   }};
 }
 
+Command group_step(const Subject& subject) {
+  return {{"step", "id", "members", "decider"}, [subject](const Json& arguments) -> Answer {
+            if (!subject.take_group_step) fail("the guest was not started with --checkpoint-dir");
+            const std::shared_future<Json> result =
+                std::async(std::launch::async, subject.take_group_step,
+                           text_argument(arguments, "step"), arguments);
+            return [result] {
+              return result.wait_for(0s) == std::future_status::ready
+                         ? std::optional<Json>{result.get()}
+                         : std::nullopt;
+            };
+          }};
+}
+
 Command use_standby(const Subject& subject, bool migrates) {
   return {{"address"}, [subject, migrates](const Json& arguments) {
             if (!subject.use_standby)
@@ -151,6 +165,7 @@ Commands guest_commands(const Subject& subject, const Announcer& announce) {
   plain("checkpoint", [=] { return checkpoint(subject); });
   if (subject.save_state) commands["save-state"] = transfer(subject.machine, subject.save_state);
   if (subject.load_state) commands["load-state"] = transfer(subject.machine, subject.load_state);
+  commands["group-step"] = group_step(subject);
   commands["attach-standby"] = use_standby(subject, false);
   commands["migrate-to-standby"] = use_standby(subject, true);
   commands["set-mode"] = {{"mode"}, [=](const Json& arguments) {

@@ -42,6 +42,8 @@ struct Subject {
 
   /// Set if there is a folder for durable checkpoints.
   std::function<std::shared_future<void>()> save_durably;
+  std::function<Json(const std::string& step, const Json& arguments)>
+      take_group_step;  ///< It blocks.
 
   // These are set if there is a shared folder. The first attaches a standby, and may move the guest
   // there.

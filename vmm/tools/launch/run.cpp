@@ -174,7 +174,10 @@ Outcome run_machine(const RunOptions& options, const GuestMaker& make_guest, Hos
   std::optional<control::Server> server;
   if (Fd listener = open_control_socket(options, socket)) {
     control::Subject subject{machine, injector, host, health, facts, guest->booted()};
-    if (saving) subject.save_durably = [&] { return saving.request(); };
+    if (saving) {
+      subject.save_durably = [&] { return saving.request(); };
+      subject.take_group_step = std::bind_front(&SavingOption::take_group_step, &saving);
+    }
     standby.offer(subject);
     if (guest->booted() && options.standing == nullptr) {
       subject.save_state = [&](const Fd& to) { save_state(to, machine, *guest, system, host); };

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/finally.h"
+#include "storage/durable/group.h"
 #include "storage/durable/rewind.h"
 #include "storage/durable/saver.h"
 #include "storage/durable/transfer.h"
@@ -83,13 +84,17 @@ SavingOption::SavingOption(const RunOptions& options, const Guest& guest, cpu::S
   parts_ = std::make_unique<Parts>(options, host);
   Parts& parts = *parts_;
   if (options.resume) {
-    const durable::Chain& chain = parts.chain.emplace(parts.directory);
+    const std::optional<durable::GroupMark> group = settle_group(parts.directory);
+    const durable::Chain& chain =
+        parts.chain.emplace(parts.directory, group ? std::optional{group->number} : std::nullopt);
     if (chain.first().run != options.resume->run) {
       fail("{} holds checkpoints of more than one run", options.checkpoint_dir);
     }
     keep_counts(chain.last().header.counts, health);
     system.imitate(chain.last().origin->processor);
-    rewind(parts.directory, chain, parts.log, host, rewind_options(*options.resume));
+    durable::RewindOptions how = rewind_options(*options.resume);
+    how.again = how.again || group;  // The other members need it, even if it had come to its end.
+    rewind(parts.directory, chain, parts.log, host, how);
     settings.load = [&chain, &host](Replica& replica) {
       chain.load(replica);
       // That can take long enough for a kernel to think that it has stalled.
@@ -132,6 +137,12 @@ Outcome SavingOption::run(Machine& machine) {
 
   const std::optional<Still> still = machine.remains();
   if (!parts.suspending || !still) return outcome;
+  if (is_in_group(parts.directory)) {
+    parts.suspended = true;
+    outcome.message =
+        "the guest is not saved on its own: `twinvm resume` goes back to its group's checkpoint";
+    return outcome;
+  }
   parts.host.hurry_output();
   try {
     saver.save_last(*still);
@@ -159,7 +170,35 @@ void SavingOption::finish(const Outcome& outcome) {
 
 bool SavingOption::suspended() const { return parts_ && parts_->suspended; }
 
-std::shared_future<void> SavingOption::request() { return parts_->saver.value().request(); }
+std::shared_future<void> SavingOption::request() {
+  if (is_in_group(parts_->directory))
+    fail("the guest is in a group, and only `twinvm group checkpoint` saves it");
+  return parts_->saver.value().request();
+}
+
+control::Json SavingOption::take_group_step(const std::string& step,
+                                            const control::Json& arguments) {
+  const durable::Directory& directory = parts_->directory;
+  if (step == "save") {
+    if (!parts_->machine->status().paused) fail("the guest must be paused first");
+    if (parts_->host.has_connections()) {
+      fail(
+          "the program has a connection to the outside, which would be reset when it is resumed. "
+          "Programs of a group can talk by UDP, and booted guests in any way");
+    }
+    parts_->saver.value().request().get();
+    mark_prepared(directory, {arguments.at("id"), arguments.at("members"), arguments.at("decider"),
+                              directory.list().rbegin()->first});
+    return control::Json::object();
+  }
+  if (step == "decide") {
+    mark_whole(directory, arguments.at("id"));
+  } else if (step != "settle") {
+    fail("'{}' is not a step of a group's checkpoint", step);
+  }
+  const durable::GroupMark last = settle_group(directory).value_or(durable::GroupMark{});
+  return {{"directory", directory.path()}, {"id", last.id}, {"members", last.members}};
+}
 
 bool SavingOption::suspend(Machine& machine) {
   // While gdb has the guest, nothing can be saved.

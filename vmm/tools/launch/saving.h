@@ -3,6 +3,7 @@
 #include <future>
 #include <memory>
 
+#include "tools/control/report.h"
 #include "tools/launch/options.h"
 #include "world/host_world.h"
 
@@ -33,6 +34,9 @@ class SavingOption {
   // Any thread may make these calls.
 
   std::shared_future<void> request();
+
+  /// Does a member's part of `twinvm group checkpoint`.
+  control::Json take_group_step(const std::string& step, const control::Json& arguments);
 
   /// Has the guest saved and ended, as SIGTERM asks. False if that is not for this option to do.
   bool suspend(Machine& machine);

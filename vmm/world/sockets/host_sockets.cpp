@@ -3,6 +3,8 @@
 #include <sys/epoll.h>
 #include <sys/un.h>
 
+#include <algorithm>
+
 #include "base/finally.h"
 #include "world/descriptors.h"
 #include "world/host_file.h"
@@ -232,12 +234,8 @@ std::int64_t HostSockets::set_option(Socket& socket, const SavedSocket::Option& 
   return 0;
 }
 
-std::vector<Ends> HostSockets::connections() const {
-  std::vector<Ends> all;
-  for (const auto& [handle, socket] : sockets_) {
-    if (socket.connected) all.push_back(ends_of(socket.fd.get()));
-  }
-  return all;
+bool HostSockets::has_connections() const {
+  return std::ranges::any_of(sockets_, [](const auto& entry) { return entry.second.connected; });
 }
 
 }  // namespace twinvm::world

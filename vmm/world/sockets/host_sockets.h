@@ -7,7 +7,6 @@
 #include <sys/socket.h>
 
 #include "world/handles.h"
-#include "world/sockets/envelope.h"
 #include "world/sockets/saved_socket.h"
 
 namespace twinvm::world {
@@ -30,7 +29,7 @@ class HostSockets {
   int descriptor() const { return poller_.get(); }
   bool has_old_news() const { return !news_.empty(); }
 
-  std::vector<Ends> connections() const;
+  bool has_connections() const;
 
   // saving.cpp
   std::map<Handle, SavedSocket> save() const;
