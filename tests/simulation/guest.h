@@ -7,6 +7,7 @@ namespace twinvm::simulation {
 
 /// A processor's number as a handle, so that the first one's output is the standard one.
 inline Handle handle_of(unsigned cpu) { return Handle{cpu + 1}; }
+inline std::size_t cpu_of(Handle handle) { return static_cast<std::size_t>(handle) - 1; }
 
 /// Toy programs, one for each processor, under a platform that finishes each short or failed
 /// request before the program goes on.

@@ -48,7 +48,27 @@ constexpr std::array kBranches{"rollback cause: transient",
                                "end: abandoned",
                                "end: page lost",
                                "end: answer lost",
-                               "end: storm"};
+                               "end: storm",
+                               "trouble: primary crashes",
+                               "trouble: standby crashes",
+                               "trouble: primary freezes",
+                               "trouble: standby freezes",
+                               "trouble: partition",
+                               "trouble: path dead one way",
+                               "trouble: frame damaged",
+                               "trouble: standby crashes in a takeover",
+                               "trouble: standby freezes in a takeover",
+                               "trouble: storage slow in a takeover",
+                               "claim: primary wins",
+                               "claim: primary loses",
+                               "claim: standby wins",
+                               "claim: standby loses",
+                               "settled: not begun",
+                               "settled: half done",
+                               "settled: done",
+                               "copy: made again",
+                               "two hosts: taken over",
+                               "two hosts: moved"};
 
 int run_seeds(std::uint64_t first, std::uint64_t count) {
   constexpr std::uint64_t kRepeatEvery = 20;

@@ -66,6 +66,7 @@ Plan::Plan(Dice& dice) {
              .speedups = {.waypoints = dice.chance(0.7), .lending = dice.chance(0.7)},
              .most_staged = dice.one_of<std::size_t>({0, kPageSize, kMiB}),
              .self_test = false};
+  if (!terminates && !records && dice.chance(0.25)) standby.emplace(dice);
 }
 
 }  // namespace twinvm::simulation

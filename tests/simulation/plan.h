@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include "engine/machine/machine.h"
 #include "simulation/faults.h"
 #include "simulation/scheduler.h"
+#include "simulation/troubles.h"
 
 namespace twinvm::simulation {
 
@@ -28,6 +30,9 @@ struct Plan {
   unsigned crashes = 0;
   bool records = false;
   bool terminates = false;
+
+  /// With this, the run is on two hosts.
+  std::optional<StandbyPlan> standby;
 
   bool has_faults() const {
     return faults.count != 0 || faults.bad_core != Faults::BadCore::none || unstable;

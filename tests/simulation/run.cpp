@@ -5,7 +5,9 @@
 
 #include "base/overloaded.h"
 #include "simulation/disk.h"
+#include "simulation/judge.h"
 #include "simulation/plan.h"
+#include "simulation/two_hosts.h"
 #include "storage/replay/replay.h"
 
 namespace twinvm::simulation {
@@ -16,41 +18,17 @@ constexpr Duration kLongestRun = 10min;
 constexpr int kCrashed = status::kSignalBase + SIGKILL;
 constexpr int kTerminated = status::kSignalBase + SIGTERM;
 
-/// The guest's traffic with no fault, and with no engine but a loop.
-std::vector<Traffic> plain_run(Dice& dice, ToyGuest& guest) {
-  const ToySystem system{dice, {.instruction = 1ns}};
-  ToyWorld world{dice, guest, {}, nullptr};
-  Replica replica{system, guest};
-  replica.connect(world);
-  replica.platform().load();
-  for (replica.schedule(); !replica.platform().outcome();) {
-    if (replica.turn()) {
-      replica.handle(replica.vcpu().run());
-    } else if (world.wait(replica.platform().wakeup(), kNever)) {
-      replica.attend();
-    }
-  }
-  if (replica.platform().outcome()->exit_status != 0) violated("the toy program is wrong");
-  return world.traffic;
-}
-
-void print(const std::string& line) {
-  fmt::print("{:12.3f} ms  {}\n",
-             1e3 * to_seconds(host().now().time_since_epoch() - Scheduler::kStart), line);
-}
-
 class Run {
  public:
   Run(Dice& dice, const Plan& plan, Marks& marks, bool verbose)
       : dice_(dice),
         plan_(plan),
         marks_(marks),
-        verbose_(verbose),
+        judge_(plan, marks, verbose),
         guest_(dice, plan.faults.cpus, plan.unstable, plan.tick),
         expected_(plain_run(dice, guest_)),
         system_(dice, plan.speed),
         crashes_left_(plan.crashes) {
-    if (verbose) tally_.listener = print;
     system_.slowness = [&plan](unsigned core) {
       const bool now = host().now().time_since_epoch() % 400ms < 300ms;
       return now && core == Scheduler::kFirstCore + 1 ? plan.slowness : 1;
@@ -60,14 +38,14 @@ class Run {
   /// Returns how many faults landed.
   unsigned to_the_end() {
     while (live() == kCrashed) ++marks_[disk_.crash() ? "crash: torn write" : "crash: clean"];
-    return tally_.landed;
+    return judge_.tally.landed;
   }
 
  private:
   /// From the start or the last durable checkpoint, until the guest ends or the host crashes.
   int live() {
     Telemetry telemetry;
-    const Telemetry::Subscription listening{telemetry, std::bind_front(&Run::observe, this)};
+    const Telemetry::Subscription listening{telemetry, std::bind_front(&Judge::observe, &judge_)};
     ras::Health health{telemetry};
     ToyWorld world{dice_, guest_, plan_.world, &expected_};
     Machine::Settings settings = plan_.machine;
@@ -76,8 +54,13 @@ class Run {
     state::Writer writer{state::sink_of(recording), state::Content::recording};
     replay::Recorder recorder{writer, {}};
     if (plan_.records) settings.historian = &recorder;
-    Faults faults{
-        dice_, plan_.faults, tally_, system_, world, telemetry, settings.mode == Mode::reliable};
+    Faults faults{dice_,
+                  plan_.faults,
+                  judge_.tally,
+                  system_,
+                  world,
+                  telemetry,
+                  settings.mode == Mode::reliable};
     Machine machine{system_, guest_, world, health, faults, settings};
 
     ended_ = false;
@@ -124,25 +107,8 @@ class Run {
       if (exit_status == kTerminated) ++marks_[late ? "end: abandoned" : "end: signal"];
       return outcome;
     } catch (const Error& error) {
-      judge(error.what());
+      judge_.excuse(error.what());
       return {error.exit_status()};
-    }
-  }
-
-  /// The engine may give up only on what nothing could have repaired.
-  void judge(std::string_view message) {
-    constexpr unsigned kStorm = 70;
-    const auto says = [&](std::string_view words) { return message.find(words) != message.npos; };
-    if (says("every copy of the page") && tally_.image_bits > 1) {
-      ++marks_["end: page lost"];
-    } else if (says("an answer that the guest") && tally_.lasting_damage) {
-      ++marks_["end: answer lost"];
-    } else if (says("times in a row") && tally_.landed >= landed_before_streak_ + kStorm / 2) {
-      ++marks_["end: storm"];
-    } else if (says("cannot interrupt") && tally_.stalls > 2) {
-      ++marks_["end: stalls in a row"];
-    } else {
-      violated(fmt::format("the engine gave up: {}", message));
     }
   }
 
@@ -189,27 +155,6 @@ class Run {
     ++marks_["recording: replayed"];
   }
 
-  void observe(const Event& event) {
-    std::string line{name_of(event.kind)};
-    for (const auto& [key, value] : event.fields) {
-      const std::string text = std::visit([](const auto& it) { return fmt::to_string(it); }, value);
-      line += fmt::format(" {}={}", key, text);
-      for (const std::string_view telling :
-           {"cause", "outvoted", "replica", "mode", "instruction", "action", "detector"}) {
-        if (key == telling) ++marks_[fmt::format("{} {}: {}", name_of(event.kind), key, text)];
-      }
-    }
-    host().trace = checksum(bytes_of_text(line), host().trace);
-    if (verbose_) print(line);
-    if (event.kind == Event::Kind::divergence && tally_.landed == 0 && !plan_.unstable &&
-        plan_.faults.bad_core != Faults::BadCore::steady) {
-      violated("the replicas diverged with no fault: " + line);
-    }
-    if (event.kind != Event::Kind::rollback) return;
-    if (event.fields.at("attempt") == Event::Value{1}) landed_before_streak_ = tally_.landed;
-    if (event.fields.at("replayed_records") != Event::Value{0}) ++marks_["rollback with a replay"];
-  }
-
   void note(const Statistics& all) {
     marks_["follower only slow"] += all.late_arrivals;
     marks_["waypoint reached"] += all.waypoints;
@@ -224,13 +169,11 @@ class Run {
   Dice& dice_;
   const Plan& plan_;
   Marks& marks_;
-  bool verbose_;
+  Judge judge_;
   ToyGuest guest_;
   const std::vector<Traffic> expected_;
   ToySystem system_;
   CheckpointDisk disk_{dice_};
-  Faults::Tally tally_;
-  unsigned landed_before_streak_ = 0;
   unsigned crashes_left_;
   bool ended_ = false;
   std::optional<Instant> signalled_;
@@ -246,7 +189,8 @@ Result simulate(std::uint64_t seed, Marks& marks, bool verbose) {
   Result result;
   scheduler.run([&] {
     try {
-      result.faults = Run{dice, plan, marks, verbose}.to_the_end();
+      result.faults = plan.standby ? run_with_standby(dice, plan, marks, verbose)
+                                   : Run{dice, plan, marks, verbose}.to_the_end();
     } catch (const std::exception& error) {
       violated(error.what());
     }

@@ -85,6 +85,7 @@ Fibre& Scheduler::spawn(std::function<void()> body) {
   fibre.id = next_id_++;
   fibre.body = std::move(body);
   fibre.cores = self().cores;
+  fibre.thaws = self().thaws;
   fibre.thread_locals = initial_locals();
   fibre.stack = std::move(spare_stacks.back());
   spare_stacks.pop_back();
@@ -139,14 +140,14 @@ void Scheduler::wake(const void* key) {
 }
 
 void Scheduler::yield() {
-  const Instant soonest = std::ranges::min_element(fibres_, {}, &Fibre::wakes)->wakes;
+  const Instant soonest = std::ranges::min_element(fibres_, {}, &Fibre::goes_on)->goes_on();
   if (soonest == kNever) {
     if (!std::ranges::all_of(fibres_, &Fibre::ended)) violated("every thread waits for another");
     return switch_to(outside_);
   }
   now_ = std::max(now_, soonest);
   if (now_ > deadline) violated("the run does not end");
-  const auto is_ready = [this](const Fibre& fibre) { return fibre.wakes <= now_; };
+  const auto is_ready = [this](const Fibre& fibre) { return fibre.goes_on() <= now_; };
   std::uint64_t skipped = dice_.below(std::ranges::count_if(fibres_, is_ready));
   Fibre& next =
       *std::ranges::find_if(fibres_, [&](auto& it) { return is_ready(it) && skipped-- == 0; });

@@ -7,6 +7,8 @@
 #include <list>
 #include <string_view>
 
+#include <algorithm>
+#include <memory>
 #include "base/checksum.h"
 #include "simulation/dice.h"
 
@@ -22,6 +24,8 @@ struct Fibre {
   bool ended = false;
   Instant wakes;  ///< kNever while it only waits for `awaits`.
   const void* awaits = nullptr;
+  /// The end of a freeze, for all threads of its host. A new thread inherits it.
+  std::shared_ptr<Instant> thaws = std::make_shared<Instant>();
   Duration processor_time{};
   cpu_set_t cores{};
   Instant timer = kNever;
@@ -31,6 +35,8 @@ struct Fibre {
   ucontext_t context{};
   Bytes stack;
   Bytes thread_locals;
+
+  Instant goes_on() const { return std::max(wakes, *thaws); }
 };
 
 /// Runs fibres on one thread and one simulated clock, in an order that the dice choose. The C

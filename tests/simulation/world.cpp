@@ -6,15 +6,13 @@
 #include "simulation/scheduler.h"
 
 namespace twinvm::simulation {
-namespace {
-
-std::size_t cpu_of(Handle handle) { return static_cast<std::size_t>(handle) - 1; }
-
-bool begins(const auto& whole, const auto& start) {
-  return std::ranges::mismatch(start, whole).in1 == start.end();
+void Traffic::check_against(const Traffic& expected) const {
+  const auto begins = [](const auto& whole, const auto& start) {
+    return std::ranges::mismatch(start, whole).in1 == start.end();
+  };
+  if (!begins(expected.output, output)) violated("a wrong byte has left the machine");
+  if (!begins(expected.effects, effects)) violated("an effect is wrong, or came twice");
 }
-
-}  // namespace
 
 ToyWorld::ToyWorld(Dice& dice, const ToyGuest& guest, Temper temper,
                    const std::vector<Traffic>* expected)
@@ -30,6 +28,7 @@ Reply ToyWorld::carry_out(Request& request) {
   host().tick();
   Reply reply = look(request);
   keep(request, reply.result);
+  on_effect(request, reply.result);
   on_reply(reply, false);
   return reply;
 }
@@ -48,8 +47,10 @@ void ToyWorld::confirm(const Request& request) {
   host().tick();
   if (promises_.empty()) violated("a request was confirmed that was never made, or twice");
   if (promises_.front().request.op != request.op) violated("another request was confirmed");
-  keep(request, promises_.front().count);
+  const std::int64_t count = promises_.front().count;
+  keep(request, count);
   promises_.pop_front();
+  on_effect(request, count);
 }
 
 void ToyWorld::retract() { promises_.clear(); }
@@ -104,10 +105,7 @@ void ToyWorld::keep(const Request& request, std::int64_t count) {
     own.output.insert(own.output.end(), request.data.begin(), request.data.begin() + there);
   }
   host().trace = checksum(request.data, host().trace);
-  if (expected_ == nullptr) return;
-  if (!begins(expected_->at(cpu).output, own.output)) violated("a wrong byte has left the machine");
-  if (!begins(expected_->at(cpu).effects, own.effects))
-    violated("an effect is wrong, or came twice");
+  if (expected_ != nullptr) own.check_against(expected_->at(cpu));
 }
 
 bool ToyWorld::wait(const Wakeup& wakeup, Instant limit) {

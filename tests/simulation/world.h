@@ -13,7 +13,11 @@ struct Traffic {
   Bytes output;
   std::vector<Bytes> effects;
 
+  /// It is a violation if this is not the start of that.
+  void check_against(const Traffic& expected) const;
+
   bool operator==(const Traffic&) const = default;
+  void serialize(auto& archive) { archive(consumed, output, effects); }
 };
 
 /// A world with slow input and with short and failed requests. It is also the checker of all that
@@ -34,6 +38,12 @@ class ToyWorld final : public Host {
   std::vector<Traffic> traffic;
   /// May damage a reply on its way to the log. It is told whether that can be asked for again.
   std::function<void(Reply&, bool)> on_reply = [](Reply&, bool) {};
+
+  /// Is told of each request as it takes effect, with its result.
+  std::function<void(const Request&, std::int64_t)> on_effect = [](const Request&, std::int64_t) {};
+
+  /// Adds a request with this result to the traffic.
+  void keep(const Request& request, std::int64_t count);
 
   Reply carry_out(Request& request) override;
   std::optional<Reply> anticipate(const Request& request) override;
@@ -57,7 +67,6 @@ class ToyWorld final : public Host {
   Reply look(const Request& request);
   Reply read(const Request& request, std::size_t cpu);
   std::int64_t some_of(std::size_t size);
-  void keep(const Request& request, std::int64_t count);
   std::size_t taken_ahead(Op op, Handle handle) const;
 
   Dice& dice_;

@@ -46,7 +46,8 @@ Outcome Primary::run(Machine& machine, const std::vector<std::string>& addresses
   // Afterwards standard error may be a file that the guest writes to.
   say(fmt::format("the guest moves to {}", addresses_of(*last)));
   if (!last->conclude(std::nullopt))
-    fail("the standby was lost just as the guest moved, and so is the guest");
+    fail(
+        "the standby fell silent just as the guest moved. If it is alive, the guest goes on there");
   migration->set_value();
   return outcome;
 }

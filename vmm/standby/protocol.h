@@ -49,12 +49,12 @@ constexpr state::Tag kBreak = state::tag("brk.");
 
 // ---- The log
 
-/// Records, and the Caster's note on each. The standby acknowledges those that end with a
-/// checkpoint.
+/// Records, and a note on each: the Caster's, or a target's hot pages. The standby acknowledges
+/// those that end with a checkpoint.
 constexpr state::Tag kSteps = state::tag("step");
 /// A request that shows outside, and a note. The primary serves it once this is acknowledged.
 constexpr state::Tag kIntent = state::tag("will");
-/// The reply to that, and a note.
+/// The reply to that, its checksum, and a note.
 constexpr state::Tag kResult = state::tag("did.");
 
 // ---- The end

@@ -167,10 +167,9 @@ bool Receiver::take(const state::Chunk& chunk) {
       link_->acknowledge();
       break;
     case chunk::kResult: {
-      Reply reply;
-      deserialise(chunk.data, reply, note);
-      shadow.follow(intent_.value(), reply, note);
-      add_call(*std::exchange(intent_, std::nullopt), std::move(reply));
+      Record::Call call{std::exchange(intent_, std::nullopt).value()};
+      deserialise(chunk.data, call.reply.emplace(), call.sum, note);
+      take_step({std::move(call)}, note);
       break;
     }
     case chunk::kProbe:
@@ -198,19 +197,22 @@ void Receiver::take_steps(ByteView data) {
   std::vector<Bytes> notes;
   deserialise(data, steps, notes);
   const bool is_awaited = steps.at(steps.size() - 1).is_checkpoint();
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (const auto* call = std::get_if<Record::Call>(&steps[i].body))
-      parts_->shadow.follow(call->request, call->verified_reply(), notes.at(i));
-    if (whole_) backlog_.add(std::move(steps[i]));
-  }
+  for (std::size_t i = 0; i < steps.size(); ++i) take_step(std::move(steps[i]), notes.at(i));
   if (is_awaited) link_->acknowledge();
 }
 
-void Receiver::add_call(Request request, Reply reply) {
-  if (!whole_) return;
-  Record::Call call{std::move(request)};
-  call.set_reply(std::move(reply));
-  backlog_.add({std::move(call)});
+void Receiver::take_step(Record step, ByteView note) {
+  if (const auto* call = std::get_if<Record::Call>(&step.body)) {
+    try {
+      parts_->shadow.follow(call->request, call->verified_reply(), note);
+    } catch (const Divergence&) {
+      throw Error{"an answer that the guest has had from the primary's host is damaged",
+                  status::kUnrecovered};
+    }
+  }
+  if (step.target() != nullptr)
+    deserialise(note, std::get<Record::Checkpoint>(step.body).target->hot_pages);
+  if (whole_) backlog_.add(std::move(step));
 }
 
 // ---- The end
@@ -232,7 +234,11 @@ void Receiver::take_over(bool invited) {
   say(invited ? "the guest is moving here"
               : "the primary has fallen silent, so this standby takes over");
   parts_->shadow.take_over();
-  if (intent_) add_call(*intent_, parts_->shadow.settle(*intent_));
+  if (intent_) {
+    Record::Call call{*intent_};
+    call.set_reply(parts_->shadow.settle(*intent_));
+    backlog_.add({std::move(call)});
+  }
   backlog_.end();
 }
 

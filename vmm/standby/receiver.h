@@ -53,7 +53,7 @@ class Receiver {
   void follow();
   bool take(const state::Chunk& chunk);
   void take_steps(ByteView data);
-  void add_call(Request request, Reply reply);
+  void take_step(Record step, ByteView note);
   void answer(state::Tag tag, ByteView data);
   void take_over(bool invited);
 

@@ -52,7 +52,7 @@ void Sender::keep_lease() {
       break;
     }
     if (const Lock lock{mutex_}; logs_)
-      parts_.fence.set(vouched.value() + fence_after(parts_.timeout));
+      parts_.fence.set(link_.vouched().value() + fence_after(parts_.timeout));
     if (link_.await_closing(std::min(doubt, Clock::now() + parts_.timeout / 16))) break;
   }
   link_.close();
@@ -106,19 +106,18 @@ bool Sender::conclude(const std::optional<Outcome>& outcome) {
     dismiss("the guest has ended");
     return false;
   }
+  // A guest that has stopped here must not be claimed, even if the standby does not hear of it.
+  if (const Lock lock{mutex_}; !outcome && !over_) abandoned_ = true;
   Lock writing{writing_};
   flush_steps();
   const std::uint64_t end =
       outcome ? send(chunk::kOutcome, serialise(*outcome)) : send(chunk::kHandover, {});
   writing.unlock();
   const bool heard = link_.await_acknowledgement(end);
-  if (heard) {
-    abandon();
-    await_parting();
-    parts_.fence.set(kNever);
-    if (outcome) parts_.arbiter.forget(pact_);
-  }
+  if (heard) abandon();
   await_parting();
+  parts_.fence.set(kNever);
+  if (heard && outcome) parts_.arbiter.forget(pact_);
   return heard;
 }
 
@@ -163,14 +162,16 @@ void Sender::before(const Record::Call& call) {
 void Sender::after(const Record& step) {
   if (!logs_) return;
   const auto* call = std::get_if<Record::Call>(&step.body);
-  Bytes note = call != nullptr ? parts_.caster.after(call->request, call->reply.value()) : Bytes{};
+  Bytes note;
+  if (call != nullptr) note = parts_.caster.after(call->request, call->reply.value());
+  if (step.target() != nullptr) note = serialise(step.target()->hot_pages);
   Lock writing{writing_};
   if (std::exchange(intends_, false)) {
     {
       const Lock lock{mutex_};
       acting_ = false;
     }
-    send(chunk::kResult, serialise(call->reply.value(), note));
+    send(chunk::kResult, serialise(call->reply.value(), call->sum, note));
     return;
   }
   if (call == nullptr && !whole_) return;

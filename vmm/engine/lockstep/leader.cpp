@@ -191,6 +191,7 @@ void Leader::stretch(Duration head_start) {
   finder_.begin_stretch(pace.reads_code && pace.failures() != 0);
   marked_ = Clock::now();
   Duration search_time{};
+  hot_pages_.reset();
   cpu::Exit exit = cpu::Kicked{};
   while (kicked(exit)) {
     if (is_parting()) return;
@@ -212,7 +213,7 @@ void Leader::stretch(Duration head_start) {
       continue;
     }
     const Duration before = stretch_time();
-    auto found = finder_.advance(before >= kLongStretch);
+    auto found = search_for_site(before >= kLongStretch);
     search_time += stretch_time() - before;
     if (auto* site = std::get_if<Site>(&found)) {
       pace.reads_code = finder_.reads_code();
@@ -227,6 +228,12 @@ void Leader::stretch(Duration head_start) {
     }
   }
   player_.end_stretch(exit);
+}
+
+SiteFinder::Result Leader::search_for_site(bool cold) {
+  if (shared_.checks || hot_pages_) return finder_.advance(cold);
+  hot_pages_.emplace(replica_.memory());
+  return finder_.run_for(HotPages::kWatch);
 }
 
 cpu::Exit Leader::pass_waypoint() {
@@ -286,6 +293,7 @@ void Leader::checkpoint(std::optional<Site> site, Duration leader_time) {
   if (site) {
     checkpoint.target = std::make_unique<Target>(Target{
         std::move(*site), checkpoint.staged->state.cpus[*replica_.turn()], checkpoint.digest});
+    if (hot_pages_) checkpoint.target->hot_pages = hot_pages_->among(checkpoint.staged->pages);
   }
   if (checkpoint.ending == Ending::release) check_survey();
   ending_ = checkpoint.ending;

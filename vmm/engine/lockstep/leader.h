@@ -3,6 +3,7 @@
 #include "base/usage.h"
 #include "engine/lockstep/player.h"
 #include "engine/lockstep/shared.h"
+#include "engine/rendezvous/hot_pages.h"
 #include "engine/rendezvous/site_finder.h"
 #include "engine/replica/attention.h"
 
@@ -40,6 +41,7 @@ class Leader final : private Steps {
   void attend();
   void idle();
   void stretch(Duration head_start = {});
+  SiteFinder::Result search_for_site(bool cold);
   cpu::Exit pass_waypoint();
   Instant end_lease(Instant now, bool early);
   void checkpoint(std::optional<Site> site, Duration leader_time);
@@ -71,6 +73,7 @@ class Leader final : private Steps {
   Player player_;
   Attention attention_;
   SiteFinder finder_;
+  std::optional<HotPages> hot_pages_;
   std::optional<Ending> ending_;
   std::size_t old_checkpoints_;  ///< In the script, after going back a generation.
   bool in_inserted_exit_ = false;

@@ -141,7 +141,10 @@ std::vector<WrongPage> Player::wrong_pages(const Record::Checkpoint& checkpoint)
   constexpr std::size_t kEnoughToLearnFrom = 8;
   std::vector<WrongPage> pages;
   if (!checkpoint.staged) {
-    if (sums_.digest() != checkpoint.target->digest) pages.emplace_back();
+    for (const auto& [number, bytes] : checkpoint.target->hot_pages) {
+      if (!same_bytes(replica_.memory().page(number), bytes)) pages.push_back({number, bytes});
+    }
+    if (pages.empty() && sums_.digest() != checkpoint.target->digest) pages.emplace_back();
     return pages;
   }
   const std::vector<StoredPage>& staged = checkpoint.staged->pages;

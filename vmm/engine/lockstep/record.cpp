@@ -49,7 +49,8 @@ const Target* Record::target() const {
 
 std::size_t Record::size() const {
   const auto* call = std::get_if<Call>(&body);
-  if (call == nullptr) return sizeof(Record);
+  if (call == nullptr)
+    return sizeof(Record) + (target() != nullptr ? target()->hot_pages.size() * kPageSize : 0);
   return sizeof(Record) + call->request.path.size() + call->request.data.size() +
          (call->reply ? call->reply->data.size() : 0);
 }

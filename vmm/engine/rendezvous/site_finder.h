@@ -31,6 +31,9 @@ class SiteFinder {
   /// that there is none for now.
   Result find_waypoint();
 
+  /// Runs the guest for about so much processor time, or to an exit.
+  cpu::Exit run_for(Duration duration);
+
   /// Whether the guest has seemed to read code as data in this stretch. Nothing is planted then.
   bool reads_code() const { return reads_code_; }
 
@@ -74,7 +77,6 @@ class SiteFinder {
   Duration code_known_since(const Site& site);
   Duration directory_known_since(const ProbeWindow& window);
   Duration least_age() const;
-  cpu::Exit run_for(Duration duration);
   Duration slice() const;
   VirtualAddress rip() const { return VirtualAddress{runner_.replica().vcpu().regs().rip}; }
 

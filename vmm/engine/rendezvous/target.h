@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <map>
 #include "engine/replica/platform.h"
 
 namespace twinvm {
@@ -33,6 +34,8 @@ struct Target {
   cpu::CpuState cpu;
   Checksum digest = 0;      ///< Of RAM.
   std::vector<Term> terms;  ///< What the first replica to find it learned to compare.
+  /// Where no replica has looked for it: pages to learn from. They are not recorded.
+  std::map<PageNumber, Bytes> hot_pages;
 };
 
 /// The replicas differ, or one differs from the log.

@@ -76,8 +76,9 @@ TargetFinder::TargetFinder(Runner& runner, const Target& target, Budget budget,
 void TargetFinder::seek(const RamCheck& check_ram) {
   if (is_there(check_ram)) return;
   // Traps that teach nothing mean a difference that the probe cannot see. Every run of a string
-  // instruction is such a trap, though.
-  unsigned fruitless_left = site_.inside_string ? 20'000 : 200;
+  // instruction is such a trap, though, and so is every turn that only a page which is not hot
+  // tells apart.
+  unsigned fruitless_left = site_.inside_string || !target_.hot_pages.empty() ? 20'000 : 200;
   with_probe([&] {
     while (const auto terms = run_to_site() ? find_differences(check_ram) : general_terms(true)) {
       if (!learn(*terms) && --fruitless_left == 0) give_up("keeps passing it in another state");
