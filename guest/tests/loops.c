@@ -16,6 +16,15 @@ static uint64_t in_memory(uint64_t count) {
   return left;
 }
 
+static uint64_t in_memory_after_much(uint64_t count) {
+  static volatile char pages[2000][4096];
+  for (char round = 1; round < 50; ++round) {
+    for (size_t page = 0; page < sizeof pages / sizeof pages[0]; ++page) pages[page][0] = round;
+    in_memory(count);
+  }
+  return pages[0][0];
+}
+
 static uint64_t in_xmm(uint64_t count) {
   uint64_t left = 0;
   __asm__ volatile(
@@ -117,6 +126,7 @@ int main(int argc, char** argv) {
     const char* name;
     uint64_t (*run)(uint64_t);
   } kLoops[] = {{"memory", in_memory},
+                {"memory_after_much", in_memory_after_much},
                 {"xmm", in_xmm},
                 {"ymm", in_upper_ymm},
                 {"x87", in_x87},

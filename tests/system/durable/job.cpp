@@ -35,6 +35,11 @@ std::map<std::string, std::string> tree_of(const std::filesystem::path& folder) 
 
 JobTest::JobTest() { prepare_folder(work_); }
 
+void JobTest::start_over() const {
+  for (const auto& entry : std::filesystem::directory_iterator{work_.path()}) remove_all(entry);
+  prepare_folder(work_);
+}
+
 Command JobTest::twinvm(const Arguments& words, const std::string& redirections) const {
   Arguments arguments{"sh", "-c", "exec \"$@\" " + redirections, "sh", twinvm_binary(), words[0]};
   arguments.insert(arguments.end(), {"--report", scratch_ / "report", "--events",

@@ -24,6 +24,9 @@ class JobTest : public testing::Test {
   Command resume(const Arguments& options = {}, const std::string& redirections = "") const;
   Outcome ctl(const Arguments& words) const;
 
+  /// Puts the job's folder back as it was at first.
+  void start_over() const;
+
   /// Waits until the job has logged so many rounds.
   void await_round(unsigned round) const;
 
