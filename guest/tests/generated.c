@@ -1,4 +1,4 @@
-// generated HOW INSTRUCTION: runs RDTSC or RDRAND from code that it writes itself, where no
+// generated HOW INSTRUCTION [PAUSE]: runs RDTSC or RDRAND from code that it writes itself, where no
 // analysis of control flow can find it. It prints whether the values that it got could be right.
 //
 //   hidden      the instruction is written once, behind a computed jump
@@ -6,8 +6,10 @@
 
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { kPlace = 64 };
 
@@ -17,7 +19,7 @@ int main(int argc, char** argv) {
   static const unsigned char kRdtsc[] = {0x90, 0x90, 0x0f, 0x31, 0xc3};
   static const unsigned char kRdrand[] = {0x48, 0x0f, 0xc7, 0xf0, 0xc3};
   static const unsigned char kNothing[] = {0x90, 0x90, 0x90, 0x90, 0xc3};
-  if (argc != 3) return 2;
+  if (argc < 3) return 2;
   const int elusive = strcmp(argv[1], "elusive") == 0;
   const unsigned char* instruction = strcmp(argv[2], "rdtsc") == 0 ? kRdtsc : kRdrand;
 
@@ -40,6 +42,7 @@ int main(int argc, char** argv) {
     // Output that is confirmed while the value is only in memory.
     fprintf(stderr, "ran\n");
   }
+  if (argc > 3) sleep(atoi(argv[3]));
   puts(values[1] != values[2] ? "plausible" : "stuck");
   return 0;
 }

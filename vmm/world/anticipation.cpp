@@ -10,6 +10,7 @@
 #include "world/acting_as.h"
 #include "world/host_world.h"
 #include "world/operations.h"
+#include "world/saving/missing.h"
 
 namespace twinvm {
 
@@ -55,7 +56,12 @@ bool can_wait(Channel& channel, int flags, const Request& request) {
 std::optional<Reply> HostWorld::anticipate(const Request& request) {
   const Lock lock{mutex_};
   custody_.check();
-  std::optional<Anticipation> anticipation = try_early(request);
+  std::optional<Anticipation> anticipation;
+  try {
+    anticipation = try_early(request);
+  } catch (const MissingFile::Used&) {
+    // That ends the run, so the follower has to ask for it too.
+  }
   if (!anticipation) return std::nullopt;
   Reply reply = std::move(anticipation->reply);
   unconfirmed_.push_back(std::move(*anticipation));

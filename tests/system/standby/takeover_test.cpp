@@ -100,9 +100,8 @@ TEST_F(LongTakeover, KeepsAnOverlay) {
 
 TEST_F(LongTakeover, ComesAfterThePrimaryHasRewrittenAnInstruction) {
   Spare spare{shared()};
-  Running running{primary(
-      spare.address(), {},
-      {"sh", "-c", "$0 hidden rdrand >result; sleep 3; cat result", guest_program("generated")})};
+  Running running{
+      primary(spare.address(), {}, {guest_program("generated"), "hidden", "rdrand", "3"})};
   ASSERT_TRUE(await_standby("ready", 2)) << scratch_.read("events");
   kill(running);
   EXPECT_EQ(spare.running.wait().out, "plausible\n") << spare.running.err();
@@ -128,12 +127,16 @@ class LongRandomTakeover : public PrimaryTest, public testing::WithParamInterfac
  protected:
   /// False if the job was over first.
   bool lose_the_primary(std::mt19937_64& random) {
-    const auto with_flips = [&] {
-      return Arguments{"--fault-rate", "60", "--seed", std::to_string(random() % 1'000'000)};
+    // A standby cannot shorten its primary's epochs, so it bears flips only if those are short.
+    const bool both_flip = random() % 2 == 0;
+    const auto with_flips = [&](const char* rate) {
+      return Arguments{"--fault-rate", rate,
+                       "--seed",       std::to_string(random() % 1'000'000),
+                       "--interval",   both_flip ? "10ms" : "auto"};
     };
-    Spare spare{shared(), random() % 2 == 0 ? with_flips() : Arguments{}};
+    Spare spare{shared(), both_flip ? with_flips("10") : Arguments{}};
     spare.proxy.delay = random() % 4 == 0 ? 200us : 0us;
-    Running running{primary(spare.address(), with_flips())};
+    Running running{primary(spare.address(), with_flips("60"))};
     await_round(1 + random() % (rounds_ - 1));
     if (random() % 4 == 0) spare.proxy.cut();
     if (random() % 4 == 0) spare.proxy.to_damage = 1;
@@ -149,9 +152,9 @@ class LongRandomTakeover : public PrimaryTest, public testing::WithParamInterfac
         spare.took_over();
     running.signal(SIGCONT);
     const Outcome lost = running.wait();
-    EXPECT_TRUE(lost.status == kKilled || !takes_over) << lost;
+    EXPECT_TRUE(lost.status == kKilled || !takes_over) << lost << scratch_.read("events");
     const Outcome outcome = spare.running.wait();
-    EXPECT_EQ(outcome.status, 0) << outcome << lost << scratch_.read("events");
+    EXPECT_EQ(outcome.status, 0) << outcome << lost;
     EXPECT_TRUE(ended_as_native());
     flips_ += events({{"event", "fault"}});
     rollbacks_ += events({{"event", "rollback"}});

@@ -34,6 +34,8 @@ class Twins {
     return reply;
   }
 
+  HostWorld& spare() { return spare_; }
+
   Handle open(std::string_view name, int flags) {
     return Handle{serve(opening(*this / name, flags)).result};
   }
@@ -144,6 +146,14 @@ TEST(Shadow, KeepsAFileThatWasDeletedAndTakesItsLocks) {
   EXPECT_EQ(text(twins.serve(reading(gone, 100))), "file");
   const Fd other{::open((twins / "b").c_str(), O_RDONLY | O_CLOEXEC)};
   EXPECT_EQ(::flock(other.get(), LOCK_EX | LOCK_NB), -1);
+}
+
+TEST(Shadow, DoesNotEndTheRunForWhatOnlyAFaultyLeaderHasAsked) {
+  Twins twins;
+  const Handle lost{twins.serve({.op = Op::make_notifier}).result};
+  twins.lose_primary_in({.op = Op::remove, .path = twins / "a"}, {});
+  EXPECT_EQ(twins.spare().anticipate(reading(lost, 100)), std::nullopt);
+  EXPECT_THROW(twins.serve(reading(lost, 100)), Error);
 }
 
 }  // namespace

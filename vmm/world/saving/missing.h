@@ -9,6 +9,10 @@ namespace twinvm::world {
 /// the run only when the guest would learn something wrong from it.
 class MissingFile final : public File {
  public:
+  struct Used : Error {
+    using Error::Error;
+  };
+
   MissingFile(SavedChannel saved, std::string reason)
       : File({.st_mode = saved.mode}), saved_(std::move(saved)), reason_(std::move(reason)) {}
 
@@ -41,7 +45,7 @@ class MissingFile final : public File {
   std::int64_t link(File& /*source*/, const std::string& /*name*/) override { stop(); }
 
  private:
-  [[noreturn]] void stop() const { fail("the resumed guest cannot go on: {}", reason_); }
+  [[noreturn]] void stop() const { throw Used{"the guest cannot go on: " + reason_}; }
 
   SavedChannel saved_;
   std::string reason_;
