@@ -33,6 +33,13 @@ std::uint16_t port_of(const Fd& socket) {
 
 std::uint16_t free_port() { return port_of(bind_loopback(SOCK_STREAM)); }
 
+Fd reserve_port() {
+  constexpr int kOn = 1;
+  Fd socket = open_socket(SOCK_STREAM, 0, ::bind);
+  checked(::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &kOn, sizeof kOn), "setsockopt");
+  return socket;
+}
+
 Fd connect_loopback(std::uint16_t port) { return open_socket(SOCK_STREAM, port, ::connect); }
 
 std::string receive(const Fd& from, Duration patience) {

@@ -13,7 +13,7 @@
 namespace twinvm::test {
 namespace {
 
-class LongBootLinuxStandby : public BootTest {
+class LongBootLinuxStandby : public BootModeTest {
  protected:
   /// For a thread with a network namespace of its own.
   void keep_a_connection() const {
@@ -28,6 +28,7 @@ class LongBootLinuxStandby : public BootTest {
                                           scratch_ / "qmp", "--mode", "performance", "--disk", disk,
                                           "--net", "tap=tap0", "--append", "job=/jobs/answer"})};
     ASSERT_TRUE(primary.await("listening")) << primary.out() << primary.err();
+    must_run({{twinvm_binary(), "ctl", scratch_ / "qmp", "mode", GetParam()}});
     ASSERT_EQ(
         run({.arguments = {twinvm_binary(), "ctl", scratch_ / "qmp", "standby", spare.address()},
              .timeout = 10min})
@@ -70,7 +71,7 @@ class LongBootLinuxStandby : public BootTest {
   }
 };
 
-TEST_F(LongBootLinuxStandby, KeepsATcpConnectionAndItsDisk) {
+TEST_P(LongBootLinuxStandby, KeepsATcpConnectionAndItsDisk) {
   image_folder("cloud");
   std::thread{[this] {
     if (::access("/dev/net/tun", W_OK) != 0 || ::unshare(CLONE_NEWNET) != 0)
@@ -78,6 +79,8 @@ TEST_F(LongBootLinuxStandby, KeepsATcpConnectionAndItsDisk) {
     EXPECT_NO_THROW(keep_a_connection());
   }}.join();
 }
+
+INSTANTIATE_TEST_SUITE_P(, LongBootLinuxStandby, both_modes(), parameter_name);
 
 }  // namespace
 }  // namespace twinvm::test

@@ -47,7 +47,8 @@ class Spare {
   }
 
   Scratch scratch;
-  std::uint16_t port = free_port();
+  Fd reservation = reserve_port();
+  std::uint16_t port = port_of(reservation);
   Proxy proxy{port};
   Running running;
 };
