@@ -5,7 +5,7 @@ namespace {
 
 // These bound a standby's memory, and the work that it has left to do at a takeover.
 constexpr std::size_t kMostBytesBehind = 16 * kMiB;
-constexpr Duration kMostWorkBehind = 200ms;
+constexpr Duration kMostWorkBehind = 600ms;
 
 }  // namespace
 

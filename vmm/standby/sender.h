@@ -84,7 +84,7 @@ class Sender final : public Outlet {
 
   std::mutex writing_;  ///< Guards what follows, and keeps chunks whole.
   Bytes unsent_;
-  state::Writer writer_{state::sink_of(unsent_), state::Content::standby_log, state::Effort::quick};
+  state::Writer writer_{state::sink_of(unsent_), state::Content::standby_log, state::Effort::least};
 
   std::vector<Record> steps_;
   std::vector<Bytes> notes_;

@@ -39,7 +39,8 @@ Source source_of(int fd, std::string name);
 Source source_of(ByteView bytes);
 
 /// zstd's levels. On data that hardly compresses, the quick one takes a sixth of the time.
-enum class Effort { usual = 1, quick = -5 };
+/// The least one removes little more than long runs, at nearly the speed of a copy.
+enum class Effort { usual = 1, quick = -5, least = -200 };
 
 class Writer {
  public:
