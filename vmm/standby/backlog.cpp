@@ -5,7 +5,7 @@ namespace {
 
 // These bound a standby's memory, and the work that it has left to do at a takeover.
 constexpr std::size_t kMostBytesBehind = 16 * kMiB;
-constexpr Duration kMostWorkBehind = 600ms;
+constexpr Duration kMostWorkBehind = 400ms;
 
 }  // namespace
 
@@ -13,6 +13,7 @@ void Backlog::add(Record step) {
   const Lock lock{mutex_};
   bytes_ += step.size();
   work_ += step.leader_time;
+  longest_ = std::max(longest_, step.leader_time);
   steps_.push_back(std::move(step));
   if (std::exchange(wanted_, false)) changed_.notify_all();
 }
@@ -23,7 +24,11 @@ bool Backlog::await_room(bool empty) {
   return !ended_;
 }
 
-bool Backlog::has_room() const { return bytes_ <= kMostBytesBehind && work_ <= kMostWorkBehind; }
+/// A step can only be begun when the primary has finished it, so even a quick standby lags by the
+/// longest.
+bool Backlog::has_room() const {
+  return bytes_ <= kMostBytesBehind && work_ <= kMostWorkBehind + longest_;
+}
 
 void Backlog::end(std::exception_ptr reason) {
   const Lock lock{mutex_};
@@ -53,6 +58,7 @@ void Backlog::reopen() {
 
 std::optional<Record> Backlog::take(Instant until) {
   Lock lock{mutex_};
+  if (steps_.empty()) longest_ = {};
   if (steps_.empty() && !std::exchange(wanted_, true)) changed_.notify_all();
   changed_.wait_until(lock, until, [this] { return ended_ || !steps_.empty(); });
   if (steps_.empty()) {

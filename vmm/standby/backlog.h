@@ -44,6 +44,7 @@ class Backlog final : public Feed {
   std::deque<Record> steps_;
   std::size_t bytes_ = 0;
   Duration work_{};
+  Duration longest_{};  ///< Of the steps since it was last empty.
   bool wanted_ = false;
   bool ended_ = false;
   bool run_out_ = false;

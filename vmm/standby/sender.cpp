@@ -9,6 +9,7 @@ namespace {
 /// A standby that is started along with its primary may not listen yet.
 constexpr Duration kFirstContact = 5s;
 constexpr std::size_t kBatchOfSteps = 64 * kKiB;
+constexpr Duration kBatchOfWork = 20ms;
 
 }  // namespace
 
@@ -141,6 +142,7 @@ void Sender::flush_steps() {
   steps_.clear();
   notes_.clear();
   step_bytes_ = 0;
+  step_work_ = {};
 }
 
 void Sender::before(const Record::Call& call) {
@@ -178,7 +180,8 @@ void Sender::after(const Record& step) {
   steps_.push_back(step.clone());
   notes_.push_back(std::move(note));
   step_bytes_ += step.size();
-  if (step_bytes_ < kBatchOfSteps && !step.is_checkpoint()) return;
+  step_work_ += step.leader_time;
+  if (step_bytes_ < kBatchOfSteps && step_work_ < kBatchOfWork && !step.is_checkpoint()) return;
   flush_steps();
   const std::uint64_t end = push();
   writing.unlock();

@@ -89,6 +89,7 @@ class Sender final : public Outlet {
   std::vector<Record> steps_;
   std::vector<Bytes> notes_;
   std::size_t step_bytes_ = 0;
+  Duration step_work_{};
   std::uint64_t last_checkpoint_ = 0;  ///< Where it ends in the stream.
   bool intends_ = false;
 

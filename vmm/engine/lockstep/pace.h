@@ -22,6 +22,8 @@ class Pace {
       : host_patience(patience), given_(interval), patience_(patience) {}
 
   const unsigned host_patience;
+  /// A standby gets no waypoints, so it lags by up to an epoch.
+  bool may_have_standby = false;
 
   /// There are no waypoints, or they look like earlier points, so that it stops too soon.
   std::atomic<bool> follower_lags = false;
@@ -36,12 +38,16 @@ class Pace {
   /// Checkpoints protect work and not output, so they get a small share of the time unless there
   /// are faults, or the follower needs them to keep up.
   Duration interval() const {
-    constexpr int kShare = 64, kShareWhenBehind = 8;
+    constexpr int kShare = 64, kShareWhenBehind = 8, kShareWithStandby = 16;
+    constexpr Duration kBearableLag = 400ms;
     if (!is_automatic()) return given_;
     const Duration cost = checkpoint_cost;
     const int share = follower_lags ? kShareWhenBehind : kShare;
+    Duration longest = std::max(share * cost, kUsualInterval);
+    if (may_have_standby)
+      longest = std::min(longest, std::max(kShareWithStandby * cost, kBearableLag));
     // The follower spends about as much on a checkpoint again, and is the one to be waited for.
-    return std::min(std::max(share * cost, kUsualInterval), tuner_.best(2 * cost));
+    return std::min(longest, tuner_.best(2 * cost));
   }
   unsigned patience() const { return patience_; }
   /// Rollbacks since the guest last got further than it had been.

@@ -15,6 +15,7 @@ Pair::Pair(const Parts& parts, Settings settings)
   shared_.historian = settings.historian;
   shared_.checks = settings.checks;
   shared_.outlet = settings.outlet;
+  shared_.pace.may_have_standby = settings.outlet != nullptr;
   shared_.feed = settings.feed;
   shared_.visitor = std::move(settings.visitor);
   shared_.booted = parts.guest.booted();
