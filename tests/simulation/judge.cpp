@@ -1,4 +1,5 @@
 #include "simulation/judge.h"
+#include <fmt/format.h>
 
 namespace twinvm::simulation {
 

@@ -89,7 +89,7 @@ Reply Mount::settle(const Request& request) {
   const Traffic& known = world_.traffic.at(cpu_of(request.handle));
   const Traffic& found = storage_.traffic.at(cpu_of(request.handle));
   const bool writes = request.op == Op::write;
-  const Reply reply =
+  Reply reply =
       writes ? Reply{std::ssize(request.data)} : Reply{0, copy_of(bytes_of(known.effects.size()))};
   if (step_of_takeover()) {
     const std::size_t whole = writes ? request.data.size() : 1;
