@@ -71,6 +71,18 @@ TEST_F(LongPact, CopiesAGuestThatKeepsWritingMuchMemory) {
   EXPECT_EQ("ready\n" + spare.running.wait().out, run({{"perl", "-e", script}}).out);
 }
 
+TEST_F(LongPact, IsMadeByAGuestThatIsResumedAndSaved) {
+  rounds_ = 400;
+  save_and_kill({});
+  const auto round = static_cast<unsigned>(std::ranges::count(work_.read("log"), '\n'));
+  Spare spare{shared()};
+  Running running{resume(
+      {"--shared", shared(), "--standby", spare.address(), "--save-every", "100ms"}, ">>out")};
+  await_round(round + 50);
+  kill(running);
+  expect_it_to_finish(spare);
+}
+
 TEST_F(Pact, NamesWhatIsWrongBeforeTheGuestStarts) {
   const auto expect_refusal = [&](const std::string& address, const char* reason) {
     const Outcome outcome = run(primary(address, {}, {"echo", "started"}));
