@@ -12,8 +12,9 @@ namespace {
 
 Outcome terminated(Experiment& experiment, const std::string& prelude, Arguments options = {}) {
   options.insert(options.end(), {"--interval", "1h"});
-  Running& guest =
-      experiment.start({{"sh", "-c", prelude + "echo ready; while :; do :; done"}}, options);
+  // It counts, or a follower that stands still could be in the very state that it is to reach.
+  Running& guest = experiment.start(
+      {{"sh", "-c", prelude + "echo ready; while :; do n=$((n + 1)); done"}}, options);
   EXPECT_TRUE(guest.await("ready\n"));
   experiment.inject("error=stall,replica=follower");
   std::this_thread::sleep_for(500ms);
@@ -24,7 +25,7 @@ Outcome terminated(Experiment& experiment, const std::string& prelude, Arguments
 TEST(Termination, DoesNotWaitForTheFollowerIfTheGuestWouldDie) {
   Experiment experiment;
   EXPECT_EQ(terminated(experiment, ""), (Outcome{128 + SIGTERM, "ready\n", ""}));
-  EXPECT_EQ(experiment.report().count("checkpoints"), 0);
+  EXPECT_EQ(experiment.report().count("checkpoints"), 0) << experiment.events();
 }
 
 TEST(Termination, LeavesARecordingThatReplaysAllThatWasPrinted) {
@@ -32,7 +33,7 @@ TEST(Termination, LeavesARecordingThatReplaysAllThatWasPrinted) {
   const std::string recording = experiment.scratch() / "recording";
   const Outcome expected{128 + SIGTERM, "ready\n", ""};
   EXPECT_EQ(terminated(experiment, "", {"--record", recording}), expected);
-  EXPECT_EQ(experiment.report().count("checkpoints"), 0);
+  EXPECT_EQ(experiment.report().count("checkpoints"), 0) << experiment.events();
   EXPECT_EQ(run({{twinvm_binary(), "replay", recording}}), expected);
 }
 
