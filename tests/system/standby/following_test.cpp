@@ -44,7 +44,7 @@ TEST_P(LongFollowing, KeepsUpWithThreadsAndProcesses) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, LongFollowing, testing::Values("performance", "reliable"),
-                         [](const auto& info) { return info.param; });
+                         [](const auto& mode) { return mode.param; });
 
 }  // namespace
 }  // namespace twinvm::test

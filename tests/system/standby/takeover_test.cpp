@@ -178,7 +178,7 @@ TEST_P(LongRandomTakeover, LeavesTheNativeFilesIn200Runs) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, LongRandomTakeover, testing::Values(SIGKILL, SIGSTOP),
-                         [](const auto& info) { return ::sigabbrev_np(info.param); });
+                         [](const auto& signal) { return ::sigabbrev_np(signal.param); });
 
 }  // namespace
 }  // namespace twinvm::test

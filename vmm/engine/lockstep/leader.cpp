@@ -231,7 +231,7 @@ void Leader::stretch(Duration head_start) {
 }
 
 SiteFinder::Result Leader::search_for_site(bool cold) {
-  if (shared_.checks || hot_pages_) return finder_.advance(cold);
+  if (shared_.outlet == nullptr || hot_pages_) return finder_.advance(cold);
   hot_pages_.emplace(replica_.memory());
   return finder_.run_for(HotPages::kWatch);
 }

@@ -34,7 +34,7 @@ struct Target {
   cpu::CpuState cpu;
   Checksum digest = 0;      ///< Of RAM.
   std::vector<Term> terms;  ///< What the first replica to find it learned to compare.
-  /// Where no replica has looked for it: pages to learn from. They are not recorded.
+  /// For a standby to learn more terms from. They are not recorded.
   std::map<PageNumber, Bytes> hot_pages;
 };
 

@@ -20,6 +20,7 @@ Bytes inode_of(const Route& route) {
 
 /// How much of `data` is in a file that has `added` at the place where it was to be appended.
 std::size_t part_appended(ByteView added, ByteView data) {
+  if (added.empty() || data.empty()) return 0;
   if (::memmem(added.data(), added.size(), data.data(), data.size()) != nullptr) return data.size();
   // A write that is cut short leaves its start at the end of the file.
   return added.size() < data.size() && same_bytes(added, data.first(added.size())) ? added.size()
