@@ -35,6 +35,11 @@ std::map<std::string, std::string> tree_of(const std::filesystem::path& folder) 
 
 JobTest::JobTest() { prepare_folder(work_); }
 
+void JobTest::kill(Running& running) {
+  running.signal(SIGKILL);
+  ASSERT_EQ(running.wait().status, 128 + SIGKILL) << running.err();
+}
+
 void JobTest::start_over() const {
   for (const auto& entry : std::filesystem::directory_iterator{work_.path()}) remove_all(entry);
   prepare_folder(work_);
@@ -94,8 +99,7 @@ void JobTest::save_and_kill(Arguments options, const std::string& redirections,
     EXPECT_EQ(ctl({"resume"}).status, 0);
     round = stop_at(round + 13);
   }
-  running.signal(SIGKILL);
-  EXPECT_EQ(running.wait().status, 128 + SIGKILL);
+  kill(running);
 }
 
 const Scratch& JobTest::native() const {

@@ -24,6 +24,8 @@ class JobTest : public testing::Test {
   Command resume(const Arguments& options = {}, const std::string& redirections = "") const;
   Outcome ctl(const Arguments& words) const;
 
+  static void kill(Running& running);
+
   /// Puts the job's folder back as it was at first.
   void start_over() const;
 

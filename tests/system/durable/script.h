@@ -45,11 +45,6 @@ class ScriptTest : public JobTest {
     ASSERT_TRUE(running.await_error("ready\n")) << running.err();
   }
 
-  static void kill(Running& running) {
-    running.signal(SIGKILL);
-    ASSERT_EQ(running.wait().status, 128 + SIGKILL);
-  }
-
   Outcome go_on(const Arguments& options = {}, const std::string& redirections = "",
                 const std::string& input = "\n\n\n") const {
     Command command = resume(options, redirections);

@@ -12,7 +12,7 @@
 namespace twinvm::test {
 namespace {
 
-class Group : public testing::Test {
+class LongGroup : public testing::Test {
  protected:
   static constexpr int kMembers = 3;
 
@@ -28,14 +28,13 @@ class Group : public testing::Test {
   void start(bool resumes) {
     members_.clear();
     for (int rank = 0; rank < kMembers; ++rank) {
-      Arguments words{"sh", "-c", R"(exec "$@" >>"$0" </dev/null)", file(rank, ".out"),
-                      twinvm_binary()};
-      const Arguments rest =
-          resumes ? Arguments{"resume", "--qmp", file(rank, ".qmp"), file(rank, "")}
-                  : under_exec({ring()},
-                               {"--qmp", file(rank, ".qmp"), "--checkpoint-dir", file(rank, "")})
-                        .arguments;
-      words.insert(words.end(), rest.begin() + (resumes ? 0 : 1), rest.end());
+      const std::string socket = file(rank, ".qmp");
+      const std::string saves = file(rank, "");
+      Arguments words =
+          resumes ? Arguments{twinvm_binary(), "resume", "--qmp", socket, saves}
+                  : under_exec({ring()}, {"--qmp", socket, "--checkpoint-dir", saves}).arguments;
+      words.insert(words.begin(),
+                   {"sh", "-c", R"(exec "$@" >>"$0" </dev/null)", file(rank, ".out")});
       members_.emplace_back(
           Command{.arguments = words, .environment = {{"SLURM_PROCID", std::to_string(rank)}}});
     }
@@ -86,7 +85,6 @@ class Group : public testing::Test {
   int rounds_ = 60;
   std::list<Running> members_;
 };
-using LongGroup = Group;
 
 TEST_F(LongGroup, ResumesFromItsCheckpoint) {
   rounds_ = 150;

@@ -85,11 +85,6 @@ class PrimaryTest : public JobTest {
     return await_events(scratch_ / "events", standby_is(state), count);
   }
 
-  static void kill(Running& running) {
-    running.signal(SIGKILL);
-    EXPECT_EQ(running.wait().status, kKilled) << running.err();
-  }
-
   void expect_it_to_finish(Spare& spare) const {
     const Outcome outcome = spare.running.wait();
     ASSERT_EQ(outcome.status, 0) << outcome << scratch_.read("events");

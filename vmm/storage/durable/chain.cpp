@@ -36,13 +36,11 @@ struct CheckpointFile {
 
 Chain::Chain(const Directory& directory, std::optional<std::uint64_t> only)
     : entries_(directory.list()) {
-  if (only) {
-    entries_.erase(entries_.upper_bound(*only), entries_.end());
-    if (!follow(*only))
-      fail("the group cannot be resumed from its checkpoint: {}", fmt::join(complaints_, "; "));
-  }
+  if (only) entries_.erase(entries_.upper_bound(*only), entries_.end());
   auto newest = entries_.rbegin();
   while (newest != entries_.rend() && !follow(newest->first)) ++newest;
+  if (only && (newest == entries_.rend() || newest->first != *only))
+    fail("the group cannot be resumed from its checkpoint: {}", fmt::join(complaints_, "; "));
   if (newest == entries_.rend()) fail_without_checkpoint(directory, complaints_);
   if (newest != entries_.rbegin()) {
     complaints_.push_back(
