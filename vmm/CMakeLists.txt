@@ -7,6 +7,7 @@ foreach(folder
     platforms/pc platforms/process
     storage/state storage/replay storage/durable
     standby
+    tools/trace
     tools/gdb tools/inject tools/symbols tools/experiment tools/campaign
     tools/control tools/images tools/launch tools/libvirt
     cli)

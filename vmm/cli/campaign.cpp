@@ -67,6 +67,10 @@ struct RerunCommand {
     command.option("--host", "HOST", kHostHelp,
                    [&](const std::string& text) { options.host = hosts::parse(text); });
     command.flag("--json", "Print JSON", options.json);
+    command.flag_or_option(
+        "--gdb", "ADDRESS",
+        "Debug it from the fault on: start gdb, or wait for one at this port or socket",
+        options.gdb);
   }
 
   int perform() const { return rerun_experiment(options); }
@@ -122,7 +126,7 @@ struct SubmitCommand {
       fail("submit takes neither --margin nor --shard");
     // The tasks find the rest in the database.
     const Arguments all = as_arguments(settings);
-    const Arguments passed{"experiments", "mode", "judge", "host"};
+    const Arguments passed{"experiments", "mode", "judge", "host", "prune"};
     std::erase_if(settings, [&](const auto& setting) {
       return std::ranges::count(passed, setting.key) == 0;
     });

@@ -11,8 +11,9 @@ namespace twinvm::cli {
 namespace {
 
 constexpr const char* kCommandKey = "command";
+constexpr const char* kExhaustiveKey = "exhaustive";
 constexpr std::uint64_t kDefaultExperiments = 1000;
-constexpr std::uint64_t kMostExperiments = 1'000'000'000;
+
 constexpr std::uint64_t kMostJobs = 1024;
 constexpr std::uint64_t kMostPoints = 1'000'000;
 
@@ -34,6 +35,7 @@ std::string spelling_of(const std::string& word) {
   for (const char* region : {"heap", "stack", "anonymous", "kernel"}) {
     if (all == fmt::format("region:{}", region)) return all;
   }
+  if (all.starts_with("result:")) return all;
   const std::size_t name = std::min(word.find_first_of(":="), word.size());
   return all.substr(0, name) + word.substr(name);
 }
@@ -61,6 +63,13 @@ std::vector<Mode> parse_modes(const Arguments& lists) {
   return modes;
 }
 
+bool parse_switch(const std::string& text) {
+  const std::string word = lowered(text);
+  if (word != "on" && word != "true" && word != "off" && word != "false")
+    fail("'{}' is neither on nor off", text);
+  return word == "on" || word == "true";
+}
+
 std::vector<PlanKey> plan_keys(CampaignPlan& plan) {
   campaign::Subject& subject = plan.definition.subject;
   experiment::Model& model = plan.definition.model;
@@ -77,57 +86,71 @@ std::vector<PlanKey> plan_keys(CampaignPlan& plan) {
   const auto exact = [](std::string& field) -> PlanKey::One {
     return [&field](const std::string& text) { field = text; };
   };
-  return {{"db", "FILE", "The SQLite file for the results; one that exists is continued",
-           exact(plan.database)},
-          {"experiments", "N", "How many in each mode (default 1000)",
-           count(plan.goal.experiments, kMostExperiments)},
-          {"margin", "SHARE", "Stop once every share is known this closely, such as 1%",
-           parsed(plan.goal.margin, campaign::parse_margin)},
-          {"mode", "MODE", "reliable (the default), performance or both",
-           listed(plan.modes, parse_modes)},
-          {"target", "LIST",
-           "Where faults go (default reg,mem): reg, general, flags, vector, control, ip, mem, "
-           "region:NAME, section:NAME, symbol:NAME, read-error, read-corrupt, packet-drop",
-           listed(model.targets, split_lists)},
-          {"fault", "KIND", "single (the default), multi:N, burst:N, stuck-0, stuck-1 or null",
-           word(model.fault)},
-          {"window", "FROM..TO", "Only in this part of the run, such as 10ms..1s",
-           parsed(model.window, std::identity{})},
-          {"function", "NAME", "Only while this function runs",
-           parsed(model.function, std::identity{})},
-          {"replica", "WHICH", "In reliable mode: leader, follower or either (the default)",
-           word(model.replica)},
-          {"seed", "N", "For drawing the faults (default 1)",
-           parsed(plan.definition.seed, parse_number)},
-          {"judge", "COMMAND",
-           "Is given a golden and a faulty output as files, and ends with 0 to accept it",
-           exact(plan.definition.judge)},
-          {"jobs", "N", "Experiments at a time (default: as many as the cores allow)",
-           count(plan.jobs, kMostJobs)},
-          {"shard", "I/N", "Run only this part, for campaign merge",
-           parsed(plan.goal.shard, campaign::parse_shard)},
-          {"golden", "FILE", "Use the golden run of this database", exact(plan.golden)},
-          {"input", "FILE", "The guest's stdin (default: this one, unless it is a terminal)",
-           exact(plan.input)},
-          {"interval", "TIME", "Between checkpoints (default 10ms)",
-           parsed(subject.interval, parse_interval)},
-          {"points", "N", "About how many moments faults can strike at (default 1000)",
-           count(subject.points, kMostPoints)},
-          {"memory", "SIZE", "The guest's RAM, such as 512M or 2G",
-           parsed(subject.memory, parse_memory)},
-          {"cpus", "N", "The guest's processors (default 1)", parsed(subject.cpus, parse_cpus)},
-          {"cpu", "LEVEL", kCpuHelp,
-           parsed(subject.cpu,
-                  [](const std::string& text) { return name_of(cpu::parse_level(text)); })},
-          {"host", "HOST", kHostHelp, parsed(plan.host, hosts::parse)},
-          {"kernel", "FILE", "Boot this instead of running a program", exact(subject.kernel)},
-          {"initrd", "FILE", "An initial RAM disk, or a Multiboot module", exact(subject.initrd)},
-          {"append", "TEXT", "Arguments for the kernel", exact(subject.append)},
-          {"disk", "FILE[,ro]", "A raw disk image, which is never changed; repeatable",
-           listed(subject.disks, std::identity{})},
-          {"net", "KIND", "A network for the golden run: user, user,restrict or tap=NAME",
-           word(subject.network)},
-          {kCommandKey, "", "", listed(subject.command, std::identity{})}};
+  return {
+      {"db", "FILE", "The SQLite file for the results; one that exists is continued",
+       exact(plan.database)},
+      {"experiments", "N", "How many in each mode (default 1000)",
+       count(plan.goal.experiments, launch::kMostExperiments)},
+      {"margin", "SHARE", "Stop once every share is known this closely, such as 1%",
+       parsed(plan.goal.margin, campaign::parse_margin)},
+      {"mode", "MODE", "reliable (the default), performance or both",
+       listed(plan.modes, parse_modes)},
+      {"target", "LIST", fmt::format("Where faults go (default reg,mem): {}", experiment::kTargets),
+       listed(model.targets, split_lists)},
+      {"fault", "KIND", fmt::format("What they are (default single): {}", experiment::kFaults),
+       word(model.fault)},
+      {"scope", "SCOPE",
+       "program: its own data, from main on (the default); process: libraries and start-up too; "
+       "machine: all RAM, as for a kernel",
+       word(model.scope)},
+      {kExhaustiveKey, "", "Cover every bit at every instruction, instead of a sample",
+       parsed(model.exhaustive, parse_switch)},
+      {"prune", "on|off", "Infer the outcomes that need no run (default on)",
+       parsed(plan.prunes, parse_switch)},
+      {"ranking", "N",
+       "The most runs to spend on ranking variables (default 500, or half the experiments)",
+       parsed(plan.ranking,
+              [](const std::string& text) {
+                return text == "0" ? 0 : parse_count(text, launch::kMostExperiments);
+              })},
+      {"window", "FROM..TO", "Only in this part of the run, such as 10ms..1s",
+       parsed(model.window, std::identity{})},
+      {"function", "NAME", "Only while this function runs",
+       parsed(model.function, std::identity{})},
+      {"replica", "WHICH", "In reliable mode: leader, follower or either (the default)",
+       word(model.replica)},
+      {"seed", "N", "For drawing the faults (default 1)",
+       parsed(plan.definition.seed, parse_number)},
+      {"judge", "COMMAND",
+       "Is given a golden and a faulty output as files, and ends with 0 to accept it",
+       exact(plan.definition.judge)},
+      {"jobs", "N", "Experiments at a time (default: as many as the cores allow)",
+       count(plan.jobs, kMostJobs)},
+      {"shard", "I/N", "Run only this part, for campaign merge",
+       parsed(plan.goal.shard, campaign::parse_shard)},
+      {"golden", "FILE", "Use the golden run of this database", exact(plan.golden)},
+      {"input", "FILE", "The guest's stdin (default: this one, unless it is a terminal)",
+       exact(plan.input)},
+      {"interval", "TIME", "Between checkpoints (default 10ms)",
+       parsed(subject.interval, parse_interval)},
+      {"points", "N",
+       "With --scope machine, about how many moments faults can strike at (default 1000)",
+       count(subject.points, kMostPoints)},
+      {"memory", "SIZE", "The guest's RAM, such as 512M or 2G",
+       parsed(subject.memory, parse_memory)},
+      {"cpus", "N", "The guest's processors (default 1)", parsed(subject.cpus, parse_cpus)},
+      {"cpu", "LEVEL", kCpuHelp,
+       parsed(subject.cpu,
+              [](const std::string& text) { return name_of(cpu::parse_level(text)); })},
+      {"host", "HOST", kHostHelp, parsed(plan.host, hosts::parse)},
+      {"kernel", "FILE", "Boot this instead of running a program", exact(subject.kernel)},
+      {"initrd", "FILE", "An initial RAM disk, or a Multiboot module", exact(subject.initrd)},
+      {"append", "TEXT", "Arguments for the kernel", exact(subject.append)},
+      {"disk", "FILE[,ro]", "A raw disk image, which is never changed; repeatable",
+       listed(subject.disks, std::identity{})},
+      {"net", "KIND", "A network for the golden run: user, user,restrict or tap=NAME",
+       word(subject.network)},
+      {kCommandKey, "", "", listed(subject.command, std::identity{})}};
 }
 
 void apply_setting(const PlanKey& key, const campaign::Setting& setting) {
@@ -163,7 +186,9 @@ void CampaignFlags::declare(Command& command) {
   command.option("--file", "FILE", "A TOML file with these options as keys, and `command`", file_);
   for (CampaignPlan unused; const PlanKey& key : plan_keys(unused)) {
     if (key.name == kCommandKey) continue;
-    if (std::holds_alternative<PlanKey::Many>(key.take)) {
+    if (key.name == kExhaustiveKey) {
+      command.flag("--" + key.name, key.help, exhaustive_);
+    } else if (std::holds_alternative<PlanKey::Many>(key.take)) {
       command.option("--" + key.name, key.value, key.help, given_[key.name]);
     } else {
       command.option("--" + key.name, key.value, key.help,
@@ -193,6 +218,7 @@ std::vector<campaign::Setting> CampaignFlags::settings() const {
     settings.push_back({key, values, "--" + key});
   };
   for (const auto& [key, values] : given_) set(key, values);
+  if (exhaustive_) set(kExhaustiveKey, {"true"});
   set(kCommandKey, rest_);
   return settings;
 }
@@ -209,7 +235,10 @@ CampaignPlan make_plan(const std::vector<campaign::Setting>& settings,
       fail("{}: {}", setting.origin, campaign::printable(error.what()));
     }
   }
-  if (!plan.goal.experiments && !plan.goal.margin) plan.goal.experiments = kDefaultExperiments;
+  const bool is_sample = plan.goal.experiments || plan.goal.margin;
+  if (plan.definition.model.exhaustive && is_sample)
+    fail("an exhaustive campaign takes neither --experiments nor --margin");
+  if (!plan.definition.model.exhaustive && !is_sample) plan.goal.experiments = kDefaultExperiments;
   check_plan(plan);
   return plan;
 }
@@ -220,6 +249,10 @@ Arguments as_arguments(const std::vector<campaign::Setting>& settings) {
   for (const campaign::Setting& setting : settings) {
     if (setting.key == kCommandKey) {
       program = setting.values;
+      continue;
+    }
+    if (setting.key == kExhaustiveKey) {
+      if (parse_switch(setting.values.at(0))) flags.push_back("--" + setting.key);
       continue;
     }
     for (const std::string& value : setting.values)

@@ -22,6 +22,7 @@ class CampaignFlags {
  private:
   std::string file_;
   std::map<std::string, Arguments> given_;
+  bool exhaustive_ = false;
   Arguments rest_;
 };
 

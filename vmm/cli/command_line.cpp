@@ -67,6 +67,14 @@ void Command::flag(const std::string& name, const std::string& help, bool& set) 
   app_->add_flag(name, set, help);
 }
 
+void Command::flag_or_option(const std::string& name, const std::string& value,
+                             const std::string& help, std::optional<std::string>& text) {
+  app_->add_option_function<std::string>(
+          name, [&text](const std::string& given) { text = given; }, help)
+      ->type_name("[" + value + "]")
+      ->expected(0, 1);
+}
+
 void Command::rest(const std::string& name, const std::string& help, Arguments& words) {
   app_->add_option(name, help)->type_name("...");
   line_->rests_[app_] = &words;

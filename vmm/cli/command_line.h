@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,9 @@ class Command {
               Arguments& texts);
   void flag(const std::string& name, const std::string& help, bool& set);
 
+  /// An option whose value may be left out, and is then empty.
+  void flag_or_option(const std::string& name, const std::string& value, const std::string& help,
+                      std::optional<std::string>& text);
   /// The words from the first that is not an option on, whatever they look like.
   void rest(const std::string& name, const std::string& help, Arguments& words);
 

@@ -7,62 +7,13 @@
 #include <future>
 #include <random>
 
-#include "base/address.h"
-#include "base/error.h"
-#include "support/eventually.h"
 #include "support/experiment.h"
 #include "support/product.h"
 #include "support/seed.h"
+#include "tools/inject/own_memory.h"
 
 namespace twinvm::test {
 namespace {
-
-/// The pages of a process that are its own, in RAM, and neither a file's nor a stack's.
-std::vector<std::uint64_t> heap_pages(pid_t pid) {
-  constexpr std::uint64_t kPresent = 1ULL << 63;
-  const Fd pagemap = open_file(fmt::format("/proc/{}/pagemap", pid), O_RDONLY);
-  std::ifstream maps{fmt::format("/proc/{}/maps", pid)};
-  std::vector<std::uint64_t> pages;
-  std::uint64_t after_guard = 0;
-  for (std::string line; std::getline(maps, line);) {
-    const std::uint64_t start = std::stoull(line, nullptr, 16);
-    const std::uint64_t end = std::stoull(line.substr(line.find('-') + 1), nullptr, 16);
-    if (line.find(" ---p ") != std::string::npos && end - start == kPageSize) after_guard = end;
-    const bool named = line.find_first_of("/[") != std::string::npos && !line.ends_with("[heap]");
-    if (line.find(" rw-p ") == std::string::npos || named || start == after_guard) continue;
-    std::vector<std::uint64_t> entries((end - start) / kPageSize);
-    checked(::pread(pagemap.get(), entries.data(), entries.size() * sizeof entries[0],
-                    static_cast<off_t>(start / kPageSize * sizeof entries[0])),
-            "pagemap");
-    for (std::size_t i = 0; i < entries.size(); ++i) {
-      if ((entries[i] & kPresent) != 0) pages.push_back(start + i * kPageSize);
-    }
-  }
-  return pages;
-}
-
-bool is_stopped(pid_t pid) {
-  for (const auto& task : std::filesystem::directory_iterator{fmt::format("/proc/{}/task", pid)}) {
-    std::string status;
-    std::getline(std::ifstream{task.path() / "stat"}, status);
-    if (status.find(") T ") == std::string::npos) return false;
-  }
-  return true;
-}
-
-/// The process stands still meanwhile, so that just one bit changes.
-void flip_in_heap(const Running& monitor, std::mt19937_64& random) {
-  monitor.signal(SIGSTOP);
-  ASSERT_TRUE(eventually([&] { return is_stopped(monitor.pid()); }, 20s, 1ms));
-  const std::vector<std::uint64_t> pages = heap_pages(monitor.pid());
-  const auto address = static_cast<off_t>(pages.at(random() % pages.size()) + random() % kPageSize);
-  const Fd memory = open_file(fmt::format("/proc/{}/mem", monitor.pid()), O_RDWR);
-  std::uint8_t byte = 0;
-  EXPECT_EQ(::pread(memory.get(), &byte, 1, address), 1);
-  byte ^= 1U << random() % 8;
-  EXPECT_EQ(::pwrite(memory.get(), &byte, 1, address), 1);
-  monitor.signal(SIGCONT);
-}
 
 /// One flip while `command` streams its input to its output. Names what came of it.
 std::string outcome_of_a_flip(const Command& command, const std::string& right,
@@ -83,7 +34,7 @@ std::string outcome_of_a_flip(const Command& command, const std::string& right,
   std::promise<void> ended;
   auto flipping = std::async(std::launch::async, [&] {
     std::this_thread::sleep_for(1us * (random() % 2000));
-    flip_in_heap(monitor, random);
+    EXPECT_TRUE(inject::flip_in_heap(monitor.pid(), random));
   });
   auto hung = std::async(std::launch::async, [&] {
     const bool late = ended.get_future().wait_for(30s) == std::future_status::timeout;

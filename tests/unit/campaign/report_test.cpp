@@ -123,8 +123,10 @@ TEST_F(CampaignReport, KeepsTextFromBecomingMarkupOrAFormula) {
   const Summary summary = summarise({&store, 1});
   EXPECT_THAT(as_html(summary), HasSubstr("&#60;script&#62;{}"));
   EXPECT_THAT(as_html(summary), Not(testing::ContainsRegex("<script|<b>\\.db|,\"")));
-  EXPECT_THAT(as_csv({&store, 1}), HasSubstr(R"(,"' =1+1,""</title><script>{}\x1b",)"));
-  EXPECT_THAT(as_csv({&store, 1}), Not(testing::ContainsRegex(",\"? *=")));
+  std::string csv;
+  write_csv({&store, 1}, [&](std::string_view text) { csv += text; });
+  EXPECT_THAT(csv, HasSubstr(R"(,"' =1+1,""</title><script>{}\x1b",)"));
+  EXPECT_THAT(csv, Not(testing::ContainsRegex(",\"? *=")));
   EXPECT_THAT(as_table(summary), Not(HasSubstr("\x1b")));
 }
 

@@ -57,11 +57,14 @@ ByteSpan GuestMemory::range(PhysicalAddress address, std::uint64_t size) const {
 }
 
 ByteView GuestMemory::view(PhysicalAddress address, std::uint64_t size) const {
-  return range(address, size);
+  const ByteView bytes = range(address, size);
+  if (watcher_ != nullptr) watcher_->looked_at(address, bytes.size(), false);
+  return bytes;
 }
 
 ByteSpan GuestMemory::edit(PhysicalAddress address, std::uint64_t size) {
   const ByteSpan bytes = range(address, size);
+  if (watcher_ != nullptr) watcher_->looked_at(address, bytes.size(), true);
   if (logging_ && !bytes.empty()) {
     for_each_page(address, size, [&](PageNumber page) { logged_.insert(page); });
   }
@@ -82,6 +85,7 @@ void GuestMemory::copy_to_zeros(PhysicalAddress from, PhysicalAddress to, std::u
 
 void GuestMemory::discard(PhysicalAddress address, std::uint64_t size) {
   if (range(address, size).empty()) return;
+  if (watcher_ != nullptr) watcher_->discarded(address, size);
   vm_.discard(cpu::Pages::of(address, size));
   if (!logging_) return;
   for_each_page(address, size, [&](PageNumber page) {

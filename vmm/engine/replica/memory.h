@@ -28,7 +28,17 @@ class GuestMemory {
   /// The pages that hold a probe lie just above the limit. They are not guest RAM.
   enum class ProbePage { table, twin_table, code, data, trap };
 
+  /// Hears of the bytes that a platform uses.
+  class Watcher {
+   public:
+    virtual ~Watcher() = default;
+    virtual void looked_at(PhysicalAddress address, std::uint64_t size, bool may_write) = 0;
+    virtual void discarded(PhysicalAddress address, std::uint64_t size) = 0;
+  };
+
   explicit GuestMemory(cpu::Vm& vm);
+
+  void set_watcher(Watcher* watcher) { watcher_ = watcher; }
 
   // ---- For platforms
 
@@ -110,6 +120,7 @@ class GuestMemory {
   std::vector<Bank> banks_;
   std::atomic<PageNumber> page_count_ = 0;
   bool logging_ = false;
+  Watcher* watcher_ = nullptr;
   PageSet logged_;
   PageSet discarded_;
 };

@@ -36,6 +36,10 @@ class Disturbance {
   /// Whether the replica's core burns its time and gets nowhere.
   virtual bool stalled(Role /*role*/) const { return false; }
 
+  /// Runs the processor whose turn it is. The alarm is set for `until`.
+  virtual cpu::Exit run(Role /*role*/, Replica& replica, Instant /*until*/) {
+    return replica.vcpu().run();
+  }
   /// A Runner is about to go on after an exit. Unlike a time, that point can be repeated.
   virtual void after_exit(Role /*role*/, Replica& /*replica*/) {}
 };
@@ -62,7 +66,7 @@ class Runner {
     alarm_.set(std::min(until, disturb()));
     before_running();
     if (disturbance_.stalled(role_)) return stall(until);
-    cpu::Exit exit = replica_.vcpu().run();
+    cpu::Exit exit = disturbance_.run(role_, replica_, until);
     exited_ = !kicked(exit);
     return exit;
   }

@@ -33,7 +33,7 @@ class ProcessPlatform final : public Platform {
     tree_.memory.cache.note_trap(address, trap);
   }
   std::optional<VirtualAddress> invalid_instruction(unsigned cpu) const override {
-    return tree_.cpus.invalid_instruction(cpu);
+    return tree_.cpus.faulting_instruction(cpu, x86::exception::kInvalidOpcode);
   }
   void pages_replaced(std::span<const PageNumber> pages) override;
   std::optional<ProbeWindow> probe_window(unsigned cpu, VirtualAddress site) const override;

@@ -225,8 +225,8 @@ cpu::Registers Processors::at_exit(unsigned cpu) const {
   return regs;
 }
 
-std::optional<VirtualAddress> Processors::invalid_instruction(unsigned cpu) const {
-  if (vector_of(hardware_.vcpu(cpu)) != kInvalidOpcode) return std::nullopt;
+std::optional<VirtualAddress> Processors::faulting_instruction(unsigned cpu, Vector vector) const {
+  if (vector_of(hardware_.vcpu(cpu)) != vector) return std::nullopt;
   const PhysicalAddress frame = tables().frame_of(task_of(cpu + 1) - sizeof(Frame));
   return VirtualAddress{twinvm::load<Frame>(hardware_.memory.view(frame, sizeof(Frame))).rip};
 }

@@ -62,7 +62,9 @@ class Processors {
   /// See Platform::registers_at_exit.
   cpu::Registers at_exit(unsigned cpu) const;
 
-  std::optional<VirtualAddress> invalid_instruction(unsigned cpu) const;
+  /// Where the program was, if the processor has just exited for this exception.
+  std::optional<VirtualAddress> faulting_instruction(unsigned cpu,
+                                                     x86::exception::Vector vector) const;
   bool in_program(unsigned cpu) const;
 
   /// Whether a processor that stopped anywhere is between two of the program's instructions.

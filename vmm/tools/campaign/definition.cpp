@@ -36,6 +36,8 @@ void each_field(auto& definition, const auto& visit) {
   visit("window", definition.model.window);
   visit("function", definition.model.function);
   visit("replica", definition.model.replica);
+  visit("scope", definition.model.scope);
+  visit("exhaustive", definition.model.exhaustive);
   visit("seed", definition.seed);
   visit("judge", definition.judge);
 }
@@ -135,7 +137,8 @@ Definition definition_from(const Fields& fields) {
       fail("the campaign's {} is damaged", key);
     }
   };
-  Definition definition;
+  // A campaign that names no scope was made when there was only this one.
+  Definition definition{.model = {.scope = "machine"}};
   each_field(definition, Overloaded{read, [&](const char* key, Duration& time) {
                                       Duration::rep count = time.count();
                                       read(key, count);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <numeric>
-#include <set>
 
 #include "base/units.h"
 #include "tools/campaign/progress.h"
+#include "tools/campaign/ranking.h"
 #include "tools/campaign/tally.h"
 
 namespace twinvm::campaign {
@@ -16,6 +16,9 @@ namespace {
 /// a margin by more, and leave a more lopsided sample when they are cut short.
 constexpr std::uint64_t kRound = 500;
 
+constexpr std::uint64_t kMostRoundsInOne = 32;
+/// Preparing can take a pass through the golden run, and what is prepared is kept in memory.
+constexpr std::uint64_t kRoundsPrepared = 128;
 /// A kill loses no more work than this.
 constexpr Duration kCommitInterval = 250ms;
 
@@ -30,64 +33,22 @@ std::uint64_t upper_limit(const Goal& goal, std::size_t targets) {
   return std::min(limit, enough);
 }
 
-class Runner {
+/// Has a Workshop's jobs run experiments, and stores each as it ends.
+class Shift {
  public:
-  Runner(Store& store, const Goal& goal, const Workshop& workshop, const std::atomic<bool>& stop)
+  Shift(Store& store, const Workshop& workshop, const std::atomic<bool>& stop, std::string label,
+        std::uint64_t done, std::uint64_t total)
       : store_(store),
-        goal_(goal),
         workshop_(workshop),
         stop_(stop),
-        limit_(upper_limit(goal, workshop.targets)),
-        done_(count_done()),
-        progress_(std::string{name_of(goal.mode)}, done_, count_own()),
+        done_(done),
+        progress_(std::move(label), done, total),
         crew_(workshop.jobs, workshop.make_bench) {}
 
-  bool run() {
-    const std::uint64_t round = kRound * goal_.shard.count;
-    for (std::uint64_t first = 0; first < limit_; first += round) {
-      const std::uint64_t end = std::min(first + round, limit_);
-      if (!complete(missing(first, end))) return false;
-      if (goal_.margin && reaches_margin(first, end)) break;
-    }
-    return true;
-  }
-
- private:
-  bool is_own(std::uint64_t number) const { return goal_.shard.has(number, workshop_.targets); }
-
-  std::uint64_t count_own() const {
-    std::uint64_t count = limit_ / goal_.shard.count;
-    for (std::uint64_t number = count * goal_.shard.count; number < limit_; ++number) {
-      count += is_own(number) ? 1 : 0;
-    }
-    return count;
-  }
-
-  std::uint64_t count_done() const {
-    std::uint64_t count = 0;
-    store_.each_row(
-        goal_.mode, [&](const Row& row) { count += is_own(row.result.number) ? 1 : 0; }, 0, limit_);
-    return count;
-  }
-
-  /// In the order of their points.
-  std::vector<std::uint64_t> missing(std::uint64_t first, std::uint64_t end) const {
-    std::set<std::uint64_t> there;
-    store_.each_row(
-        goal_.mode, [&](const Row& row) { there.insert(row.result.number); }, first, end);
-    std::multimap<std::size_t, std::uint64_t> by_point;
-    for (std::uint64_t number = first; number < end; ++number) {
-      if (is_own(number) && !there.contains(number)) {
-        by_point.emplace(workshop_.point_of(number), number);
-      }
-    }
-    std::vector<std::uint64_t> numbers;
-    for (const auto& [point, number] : by_point) numbers.push_back(number);
-    return numbers;
-  }
-
-  bool complete(const std::vector<std::uint64_t>& numbers) {
+  /// False if it was stopped.
+  bool complete(std::vector<std::uint64_t> numbers) {
     if (stop_) return false;
+    std::ranges::stable_sort(numbers, {}, workshop_.point_of);
     crew_.give(numbers);
     Crew::Harvest harvest;
     while (!harvest.finished) {
@@ -99,6 +60,72 @@ class Runner {
     // Ctrl-C reaches a judge too, and fails its experiment.
     if (harvest.failure && !stop_) std::rethrow_exception(harvest.failure);
     return !stop_;
+  }
+
+ private:
+  Store& store_;
+  const Workshop& workshop_;
+  const std::atomic<bool>& stop_;
+  std::uint64_t done_;
+  Progress progress_;
+  Crew crew_;
+};
+
+class Runner {
+ public:
+  Runner(Store& store, const Goal& goal, const Workshop& workshop, const std::atomic<bool>& stop)
+      : store_(store),
+        goal_(goal),
+        workshop_(workshop),
+        limit_(upper_limit(goal, workshop.targets)),
+        shift_(store, workshop, stop, std::string{name_of(goal.mode)}, count_done(), count_own()) {}
+
+  bool run() {
+    const std::uint64_t least = kRound * goal_.shard.count;
+    std::uint64_t prepared = 0;
+    for (std::uint64_t first = 0, end = 0; first < limit_; first = end) {
+      // At the end of each round, jobs wait for the slowest. So rounds grow, unless a margin is
+      // judged.
+      const std::uint64_t round =
+          goal_.margin ? least : std::clamp(first, least, kMostRoundsInOne * least);
+      end = std::min({first + round, limit_, prepared > first ? prepared : limit_});
+      std::vector<std::uint64_t> numbers = missing(first, end);
+      if (!numbers.empty() && prepared < end) {
+        prepared = std::min(first + kRoundsPrepared * least, limit_);
+        workshop_.prepare(missing(first, prepared));
+      }
+      if (!shift_.complete(std::move(numbers))) return false;
+      if (goal_.margin && reaches_margin(first, end)) break;
+    }
+    return true;
+  }
+
+ private:
+  bool is_own(std::uint64_t number) const { return goal_.shard.has(number, workshop_.targets); }
+
+  std::uint64_t count_own() const {
+    std::uint64_t count = limit_ / goal_.shard.count;
+    for (std::uint64_t number = count * goal_.shard.count; number < limit_; ++number)
+      count += is_own(number) ? 1 : 0;
+    return count;
+  }
+
+  std::uint64_t count_done() const {
+    std::uint64_t count = 0;
+    store_.each_row(
+        goal_.mode, [&](const Row& row) { count += is_own(row.result.number) ? 1 : 0; }, 0, limit_);
+    return count;
+  }
+
+  std::vector<std::uint64_t> missing(std::uint64_t first, std::uint64_t end) const {
+    std::vector<bool> there(end - first);
+    store_.each_row(
+        goal_.mode, [&](const Row& row) { there[row.result.number - first] = true; }, first, end);
+    std::vector<std::uint64_t> numbers;
+    for (std::uint64_t number = first; number < end; ++number) {
+      if (is_own(number) && !there[number - first]) numbers.push_back(number);
+    }
+    return numbers;
   }
 
   /// Takes in the round that has just ended.
@@ -115,12 +142,9 @@ class Runner {
   Store& store_;
   const Goal& goal_;
   const Workshop& workshop_;
-  const std::atomic<bool>& stop_;
   std::uint64_t limit_;
-  std::uint64_t done_;
   std::map<std::string, Tally> strata_;
-  Progress progress_;
-  Crew crew_;
+  Shift shift_;
 };
 
 }  // namespace
@@ -157,6 +181,20 @@ double parse_margin(std::string_view text) {
 bool run_experiments(Store& store, const Goal& goal, const Workshop& workshop,
                      const std::atomic<bool>& stop) {
   return Runner{store, goal, workshop, stop}.run();
+}
+
+bool run_samples(Store& store, std::uint64_t most, const Workshop& workshop,
+                 const std::atomic<bool>& stop) {
+  std::vector<Standing> standings = standings_in(store);
+  std::uint64_t done = 0;
+  for (const Standing& standing : standings) done += standing.tally.total();
+  Shift shift{store, workshop, stop, "ranking", done, most};
+  for (;; standings = standings_in(store)) {
+    const std::vector<std::uint64_t> numbers = next_samples(standings, most);
+    if (numbers.empty()) return true;
+    workshop.prepare(numbers);
+    if (!shift.complete(numbers)) return false;
+  }
 }
 
 std::vector<unsigned> cores_of_job(const std::vector<unsigned>& cores, Mode mode, unsigned job,

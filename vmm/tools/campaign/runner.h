@@ -35,7 +35,10 @@ struct Goal {
 /// The engine, as far as the runner knows it.
 struct Workshop {
   std::size_t targets = 1;
-  std::function<std::size_t(std::uint64_t)> point_of;
+  /// Is told the numbers that are to come, in ascending order, while no job is working.
+  std::function<void(std::span<const std::uint64_t>)> prepare = [](auto /*numbers*/) {};
+  /// Jobs are fastest if this ascends.
+  std::function<std::size_t(std::uint64_t)> point_of = [](std::uint64_t /*number*/) { return 0; };
   unsigned jobs = 1;
   Crew::BenchMaker make_bench;
 };
@@ -45,6 +48,11 @@ struct Workshop {
 /// the jobs nor on interruptions. Returns false if `stop` cut it short.
 bool run_experiments(Store& store, const Goal& goal, const Workshop& workshop,
                      const std::atomic<bool>& stop);
+
+/// Runs the samples that the store's candidates need to be ranked, until there are `most`. Returns
+/// false if `stop` cut it short.
+bool run_samples(Store& store, std::uint64_t most, const Workshop& workshop,
+                 const std::atomic<bool>& stop);
 
 /// The cores for one of several jobs: two where reliable mode can have them, or else one.
 std::vector<unsigned> cores_of_job(const std::vector<unsigned>& cores, Mode mode, unsigned job,

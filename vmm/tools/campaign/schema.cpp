@@ -1,5 +1,9 @@
 #include "tools/campaign/schema.h"
 
+#include <fmt/ranges.h>
+#include <array>
+#include <set>
+#include <span>
 #include "base/error.h"
 
 namespace twinvm::campaign {
@@ -8,9 +12,9 @@ namespace {
 constexpr std::int64_t kApplicationId = 0x5477'564d;  // "TwVM"
 
 /// A later version must still read the earlier ones, of which tests/data/campaign has samples.
-constexpr std::int64_t kSchemaVersion = 2;
+constexpr std::int64_t kSchemaVersion = 3;
 
-/// docs/campaigns.md explains it. The columns of `experiments` are those of `cells_of`, in order.
+/// docs/campaign-database.md explains it.
 constexpr const char* kSchema = R"(
 CREATE TABLE campaign (
   key   TEXT PRIMARY KEY,
@@ -38,7 +42,10 @@ CREATE TABLE spaces (  -- of one replica
   seconds REAL NOT NULL,
   PRIMARY KEY (golden, target)
 );
-CREATE TABLE experiments (
+)";
+
+/// Of `experiments` and `object_samples`: those of `cells_of`, up to the ones that were added.
+constexpr const char* kExperimentColumns = R"(
   mode         TEXT NOT NULL,
   id           INTEGER NOT NULL,
   golden       INTEGER NOT NULL REFERENCES golden_runs,
@@ -62,11 +69,51 @@ CREATE TABLE experiments (
   rejoined     INTEGER NOT NULL,
   detection_ns INTEGER,
   recovery_ns  INTEGER,
-  process      INTEGER,
-  program      TEXT,
   PRIMARY KEY (mode, id)
+)";
+
+/// What a database of format 1 lacks. A new one gets these in the same way.
+constexpr const char* kAddedTables = R"(
+CREATE TABLE IF NOT EXISTS objects (
+  id     INTEGER PRIMARY KEY,
+  name   TEXT NOT NULL,
+  kind   TEXT NOT NULL,
+  source TEXT NOT NULL,
+  bytes  INTEGER NOT NULL,
+  live   REAL NOT NULL
+);
+CREATE TABLE IF NOT EXISTS sources (
+  path TEXT PRIMARY KEY,
+  text BLOB NOT NULL
 );
 )";
+constexpr std::array kAddedToExperiments{"process INTEGER",
+                                         "program TEXT",
+                                         "executed INTEGER",
+                                         "object TEXT",
+                                         "element TEXT",
+                                         "used_by TEXT",
+                                         "used_at TEXT",
+                                         "basis TEXT DEFAULT 'run'",
+                                         "weight INTEGER DEFAULT 1"};
+constexpr std::array kAddedToGoldenRuns{"instructions INTEGER", "before_main INTEGER"};
+constexpr std::array kAddedToSpaces{"faults REAL", "live REAL"};
+
+std::set<std::string, std::less<>> columns_of(const Database& database, std::string_view table) {
+  std::set<std::string, std::less<>> names;
+  for (Statement rows = database.query("SELECT name FROM pragma_table_info(?)", table);
+       rows.step();)
+    names.insert(rows.text(0));
+  return names;
+}
+
+void add_columns(Database& database, const char* table, std::span<const char* const> columns) {
+  const auto present = columns_of(database, table);
+  for (const std::string_view column : columns) {
+    if (!present.contains(column.substr(0, column.find(' '))))
+      database.script(fmt::format("ALTER TABLE {} ADD COLUMN {}", table, column));
+  }
+}
 
 }  // namespace
 
@@ -91,19 +138,28 @@ bool has_schema(const Database& database) {
 }
 
 void create_schema(Database& database) {
-  database.script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}",
-                              kApplicationId, kSchemaVersion, kSchema));
+  database.script(fmt::format("PRAGMA application_id = {}; {}", kApplicationId, kSchema));
+  migrate_schema(database);
 }
 
-bool names_processes(const Database& database) {
-  return database.integer("SELECT user_version FROM pragma_user_version") > 1;
+std::string select_list(const Database& database, const char* table,
+                        const std::vector<std::string_view>& columns) {
+  const auto present = columns_of(database, table);
+  std::vector<std::string_view> names;
+  for (const std::string_view name : columns)
+    names.push_back(present.contains(name) ? name : "NULL");
+  return present.empty() ? "" : fmt::format("{}", fmt::join(names, ", "));
 }
 
 void migrate_schema(Database& database) {
-  if (names_processes(database)) return;
-  database.script(
-      "ALTER TABLE experiments ADD COLUMN process INTEGER;"
-      "ALTER TABLE experiments ADD COLUMN program TEXT; PRAGMA user_version = 2");
+  if (database.integer("SELECT user_version FROM pragma_user_version") == kSchemaVersion) return;
+  for (const char* table : {"experiments", "object_samples"}) {
+    database.script(fmt::format("CREATE TABLE IF NOT EXISTS {} ({})", table, kExperimentColumns));
+    add_columns(database, table, kAddedToExperiments);
+  }
+  add_columns(database, "golden_runs", kAddedToGoldenRuns);
+  add_columns(database, "spaces", kAddedToSpaces);
+  database.script(fmt::format("{} PRAGMA user_version = {}", kAddedTables, kSchemaVersion));
 }
 
 }  // namespace twinvm::campaign

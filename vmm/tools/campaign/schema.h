@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+#include <vector>
 #include "tools/campaign/sqlite.h"
 
 namespace twinvm::campaign {
@@ -10,8 +13,10 @@ bool has_schema(const Database& database);
 
 void create_schema(Database& database);
 
-/// Format 1 lacks the columns `process` and `program`.
-bool names_processes(const Database& database);
+/// Columns for a SELECT. Those that an earlier format lacks are NULL, and if it lacks the whole
+/// table there are none.
+std::string select_list(const Database& database, const char* table,
+                        const std::vector<std::string_view>& columns);
 /// Brings it up to this format. Call it in a transaction, before rows are added.
 void migrate_schema(Database& database);
 

@@ -44,6 +44,7 @@ std::string text_of_value(const toml::node& node, const std::string& origin) {
     if (text->get().find('\0') != std::string::npos) fail("{}: text cannot hold \\u0000", origin);
     return text->get();
   }
+  if (const auto* truth = node.as_boolean()) return truth->get() ? "true" : "false";
   if (const auto* number = node.as_integer()) return std::to_string(number->get());
   if (const auto* number = node.as_floating_point()) return fmt::format("{}", number->get());
   fail("{}: expected text in quotes, a number, or a list of those", origin);

@@ -1,5 +1,6 @@
 #include "tools/campaign/statistics.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace twinvm::campaign {
@@ -25,6 +26,19 @@ Estimate sum_of(std::span<const Estimate> parts) {
     above = std::hypot(above, part.high - part.value);
   }
   return {value, value - below, value + above};
+}
+
+std::vector<unsigned> ranks_of(std::span<const Estimate> estimates) {
+  const std::size_t count = std::ranges::find(estimates, 0, &Estimate::value) - estimates.begin();
+  std::vector<double> highest_from(count + 1);
+  for (std::size_t i = count; i-- > 0;)
+    highest_from[i] = std::max(highest_from[i + 1], estimates[i].high);
+  std::vector<unsigned> ranks(estimates.size());
+  double lowest = INFINITY;
+  for (std::size_t i = 0; i < count; lowest = std::min(lowest, estimates[i++].low)) {
+    ranks[i] = lowest > highest_from[i] ? i + 1 : ranks[i - 1];
+  }
+  return ranks;
 }
 
 }  // namespace twinvm::campaign

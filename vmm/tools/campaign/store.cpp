@@ -16,14 +16,14 @@ namespace {
 /// SQLite holds a value in memory whole, and none over a gigabyte.
 constexpr std::size_t kPieceSize = 4 * kMiB;
 
-/// Those that a database lacks are read as NULL.
-std::string column_list(bool with_processes = true) {
+std::vector<std::string_view> experiment_columns() {
   std::vector<std::string_view> names;
-  for (const Cell& cell : cells_of({})) {
-    names.push_back(with_processes || (cell.name != "process" && cell.name != "program") ? cell.name
-                                                                                         : "NULL");
-  }
-  return fmt::format("{}", fmt::join(names, ", "));
+  for (const Cell& cell : cells_of({})) names.push_back(cell.name);
+  return names;
+}
+
+const char* table_of(std::uint64_t number) {
+  return number >= experiment::Candidate::kFirstNumber ? "object_samples" : "experiments";
 }
 
 /// Reads the columns of a statement one after another.
@@ -81,8 +81,17 @@ Row read_row(Columns columns) {
   result.rejoined = columns.integer() != 0;
   result.detection = columns.optional<Duration>();
   result.recovery = columns.optional<Duration>();
-  if (const auto process = columns.optional<std::int64_t>())
-    result.occupant = {*process, columns.text()};
+  const auto process = columns.optional<std::int64_t>();
+  const std::string program = columns.text();
+  if (process) result.occupant = {*process, program};
+  result.executed = columns.optional<std::uint64_t>();
+  result.object = columns.text();
+  result.element = columns.text();
+  result.reader = {.symbol = columns.text(), .source = columns.text()};
+  const auto* basis = std::ranges::find(experiment::kBasisNames, columns.text());
+  if (basis != experiment::kBasisNames.end())
+    result.basis = static_cast<experiment::Basis>(basis - experiment::kBasisNames.begin());
+  result.weight = columns.optional<std::uint64_t>().value_or(1);
   return row;
 }
 
@@ -141,10 +150,14 @@ void Store::require(const Definition& wanted) const {
 std::vector<GoldenRun> Store::golden_runs() const {
   std::vector<GoldenRun> runs;
   Statement rows = database_.query(
-      "SELECT id, checksum, recorded, host, duration_ns, points, exit_status "
-      "FROM golden_runs ORDER BY id");
-  Statement spaces =
-      database_.prepare("SELECT target, bits, seconds FROM spaces WHERE golden = ? ORDER BY rowid");
+      fmt::format("SELECT id, checksum, recorded, host, duration_ns, points, exit_status, {} FROM "
+                  "golden_runs ORDER BY id",
+                  select_list(database_, "golden_runs", {"instructions", "before_main"}))
+          .c_str());
+  Statement spaces = database_.prepare(
+      fmt::format("SELECT target, bits, seconds, {} FROM spaces WHERE golden = ? ORDER BY rowid",
+                  select_list(database_, "spaces", {"faults", "live"}))
+          .c_str());
   while (rows.step()) {
     Columns columns{rows};
     runs.push_back({.id = columns.integer(),
@@ -153,9 +166,12 @@ std::vector<GoldenRun> Store::golden_runs() const {
                     .host = columns.text(),
                     .duration = Duration{columns.integer()},
                     .points = static_cast<std::uint64_t>(columns.integer()),
-                    .exit_status = static_cast<int>(columns.integer())});
+                    .exit_status = static_cast<int>(columns.integer()),
+                    .coverage = {static_cast<std::uint64_t>(columns.integer()),
+                                 static_cast<std::uint64_t>(columns.integer())}});
     for (spaces.bind(runs.back().id); spaces.step();) {
-      runs.back().spaces.push_back({printable(spaces.text(0)), spaces.real(1), spaces.real(2)});
+      runs.back().spaces.push_back({printable(spaces.text(0)), spaces.real(1), spaces.real(2),
+                                    spaces.real(3), spaces.real(4)});
     }
   }
   if (runs.empty()) fail("{} is damaged: it has no golden run", path());
@@ -187,14 +203,16 @@ std::int64_t Store::add_golden(const GoldenRun& golden, const state::Source& byt
   const auto known =
       database_.integer("SELECT id FROM golden_runs WHERE checksum = ?", golden.checksum);
   if (known) return *known;
+  migrate_schema(database_);
   database_.change(
-      "INSERT INTO golden_runs VALUES (NULL, ?, coalesce(nullif(?, ''), datetime()), ?, ?, ?, ?)",
+      "INSERT INTO golden_runs VALUES (NULL, ?, coalesce(nullif(?, ''), datetime()), ?, ?, ?, ?, "
+      "nullif(?, 0), ?)",
       golden.checksum, golden.recorded, golden.host, golden.duration.count(), golden.points,
-      golden.exit_status);
+      golden.exit_status, golden.coverage.instructions, golden.coverage.before_main);
   const std::int64_t id = database_.last_row();
-  for (const experiment::Sampler::Space& space : golden.spaces) {
-    database_.change("INSERT INTO spaces VALUES (?, ?, ?, ?)", id, printable(space.target),
-                     space.bits, space.seconds);
+  for (const experiment::Space& space : golden.spaces) {
+    database_.change("INSERT INTO spaces VALUES (?, ?, ?, ?, nullif(?, 0), nullif(?, 0))", id,
+                     printable(space.target), space.bits, space.seconds, space.faults, space.live);
   }
   Bytes piece(kPieceSize);
   for (std::size_t index = 0, size = bytes(piece); size > 0; ++index, size = bytes(piece)) {
@@ -209,10 +227,11 @@ std::uint64_t Store::add(std::span<const Row> rows) {
   const std::vector<char> marks(cells_of({}).size(), '?');
   Transaction transaction{database_};
   migrate_schema(database_);
-  Statement insert = database_.prepare(
-      fmt::format("INSERT INTO experiments ({}) VALUES ({}) ON CONFLICT DO NOTHING", column_list(),
-                  fmt::join(marks, ", "))
-          .c_str());
+  Statement insert =
+      database_.prepare(fmt::format("INSERT INTO {} ({}) VALUES ({}) ON CONFLICT DO NOTHING",
+                                    table_of(rows[0].result.number),
+                                    fmt::join(experiment_columns(), ", "), fmt::join(marks, ", "))
+                            .c_str());
   std::uint64_t added = 0;
   for (const Row& row : rows) {
     insert.bind();
@@ -232,9 +251,11 @@ std::uint64_t Store::add(std::span<const Row> rows) {
 
 void Store::each_row(Mode mode, const std::function<void(const Row&)>& visit, std::uint64_t first,
                      std::uint64_t end) const {
+  const std::string columns = select_list(database_, table_of(first), experiment_columns());
+  if (columns.empty()) return;
   const std::string sql =
-      fmt::format("SELECT {} FROM experiments WHERE mode = ? AND id >= ? AND id < ? ORDER BY id",
-                  column_list(names_processes(database_)));
+      fmt::format("SELECT {} FROM {} WHERE mode = ? AND id >= ? AND id < ? ORDER BY id", columns,
+                  table_of(first));
   for (Statement rows = database_.query(sql.c_str(), name_of(mode), first, end); rows.step();) {
     visit(read_row(Columns{rows}));
   }
@@ -271,6 +292,16 @@ Store::Merged Store::merge(const Store& other) {
     });
   }
   flush();
+  add(other.sources());
+  // Candidates are numbered by the golden run that they were found in.
+  if (const std::int64_t first = golden_runs().front().id;
+      golden_ids.at(other.golden_runs().front().id) == first) {
+    add(other.candidates());
+    other.each_row(
+        Mode::performance, [&](const Row& row) { batch.emplace_back(row).golden = first; },
+        experiment::Candidate::kFirstNumber);
+    add(batch);
+  }
   transaction.commit();
   return merged;
 }

@@ -6,7 +6,7 @@
 #include "tools/campaign/definition.h"
 #include "tools/campaign/row.h"
 #include "tools/campaign/sqlite.h"
-#include "tools/experiment/lab.h"
+#include "tools/experiment/sampler.h"
 
 namespace twinvm::campaign {
 
@@ -19,7 +19,8 @@ struct GoldenRun {
   Duration duration{};
   std::uint64_t points = 0;
   int exit_status = 0;
-  std::vector<experiment::Sampler::Space> spaces;
+  std::vector<experiment::Space> spaces;
+  experiment::Coverage coverage;
 };
 
 /// A campaign's database. Any number of processes may use one at a time, and each may be killed at
@@ -48,13 +49,24 @@ class Store {
   std::vector<GoldenRun> golden_runs() const;
   state::Source golden_bytes(std::int64_t golden) const;
 
-  /// An experiment that is there already stays as it is. Returns how many were new.
+  /// An experiment that is there already stays as it is. Returns how many were new. They are
+  /// all samples of candidates, or none is.
   std::uint64_t add(std::span<const Row> rows);
 
-  /// Those with numbers from `first` up to `end`, in order.
+  /// Those with numbers from `first` up to `end`, in order. The samples of candidates are apart
+  /// from
+  /// the others, and come only if `first` is among their numbers.
   void each_row(Mode mode, const std::function<void(const Row&)>& visit, std::uint64_t first = 0,
                 std::uint64_t end = INT64_MAX) const;
   std::optional<Row> row(Mode mode, std::uint64_t number) const;
+
+  /// Those of the first golden run, once they have been looked for.
+  std::vector<experiment::Candidate> candidates() const;
+  void add(std::span<const experiment::Candidate> candidates);
+  /// The text of the program's source files, by their printable paths.
+  using Sources = std::map<std::string, std::string>;
+  Sources sources() const;
+  void add(const Sources& sources);
 
   struct Merged {
     std::uint64_t added = 0;

@@ -78,18 +78,20 @@ std::string time_text(Duration duration) {
 }
 
 std::string amount_text(double amount) {
-  constexpr std::array kPrefixes{"", "k", "M", "G", "T", "P"};
+  constexpr std::array kPrefixes{"", "k", "M", "G", "T", "P", "E"};
   std::size_t prefix = 0;
   for (; amount >= 999.5 && prefix + 1 < kPrefixes.size(); ++prefix) amount /= 1000;
   return three_digits(amount) + kPrefixes[prefix];
 }
 
 std::string amount_text(const Estimate& amount) {
+  if (amount.margin() == 0) return amount_text(amount.value);
   return fmt::format("{} ({}-{})", amount_text(amount.value), amount_text(amount.low),
                      amount_text(amount.high));
 }
 
 std::string share_text(const Estimate& share) {
+  if (share.margin() == 0) return fmt::format("{:.4g}%", share.value * 100);
   const int digits = share.margin() < 0.002 ? 2 : 1;
   return fmt::format("{1:.{0}f}% ({2:.{0}f}-{3:.{0}f})", digits, share.value * 100, share.low * 100,
                      share.high * 100);

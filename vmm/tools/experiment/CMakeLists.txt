@@ -1,1 +1,1 @@
-twinvm_module(experiment twinvm_replay twinvm_inject twinvm_symbols)
+twinvm_module(experiment twinvm_replay twinvm_inject twinvm_symbols twinvm_trace)

@@ -1,10 +1,10 @@
 #pragma once
 
-// What a Golden and a Sampler hold, for the rest of this folder.
+// What a Golden holds, for the rest of this folder.
 
 #include "tools/experiment/faults.h"
+#include "tools/experiment/golden.h"
 #include "tools/experiment/improviser.h"
-#include "tools/experiment/lab.h"
 #include "tools/experiment/snapshots.h"
 
 namespace twinvm::experiment {
@@ -23,37 +23,15 @@ struct Golden::Contents {
   std::unique_ptr<cpu::System> system;
   std::unique_ptr<Guest> guest;
   SymbolMap symbols;
+  std::vector<std::string> changed_files;  ///< On this host, since the run. They give no names.
 };
 
-struct Sampler::Contents {
-  Contents(const Golden::Contents& run, const Model& wanted, std::uint64_t its_seed);
-
-  Draw draw(std::uint64_t number) const;
-
-  /// Where the memory of a region, section or symbol is at a point.
-  std::vector<SymbolMap::Extent> extents(const Stratum& stratum, const Point& point) const;
-
-  /// Every way to place a fault in one target.
-  struct Urn {
-    Stratum stratum;
-    /// For each point, or each record for a device: how many ways it and those before it have.
-    std::vector<std::uint64_t> totals;
-  };
-
-  const Golden::Contents& golden;
-  const Model model;
-  const std::uint64_t seed;
-  const Pattern pattern;
-  const Window window;
-  const std::optional<Role> role;
-  std::vector<Urn> urns;
-  std::vector<Space> spaces;
-
- private:
-  bool admits(const Point& point) const;
-  bool admits(const Stratum& stratum, std::uint64_t position) const;
-  std::uint64_t bits_at(const Stratum& stratum, const Point& point) const;
-  void add_urn(const std::string& target);
+/// A replica with all the RAM that the golden run comes to have. What a wild address finds then
+/// does not depend on the experiments before.
+struct FullReplica : Replica {
+  explicit FullReplica(const Golden::Contents& golden) : Replica(*golden.system, *golden.guest) {
+    for (const GuestMemory::Bank& bank : golden.snapshots.banks) memory().add(bank);
+  }
 };
 
 }  // namespace twinvm::experiment

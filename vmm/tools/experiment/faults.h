@@ -7,6 +7,8 @@
 #include "engine/replica/runner.h"
 #include "tools/experiment/model.h"
 #include "tools/inject/fault.h"
+#include "tools/trace/defect.h"
+#include "tools/trace/observer.h"
 
 namespace twinvm::experiment {
 
@@ -17,6 +19,8 @@ struct Stratum {
     region,
     section,
     symbol,
+    result,
+    monitor,
     read_error,
     read_corrupt,
     packet_drop
@@ -26,15 +30,22 @@ struct Stratum {
   std::string name;  ///< Of the region, section or symbol.
   std::vector<inject::Place> registers;
 
+  trace::ResultClass result_class{};
+
+  bool is_memory() const { return kind >= Kind::memory && kind <= Kind::symbol; }
   bool is_device() const { return kind >= Kind::read_error; }
 };
 
 struct Pattern {
-  enum class Kind { scattered, burst, stuck };
+  enum class Kind { scattered, burst, stuck, lasting };
 
   Kind kind = Kind::scattered;
   unsigned count = 1;  ///< None for the null fault.
   bool value = false;  ///< At which a bit is stuck.
+
+  bool lasts() const { return kind >= Kind::stuck; }
+  /// Whether it changes something, once.
+  bool is_flip() const { return !lasts() && count != 0; }
 };
 
 struct Window {
@@ -63,9 +74,20 @@ struct Draw {
   std::vector<unsigned> bits;
   std::uint64_t request = 0;  ///< The position of the record that a device fault hits.
 
+  // Of a guest that is traced.
+  /// The experiment is taken on from its point to just before this instruction.
+  std::optional<trace::Tick> tick;
+  bool early =
+      false;  ///< Instead: to just after the one before, which another thread may have made.
+  std::optional<PhysicalAddress> place;  ///< Of `byte`.
+  trace::Defect defect;
+  trace::Tick most_ticks = 0;  ///< With a defect, a run of more than these hangs.
+
+  std::uint64_t position = 0;  ///< Of the record in whose stretch it starts. The Lab sets this.
+
   /// Whether the run is the golden one from the moment that their states are equal. A null fault is
   /// run to its end, as it is there to check the method.
-  bool can_rejoin() const { return pattern.kind != Pattern::Kind::stuck && pattern.count != 0; }
+  bool can_rejoin() const { return pattern.is_flip(); }
 };
 
 }  // namespace twinvm::experiment

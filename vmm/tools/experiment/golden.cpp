@@ -123,7 +123,8 @@ Golden::Contents::Contents(std::unique_ptr<cpu::System> back_end, const state::S
       symbols(guest->symbols()) {
   system->imitate(recording.origin().processor);
   // Another build's names would send faults to the wrong addresses, and put the blame there.
-  for (const std::string& path : symbols.forget_changed(snapshots.files)) {
+  changed_files = symbols.forget_changed(snapshots.files);
+  for (const std::string& path : changed_files) {
     say(fmt::format("{} is not as in the golden run, so its symbols and sections are unknown",
                     path));
   }

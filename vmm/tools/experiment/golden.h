@@ -17,7 +17,7 @@ class Golden {
 
   struct Settings {
     Duration interval = 10ms;  ///< Between checkpoints.
-    unsigned points = 1000;    ///< About how many snapshots to take.
+    unsigned points = 1000;    ///< About how many snapshots to take, if any.
     unsigned patience = 1;
     cpu::Level cpu = cpu::Level::host;
   };

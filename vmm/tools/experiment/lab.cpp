@@ -1,18 +1,11 @@
 #include "tools/experiment/lab.h"
 
 #include "base/finally.h"
+#include "tools/experiment/faulty_recording.h"
 #include "tools/experiment/lone_trial.h"
 #include "tools/experiment/pair_trial.h"
 
 namespace twinvm::experiment {
-
-/// A replica with all the RAM that the golden run comes to have. What a wild address finds then
-/// does not depend on the experiments before.
-struct FullReplica : Replica {
-  explicit FullReplica(const Golden::Contents& golden) : Replica(*golden.system, *golden.guest) {
-    for (const GuestMemory::Bank& bank : golden.snapshots.banks) memory().add(bank);
-  }
-};
 
 struct LoneRig {
   LoneRig(const Golden::Contents& golden, Worker& worker, Strike& strike, unsigned patience)
@@ -32,17 +25,19 @@ struct PairRig {
 };
 
 struct Lab::Parts {
-  Parts(const Golden::Contents& its_golden, const Sampler::Contents& its_sampler,
-        Settings its_settings)
-      : golden(its_golden), sampler(its_sampler), settings(std::move(its_settings)) {}
+  Parts(const Sampler& its_sampler, Settings its_settings)
+      : golden(its_sampler.golden), sampler(its_sampler), settings(std::move(its_settings)) {
+    if (sampler.model.is_traced() && sampler.pattern.lasts())
+      settings.patience *= kDefectSlowdown / 4;
+  }
 
-  Result describe(std::uint64_t number, const Draw& draw) const;
-  void run_alone(const Draw& draw, Result& result);
-  void run_paired(const Draw& draw, Result& result);
+  /// Takes the lone replica to the fault, and then does `work` on its thread.
+  void alone(Draw& draw, const std::function<void(LoneTrial&)>& work);
+  void run_paired(Draw& draw, Result& result);
 
   const Golden::Contents& golden;
-  const Sampler::Contents& sampler;
-  const Settings settings;
+  const Sampler& sampler;
+  Settings settings;
   Cursor cursor{golden.recording.first()};
   Strike strike{sampler};
   std::array<Worker, 2> workers;
@@ -50,37 +45,20 @@ struct Lab::Parts {
   std::optional<PairRig> paired;
 };
 
-Result Lab::Parts::describe(std::uint64_t number, const Draw& draw) const {
-  const Point& point = golden.snapshots.points[draw.point];
-  Result result{.number = number,
-                .target = sampler.model.targets[number % sampler.model.targets.size()],
-                .at = point.at,
-                .replica = std::string{name_of(draw.role)},
-                .bits = draw.bits,
-                .instruction = point.instruction()};
-  if (draw.stratum->is_device()) {
-    result.at = golden.timeline[draw.request];
-    result.place = draw.stratum->kind == Stratum::Kind::packet_drop ? "packet" : "read";
-    for (std::uint64_t position = draw.request; position > point.position;) {
-      if (const auto* exit = std::get_if<Record::Exit>(&golden.records[--position].body)) {
-        result.instruction = VirtualAddress{exit->regs.rip};
-        break;
-      }
-    }
-  }
-  if (!draw.stratum->is_device()) result.occupant = point.occupant;
-  result.code = golden.symbols.label(point.areas, result.instruction);
-  return result;
-}
-
-void Lab::Parts::run_alone(const Draw& draw, Result& result) {
-  const Finally stop{[this] { strike.stop(); }};
+void Lab::Parts::alone(Draw& draw, const std::function<void(LoneTrial&)>& work) {
   if (!lone) lone.emplace(golden, workers[0], strike, settings.patience);
-  workers[0].start([&] { lone->trial.run_experiment(draw, cursor.image(), result); }).get();
+  const auto job = [&] {
+    lone->trial.go_to(draw, sampler.points()[draw.point], cursor.image());
+    work(lone->trial);
+  };
+  workers[0].start(job).get();
 }
 
-void Lab::Parts::run_paired(const Draw& draw, Result& result) {
+void Lab::Parts::run_paired(Draw& draw, Result& result) {
+  draw.position = sampler.points()[draw.point].position;
+  if (draw.tick) alone(draw, [this](LoneTrial& trial) { cursor.detour(trial.take_point(cursor)); });
   {
+    strike.aim(draw, cursor.image(), result);
     const Finally stop{[this] { strike.stop(); }};
     if (!paired) paired.emplace(golden, workers, strike, settings);
     paired->trial.run_experiment(draw, cursor.image(), result);
@@ -88,26 +66,27 @@ void Lab::Parts::run_paired(const Draw& draw, Result& result) {
   if (result.verdict > Verdict::recovered) paired.reset();
 }
 
-Lab::Lab(const Golden& golden, const Sampler& sampler, Settings settings)
-    : parts_(std::make_unique<Parts>(golden.contents(), sampler.contents(), std::move(settings))) {}
+Lab::Lab(const Sampler& sampler, Settings settings)
+    : parts_(std::make_unique<Parts>(sampler, std::move(settings))) {}
 
 Lab::~Lab() = default;
 
-Result Lab::run(std::uint64_t number) {
+const Output& Lab::golden_output() const { return parts_->golden.output; }
+
+Result Lab::run(const Experiment& experiment) {
   Parts& lab = *parts_;
-  Draw draw = lab.sampler.draw(number);
-  // A device's fault reaches both replicas alike, so a pair would do just what one replica does.
-  const bool paired = lab.settings.reliable && !draw.stratum->is_device();
-  if (!paired) draw.role = Role::leader;
-  Result result = lab.describe(number, draw);
-  lab.cursor.move(lab.golden.snapshots.points, draw.point);
-  lab.strike.aim(draw, lab.cursor.image(), result);
-  if (paired) {
+  Draw draw = experiment.draw;
+  Result result = experiment.result;
+  lab.cursor.move(lab.sampler.points(), draw.point);
+  if (lab.settings.reliable && !draw.stratum->is_device()) {
     lab.run_paired(draw, result);
   } else {
-    lab.run_alone(draw, result);
+    const Finally stop{[&] { lab.strike.stop(); }};
+    lab.alone(draw, [&](LoneTrial& trial) {
+      lab.strike.aim(draw, lab.cursor.image(), result);
+      trial.run_experiment(draw, result);
+    });
   }
-
   const Judge& judge = lab.settings.judge;
   if (result.verdict == Verdict::sdc && result.output && judge &&
       judge(lab.golden.output, *result.output)) {
@@ -115,6 +94,23 @@ Result Lab::run(std::uint64_t number) {
     result.detail += ", and the judge accepts that";
   }
   return result;
+}
+
+std::uint64_t Lab::record(const Experiment& experiment, const state::Sink& sink) {
+  Parts& lab = *parts_;
+  Draw draw = experiment.draw;
+  Result result = experiment.result;
+  if (!draw.pattern.is_flip() || draw.stratum->is_device() || lab.golden.guest->booted()) {
+    fail("--gdb takes a flip in a program's registers, memory or results, and no other fault");
+  }
+  lab.cursor.move(lab.sampler.points(), draw.point);
+  lab.alone(draw, [&](LoneTrial& trial) {
+    lab.strike.aim(draw, lab.cursor.image(), result);
+    trial.land();
+    lab.lone->replica.platform().upgrade();
+  });
+  record_faulty_run(lab.golden, draw.position, lab.lone->replica, lab.workers, lab.settings, sink);
+  return draw.position;
 }
 
 }  // namespace twinvm::experiment

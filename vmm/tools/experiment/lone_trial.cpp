@@ -6,6 +6,7 @@
 #include "base/usage.h"
 #include "engine/checkpoint/capture.h"
 #include "engine/rendezvous/target_finder.h"
+#include "tools/experiment/lab.h"
 
 namespace twinvm::experiment {
 namespace {
@@ -52,16 +53,30 @@ LoneTrial::LoneTrial(const Golden::Contents& golden, Replica& replica, cpu::Alar
   sums_.watch();
 }
 
-void LoneTrial::run_experiment(const Draw& draw, const Image& image, Result& result) {
-  restore(replica(), sums_, image);
+void LoneTrial::go_to(Draw& draw, const Point& point, const Image& image) {
+  draw.position = point.position;
+  if (!draw.tick) return restore(replica(), sums_, image);
+  if (!tracer_) tracer_.emplace(golden_, static_cast<Runner&>(*this), sums_);
+  tracer_->start(point, image);
+  if (!tracer_->run_to(*draw.tick, draw.early))
+    fail("the golden run ends before instruction {}", *draw.tick);
+  draw.position = tracer_->position();
+}
+
+void LoneTrial::land() {
+  disturb();
+  strike_.own_up();
+}
+
+void LoneTrial::run_experiment(const Draw& draw, Result& result) {
   player_.emplace(static_cast<Runner&>(*this), sums_, pool_,
                   stage_.emplace(golden_, draw, replica()));
   stray_.reset();
   unsought_ = {};
-  disturb();
-  strike_.own_up();
-
-  time_limit_ = thread_cpu_time() + kHangFactor * golden_.timeline.back() + kHangSlack * patience_;
+  land();
+  // With a defect the guest is slow, and its instructions are counted instead.
+  const int factor = kHangFactor * (draw.defect.index() != 0 ? Lab::kDefectSlowdown : 1);
+  time_limit_ = thread_cpu_time() + factor * golden_.timeline.back() + kHangSlack * patience_;
   try {
     result.rejoined = follow_script(draw);
     if (result.rejoined) return;
@@ -75,7 +90,7 @@ void LoneTrial::run_experiment(const Draw& draw, const Image& image, Result& res
 
 cpu::Exit LoneTrial::run(Instant until) {
   const Duration left = time_limit_ - thread_cpu_time();
-  if (left <= 0s)
+  if (left <= 0s || strike_.overran())
     throw Hang{fmt::format("it was still running at {:#x}", replica().vcpu().regs().rip)};
   return Runner::run(std::min(until, Clock::now() + left));
 }

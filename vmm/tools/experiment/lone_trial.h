@@ -2,6 +2,7 @@
 
 #include "tools/experiment/stage.h"
 #include "tools/experiment/strike.h"
+#include "tools/experiment/tracer.h"
 
 namespace twinvm::experiment {
 
@@ -11,9 +12,16 @@ class LoneTrial final : private Runner {
   LoneTrial(const Golden::Contents& golden, Replica& replica, cpu::Alarm& alarm, Strike& strike,
             unsigned patience);
 
-  /// Runs from `image`, with the fault that the Strike is aimed at, and sets what came of it. An
-  /// output that differs is an sdc until somebody judges it.
-  void run_experiment(const Draw& draw, const Image& image, Result& result);
+  /// Puts the replica where a fault is to strike, from the draw's point, and sets the draw's
+  /// position.
+  void go_to(Draw& draw, const Point& point, const Image& image);
+  /// The same place as a point, if the guest is traced.
+  Point take_point(const Cursor& cursor) { return tracer_.value().take_point(cursor); }
+  /// Lands the fault that the Strike is aimed at.
+  void land();
+  /// Runs on from there, and sets what came of it. An output that differs is an sdc until somebody
+  /// judges it.
+  void run_experiment(const Draw& draw, Result& result);
 
  private:
   struct Hang {
@@ -35,6 +43,7 @@ class LoneTrial final : private Runner {
   PageSums sums_;
   PagePool pool_;
 
+  std::optional<Tracer> tracer_;
   std::optional<Stage> stage_;
   std::optional<Player> player_;
   Duration time_limit_{};           ///< On this thread's processor time.

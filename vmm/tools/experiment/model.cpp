@@ -45,19 +45,24 @@ Stratum parse_target(std::string_view text, std::uint64_t components) {
   using enum Stratum::Kind;
   if (auto places = registers_of(text, components); !places.empty())
     return {registers, {}, std::move(places)};
+  const std::map<std::string_view, trace::ResultClass> classes{
+      {"result:integer", trace::ResultClass::integer},
+      {"result:float", trace::ResultClass::floating},
+      {"result:vector", trace::ResultClass::vector},
+      {"result:load", trace::ResultClass::load},
+      {"result:store", trace::ResultClass::store}};
+  if (classes.contains(text)) return {.kind = result, .result_class = classes.at(text)};
   const std::map<std::string_view, Stratum::Kind> kinds{{"mem", memory},
                                                         {"region:", region},
                                                         {"section:", section},
                                                         {"symbol:", symbol},
+                                                        {"monitor", monitor},
                                                         {"read-error", read_error},
                                                         {"read-corrupt", read_corrupt},
                                                         {"packet-drop", packet_drop}};
   const auto [kind, name] = split_at_colon(text);
   if (!kinds.contains(kind) || (kind.ends_with(':') && name.empty())) {
-    fail(
-        "'{}' is not a target; the targets are reg, general, flags, vector, control, ip, mem, "
-        "region:NAME, section:NAME, symbol:NAME, read-error, read-corrupt and packet-drop",
-        text);
+    fail("'{}' is not a target; the targets are {}", text, kTargets);
   }
   return {kinds.at(kind), std::string{name}};
 }
@@ -66,12 +71,12 @@ Pattern parse_pattern(std::string_view text) {
   using enum Pattern::Kind;
   constexpr unsigned kMostBits = 64;
   if (text == "single") return {};
+  if (text == "lasting") return {lasting};
   if (text == "null") return {.count = 0};
   if (text == "stuck-0" || text == "stuck-1") return {stuck, 1, text == "stuck-1"};
   const auto [kind, number] = split_at_colon(text);
   if (kind != "multi:" && kind != "burst:") {
-    fail("'{}' is not a fault; the faults are single, multi:N, burst:N, stuck-0, stuck-1 and null",
-         text);
+    fail("'{}' is not a fault; the faults are {}", text, kFaults);
   }
   const std::uint64_t count = parse_number(number);
   if (count < 1 || count > kMostBits) fail("'{}': a fault has 1 to {} bits", text, kMostBits);
@@ -113,6 +118,38 @@ void check(const Model& model) {
   }
   parse_window(model.window);
   parse_replica(model.replica);
+  if (!model.scope.empty() && model.scope != "program" && model.scope != "process" &&
+      model.scope != "machine") {
+    fail("'{}' is not a scope; try program, process or machine", model.scope);
+  }
+}
+
+void check_as_a_whole(const Model& model) {
+  const Pattern pattern = parse_pattern(model.fault);
+  if (model.exhaustive && !model.is_traced())
+    fail("--exhaustive needs a program, and --scope program or process");
+  if (model.exhaustive && model.fault != "single")
+    fail("--exhaustive covers single flips, and not --fault {}", model.fault);
+  for (const std::string& target : model.targets) {
+    const Stratum stratum = parse_target(target);
+    const bool result = stratum.kind == Stratum::Kind::result;
+    if (result && !model.is_traced())
+      fail("the target '{}' needs a program, and --scope program or process", target);
+    if (result && pattern.kind == Pattern::Kind::stuck)
+      fail("the target '{}' has no bit to be stuck; try --fault lasting", target);
+    if (!result && pattern.kind == Pattern::Kind::lasting) {
+      fail("--fault lasting is for a target such as result:float; for '{}', try stuck-0 or stuck-1",
+           target);
+    }
+    const bool monitor = stratum.kind == Stratum::Kind::monitor;
+    if (model.exhaustive && (stratum.is_device() || monitor || target == "control"))
+      fail("--exhaustive cannot cover the target '{}'", target);
+    const bool plain = model.targets.size() == 1 &&
+                       (model.fault == "single" || model.fault == "null") && model.window.empty() &&
+                       model.function.empty() && model.replica == "either";
+    if (monitor && !plain)
+      fail("the target 'monitor' takes single flips at any time, and no other target beside it");
+  }
 }
 
 }  // namespace twinvm::experiment

@@ -19,7 +19,7 @@ PairTrial::PairTrial(const Golden::Contents& golden, Replica& leader, std::span<
 
 void PairTrial::run_experiment(const Draw& draw, const Image& image, Result& result) {
   result_ = &result;
-  position_ = confirmed_ = golden_.snapshots.points[draw.point].position;
+  position_ = confirmed_ = draw.position;
   wrong_output_ = false;
   pair_.rebase(image);
   try {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/lockstep/pair.h"
+#include "tools/experiment/lab.h"
 #include "tools/experiment/strike.h"
 #include "world/inert_host.h"
 

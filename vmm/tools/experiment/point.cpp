@@ -28,28 +28,58 @@ Cursor::Cursor(const Snapshot& first) {
   }
 }
 
-void Cursor::move(std::span<const Point> points, std::size_t index) {
-  std::map<PageNumber, StoredPage> changed;
-  for (std::size_t i = std::min(index, index_) + 1; i <= std::max(index, index_); ++i) {
-    for (const PageChange& change : points[i].changes) {
-      StoredPage& page = changed[change.number];
-      if (!page.buffer) {
-        const StoredPage& old = image_.page(change.number);
-        page = {change.number, old.sum, pool_.copy(old.bytes())};
-      }
-      page.sum ^= change.sums;
-      for (std::size_t k = 0; k < change.words.size(); ++k) {
-        const std::size_t at = change.indices.at(k) * sizeof(Word);
-        store(*page.buffer, at, load<Word>(*page.buffer, at) ^ change.words[k]);
-      }
+void Cursor::apply(const Point& point, Changed& changed) {
+  for (const PageChange& change : point.changes) {
+    StoredPage& page = changed[change.number];
+    if (!page.buffer) {
+      const StoredPage& old = image_.page(change.number);
+      page = {change.number, old.sum, pool_.copy(old.bytes())};
+    }
+    page.sum ^= change.sums;
+    for (std::size_t k = 0; k < change.words.size(); ++k) {
+      const std::size_t at = change.indices.at(k) * sizeof(Word);
+      store(*page.buffer, at, load<Word>(*page.buffer, at) ^ change.words[k]);
     }
   }
+}
+
+void Cursor::commit(Changed& changed, const ReplicaState& state) {
   for (auto& [number, page] : changed) {
     if (page.sum == 0) page.buffer.reset();
     image_.put(std::move(page));
   }
+  image_.commit({state}, state.checksum(), 0);
+}
+
+void Cursor::move(std::span<const Point> points, std::size_t index) {
+  Changed changed;
+  apply(std::exchange(detour_, {}), changed);
+  for (std::size_t i = std::min(index, index_) + 1; i <= std::max(index, index_); ++i)
+    apply(points[i], changed);
   index_ = index;
-  image_.commit({points[index].state}, points[index].state.checksum(), 0);
+  commit(changed, points[index].state);
+}
+
+void Cursor::detour(Point point) {
+  Changed changed;
+  apply(detour_ = std::move(point), changed);
+  commit(changed, detour_.state);
+}
+
+std::vector<PageChange> Cursor::changes_to(const GuestMemory& memory, const PageSums& sums) const {
+  std::vector<PageChange> changes;
+  for (PageNumber page = 0; page < memory.page_count(); ++page) {
+    if (sums.sum(page) == image_.page(page).sum) continue;
+    changes.push_back(PageChange::between(
+        image_.page(page), {page, sums.sum(page), nullptr, memory.page(page).data()}));
+  }
+  return changes;
+}
+
+std::size_t Point::size() const {
+  std::size_t bytes = state.platform.size();
+  for (const PageChange& change : changes) bytes += change.size();
+  return bytes;
 }
 
 void for_each_used_page(Replica& replica, const std::function<Checksum(PageNumber)>& sum_of,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include "base/format/version.h"
 #include "engine/checkpoint/image.h"
 
@@ -21,6 +22,9 @@ struct PageChange {
   void serialize(auto& archive) { archive(number, sums, indices, words); }
 };
 
+/// All the points of one golden run may take this much memory.
+constexpr std::size_t kMostPointBytes = 512 * kMiB;
+
 /// The golden run at one instruction, where a fault can be injected.
 struct Point {
   std::uint64_t position = 0;  ///< Of the record that ends its stretch.
@@ -32,6 +36,10 @@ struct Point {
   std::vector<std::uint64_t> used_pages_by_area;
   std::optional<Occupant> occupant;  ///< The areas are its.
 
+  std::uint64_t tick =
+      0;  ///< Instructions before it. Only a trace has that, whose points are not stored.
+
+  std::size_t size() const;
   VirtualAddress instruction() const {
     return VirtualAddress{state.cpus.at(state.turn.cpu.value_or(0)).regs.rip};
   }
@@ -49,12 +57,22 @@ class Cursor {
   explicit Cursor(const Snapshot& first);
 
   void move(std::span<const Point> points, std::size_t index);
+  /// Goes on to a point that is not among those, until the next move.
+  void detour(Point point);
+  /// What leads from here to RAM whose sums are up to date.
+  std::vector<PageChange> changes_to(const GuestMemory& memory, const PageSums& sums) const;
   const Image& image() const { return image_; }
 
  private:
+  using Changed = std::map<PageNumber, StoredPage>;
+
+  void apply(const Point& point, Changed& changed);
+  void commit(Changed& changed, const ReplicaState& state);
+
   PagePool pool_;
   Image image_;
   std::size_t index_ = 0;
+  Point detour_;
 };
 
 /// Visits the pages that a processor has mapped and that are not all zeros in `sum_of`.

@@ -21,6 +21,20 @@ constexpr std::string_view name_of(Verdict verdict) {
   return kVerdictNames.at(static_cast<std::size_t>(verdict));
 }
 
+/// How an experiment's outcome is known.
+enum class Basis {
+  run,
+  unread,  ///< Nothing reads the bits before they are overwritten, or the guest ends.
+  caught,  ///< The pair compares them before anything reads them.
+  same,    ///< Another fault was run that hit those bits on their way to the same use.
+};
+
+constexpr std::array<std::string_view, 4> kBasisNames{"run", "unread", "caught", "same"};
+
+constexpr std::string_view name_of(Basis basis) {
+  return kBasisNames.at(static_cast<std::size_t>(basis));
+}
+
 /// All that a run let out.
 struct Output {
   int exit_status = 0;
@@ -51,7 +65,16 @@ struct Result {
   SymbolMap::Label code;  ///< Of `instruction`.
   std::optional<Occupant> occupant;
 
+  // Of a guest that is traced.
+  std::optional<std::uint64_t> executed;  ///< Instructions before the fault.
+  std::string object;                     ///< What was hit, in the program's own terms.
+  std::string element;                    ///< Which part of that.
+  SymbolMap::Label reader;                ///< The program's code that first used the bad value.
+  std::uint64_t weight = 1;  ///< How many faults of an exhaustive campaign it stands for.
+
   // ---- What came of it
+
+  Basis basis = Basis::run;
 
   Verdict verdict = Verdict::masked;
   std::string detail;     ///< One line for the user. It can hold anything that the guest made.

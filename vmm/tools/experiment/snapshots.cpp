@@ -10,7 +10,7 @@ namespace {
 
 /// Stops that come faster would mostly find the guest still being entered, with cold caches.
 constexpr Duration kShortestGap = 150us;
-constexpr std::size_t kMostPointBytes = 512 * kMiB;
+
 /// No further pass is begun after this long.
 constexpr Duration kMostSamplingTime = 10s;
 /// The points of one pass take too much room.
@@ -71,6 +71,9 @@ class Photographer final : private Runner {
   }
 
   cpu::Exit run(Instant until) override {
+    // A trace will want names from every file that is ever loaded.
+    if (!mean_gap_ && !guest_.booted())
+      symbols_.modules(guest_.areas(replica().platform(), replica().turn().value_or(0)));
     replica().vcpu().settle();
     const cpu::Registers before = replica().vcpu().regs();
     const Instant start = Clock::now();
@@ -106,17 +109,12 @@ class Photographer final : private Runner {
     const std::deque<Patch> covers =
         target != nullptr ? hide_probe(target->site) : std::deque<Patch>{};
     point.state = replay_.take_snapshot().state;
-    const GuestMemory& memory = replica().memory();
-    for (PageNumber page = 0; page < memory.page_count(); ++page) {
-      const Checksum sum = replay_.sums().sum(page);
-      point.used_pages += sum != 0 ? 1 : 0;
-      if (sum == cursor_.image().page(page).sum) continue;
-      const StoredPage now{page, sum, pool_.copy(memory.page(page))};
-      bytes_ +=
-          point.changes.emplace_back(PageChange::between(cursor_.image().page(page), now)).size();
+    point.changes = cursor_.changes_to(replica().memory(), replay_.sums());
+    for (PageNumber page = 0; page < replica().memory().page_count(); ++page) {
+      point.used_pages += replay_.sums().sum(page) != 0 ? 1 : 0;
     }
     count_by_area(point);
-    bytes_ += point.state.platform.size();
+    bytes_ += point.size();
     points_.push_back(std::move(point));
     cursor_.move(points_, points_.size() - 1);
     if (bytes_ > kMostPointBytes) throw TooDense{};
@@ -149,7 +147,7 @@ class Photographer final : private Runner {
   const SymbolMap symbols_{std::vector<Symbol>{}};
   const std::vector<Duration> timeline_;
   replay::Replay replay_;
-  PagePool pool_;
+
   Cursor cursor_;
   std::vector<Point> points_;
   std::size_t bytes_ = 0;
@@ -174,11 +172,16 @@ Snapshots take_snapshots(const cpu::System& system, Guest& guest, replay::Record
   NoDisturbance sound;
   Photographer photographer{replica, worker.alarm(), sound, guest, recording, patience};
   const Instant deadline = Clock::now() + kMostSamplingTime;
+  if (wanted == 0) {
+    photographer.try_pass(std::nullopt);
+    return {std::move(photographer.points()), replica.memory().banks(),
+            photographer.symbols().fingerprints()};
+  }
   // The host's first touch of each page would attract points. A long run can afford some of those.
   if (photographer.duration() < kMostSamplingTime / 4) photographer.try_pass(std::nullopt);
 
   const Duration shortest = kShortestGap * patience;
-  Duration gap = std::max(photographer.duration() / std::max(wanted, 1U), shortest);
+  Duration gap = std::max(photographer.duration() / wanted, shortest);
   while (!photographer.try_pass(gap)) gap *= 4;
   const std::size_t bytes_of_a_pass = photographer.bytes();
   // Many stops find the guest on its way in or out, so one pass may not be enough.

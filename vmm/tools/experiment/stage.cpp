@@ -13,10 +13,7 @@ bool same_form(const Request& a, const Request& b) {
 }  // namespace
 
 Stage::Stage(const Golden::Contents& golden, const Draw& draw, Replica& replica)
-    : golden_(golden),
-      draw_(draw),
-      replica_(replica),
-      position_(golden.snapshots.points[draw.point].position) {}
+    : golden_(golden), draw_(draw), replica_(replica), position_(draw.position) {}
 
 const Record* Stage::next() {
   return on_script_ && position_ < golden_.records.size() ? &golden_.records[position_] : nullptr;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/replica/virtual_memory.h"
+#include "backends/x86/emitter.h"
 #include "tools/inject/flip.h"
 
 namespace twinvm::experiment {
@@ -13,6 +13,9 @@ void Strike::aim(const Draw& draw, const Image& image, Result& result) {
   result_ = &result;
   landed_at_ = Clock::now();
   due_ = !draw.stratum->is_device();
+  if (!has_defect()) return;
+  processor_of(draw.role).set_defect(draw.defect);
+  processor_of(draw.role).now = draw.tick.value();
 }
 
 Instant Strike::next_strike(Role role) { return due_ && role == draw_.role ? Instant{} : kNever; }
@@ -23,13 +26,13 @@ void Strike::strike(Role /*role*/, Replica& replica, unsigned cpu) {
   cpu_ = cpu;
   const bool stuck = draw_.pattern.kind == Pattern::Kind::stuck;
   inject::Fault fault{.stuck_at = stuck ? std::optional{draw_.pattern.value} : std::nullopt};
-  result_->place = draw_.reg ? inject::name_of(*draw_.reg) : "memory";
-  if (!draw_.reg) describe_memory(replica);
+  if (!draw_.reg) sampler_.describe_memory(draw_, replica, cpu, *image_, *result_);
+  if (draw_.pattern.kind == Pattern::Kind::lasting) return;
   for (const unsigned bit : draw_.bits) {
     if (draw_.reg) {
       fault.place = *draw_.reg;
       fault.bit = bit;
-    } else if (const auto byte = find_byte(replica, draw_.byte + bit / 8)) {
+    } else if (const auto byte = sampler_.find_byte(draw_, bit / 8, replica, cpu, *image_)) {
       fault.place =
           inject::Memory{.space = inject::Memory::Space::physical_address, .offset = byte->value};
       fault.bit = bit % 8;
@@ -38,6 +41,18 @@ void Strike::strike(Role /*role*/, Replica& replica, unsigned cpu) {
       continue;
     }
     faults_.push_back(fault);
+  }
+  // A page that the host has never backed would count as written on some back ends, and the outcome
+  // would depend on the experiments before.
+  for (const PageNumber page : pages_) {
+    GuestMemory& memory = replica.memory();
+    memory.populate(address_of(page), kPageSize);
+    if (!memory.read_log_bits().contains(page) || !draw_.tick ||
+        image_->page(page).sum != page_checksum(memory.page(page)))
+      continue;
+    PageSet only;
+    only.insert(page);
+    memory.clear_log_bits(std::move(only));
   }
   apply(replica, cpu);
   // A shadow page table would hide a flip in the guest's own.
@@ -54,62 +69,31 @@ void Strike::apply(Replica& replica, unsigned cpu) {
     inject::flip(fault, {*sampler_.golden.guest, replica, cpu, {}});
 }
 
-/// For the targets that are named by where they are mapped.
-std::optional<VirtualAddress> Strike::address_of_byte(Replica& replica, std::uint64_t byte) const {
-  const auto extents =
-      sampler_.extents(*draw_.stratum, sampler_.golden.snapshots.points[draw_.point]);
-  if (draw_.stratum->kind != Stratum::Kind::region) {
-    for (const SymbolMap::Extent& extent : extents) {
-      if (byte < extent.size) return extent.start + byte;
-      byte -= extent.size;
-    }
-    return std::nullopt;
-  }
-  std::optional<VirtualAddress> found;
-  std::uint64_t index = 0;
-  for_each_used_page(
-      replica, [this](PageNumber page) { return image_->page(page).sum; },
-      [&](VirtualAddress address, PageNumber /*page*/) {
-        const auto holds = [&](auto extent) { return address - extent.start < extent.size; };
-        if (std::ranges::any_of(extents, holds) && index++ == byte / kPageSize) {
-          found = address + byte % kPageSize;
-        }
-      });
-  return found;
+trace::SoftProcessor& Strike::processor_of(Role role) {
+  std::optional<trace::SoftProcessor>& processor = processors_.at(static_cast<std::size_t>(role));
+  return processor ? *processor : processor.emplace(*sampler_.golden.system);
 }
 
-std::optional<PhysicalAddress> Strike::find_byte(Replica& replica, std::uint64_t byte) const {
-  if (draw_.stratum->kind != Stratum::Kind::memory) {
-    const auto address = address_of_byte(replica, byte);
-    const VirtualMemory memory{replica.memory(), replica.hardware().vcpu(cpu_).special()};
-    return address ? memory.translate(*address) : std::nullopt;
+cpu::Exit Strike::run(Role role, Replica& replica, Instant until) {
+  constexpr Duration kLongestWithoutKick = 2ms;
+  const auto run_softly = [&](const trace::Course& course) {
+    const auto stop = processor_of(role).run(replica, course);
+    return std::holds_alternative<cpu::Exit>(stop) ? std::get<cpu::Exit>(stop) : cpu::Kicked{};
+  };
+  // A traced fault can start within the next rendezvous's site. No probe can be set until the
+  // replica has left that, and by the time of a kick it could have passed the target.
+  const Target* target = draw_.tick ? sampler_.golden.records.at(draw_.position).target() : nullptr;
+  if (target != nullptr &&
+      VirtualAddress{replica.vcpu().regs().rip} - (target->site.address + 1) < x86::kJumpSize - 1) {
+    return run_softly({.limit = processor_of(role).now + 1});
   }
-  std::uint64_t index = 0;
-  for (PageNumber page = 0; page < image_->page_count(); ++page) {
-    if (image_->page(page).sum != 0 && index++ == byte / kPageSize)
-      return address_of(page) + byte % kPageSize;
-  }
-  return std::nullopt;
+  if (role != draw_.role || !has_defect()) return replica.vcpu().run();
+  return run_softly({.until = std::min(until, Clock::now() + kLongestWithoutKick)});
 }
 
-void Strike::describe_memory(Replica& replica) {
-  const std::vector<Area>& areas = sampler_.golden.snapshots.points[draw_.point].areas;
-  const std::optional<PhysicalAddress> physical = result_->physical =
-      find_byte(replica, draw_.byte);
-  std::optional<VirtualAddress>& address = result_->address;
-  if (draw_.stratum->kind != Stratum::Kind::memory) {
-    address = address_of_byte(replica, draw_.byte);
-  } else if (physical) {
-    // Of a page's addresses, one that has a name is the most telling.
-    for_each_used_page(
-        replica, [&](PageNumber page) { return page == page_of(*physical) ? 1 : 0; },
-        [&](VirtualAddress start, PageNumber /*page*/) {
-          if (!address || area_of(areas, *address) == areas.size())
-            address = start + physical->page_offset();
-        });
-  }
-  if (address) result_->data = sampler_.golden.symbols.label(areas, *address);
-  if (!physical) result_->detail = "that address had no memory behind it yet";
+bool Strike::overran() const {
+  return has_defect() &&
+         processors_.at(static_cast<std::size_t>(draw_.role))->now > draw_.most_ticks;
 }
 
 bool Strike::lingers(const Image& image) const {
@@ -125,6 +109,7 @@ void Strike::own_up() {
 void Strike::stop() {
   own_up();
   due_ = false;
+  if (has_defect()) processor_of(draw_.role).set_defect(draw_.defect = {});
   faults_.clear();
   pages_.clear();
 }

@@ -1,2 +1,2 @@
-twinvm_module(gdb twinvm_replay)
+twinvm_module(gdb twinvm_replay twinvm_trace)
 twinvm_optimise_lightly(twinvm_gdb)

@@ -7,6 +7,7 @@ namespace twinvm::gdb {
 /// What gdb asks a stopped guest to do.
 struct Order {
   Addresses breakpoints;
+  Ranges watches;
   std::optional<ThreadId> step;  ///< Stop once this thread has made one instruction.
   bool alone = false;            ///< gdb expects to hear of no other thread.
   bool backward = false;
@@ -17,6 +18,7 @@ struct Stop {
   enum class Kind {
     step,
     breakpoint,
+    watch,
     interrupt,
     fatal_signal,
     ended,
@@ -26,6 +28,7 @@ struct Stop {
 
   Kind kind = Kind::step;
   std::string message;  ///< For gdb's console.
+  VirtualAddress watched;
 };
 
 /// What makes a guest under gdb move: the host, or a recording.
@@ -68,6 +71,9 @@ class Motion {
 
   /// Whether the guest is what runs next.
   virtual bool about_to_run() = 0;
+
+  /// A stop that gdb has not asked for, where the guest has just arrived.
+  virtual std::optional<Stop> landmark() const { return std::nullopt; }
 
   /// Looks where the guest is. True if it is about to run an instruction that it has newly come to:
   /// one that faulted, or had to wait, is come to only once.

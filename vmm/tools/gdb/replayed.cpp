@@ -3,6 +3,7 @@
 #include <asm/processor-flags.h>
 
 #include <algorithm>
+#include "base/finally.h"
 
 namespace twinvm::gdb {
 namespace {
@@ -33,8 +34,12 @@ std::optional<std::uint64_t> turns_to(const Target& target, cpu::Registers regs)
 
 }  // namespace
 
-Replayed::Replayed(Trapper& trapper, replay::Replay& replay)
-    : Motion(trapper), recording_(replay.recording()), player_(replay.player()), replay_(replay) {
+Replayed::Replayed(Trapper& trapper, replay::Replay& replay, std::optional<Landmark> landmark)
+    : Motion(trapper),
+      recording_(replay.recording()),
+      player_(replay.player()),
+      replay_(replay),
+      landmark_(std::move(landmark)) {
   replay.timeline().most_snapshots = kMostSnapshots;
 }
 
@@ -56,7 +61,19 @@ std::optional<Outcome> Replayed::outcome() {
   return recording_.at(now_.position) == nullptr ? recording_.outcome() : std::nullopt;
 }
 
+std::optional<Stop> Replayed::landmark() const {
+  if (!landmark_ || landmark_->position != now_.position || landmark_->address != place_.rip)
+    return std::nullopt;
+  return Stop{Stop::Kind::step, landmark_->message};
+}
+
+Addresses Replayed::with_landmark(Addresses stops) const {
+  if (landmark_ && landmark_->position == now_.position) stops.insert(landmark_->address);
+  return stops;
+}
+
 void Replayed::let_go() {
+  trapper_.watch({});
   // The probe cannot be set over the instruction that is next.
   while (replay_.target() != nullptr && about_to_run() &&
          covers(replay_.target()->site, trapper_.rip() - 1)) {
@@ -72,7 +89,7 @@ bool Replayed::advance(const Addresses& stops, bool step) {
     } else if (const Target* target = replay_.target()) {
       approach(*target, stops, step);
     } else {
-      trapper_.aim(stops, step);
+      trapper_.aim(with_landmark(stops), step);
       player_.step();
     }
   });
@@ -85,7 +102,7 @@ bool Replayed::moving(const std::function<void()>& move) {
     now_ = {replay_.position()};
     return false;
   } catch (const Trapper::Caught&) {
-    now_.path.push_back(trapper_.rip());
+    now_.path.push_back({trapper_.rip(), trapper_.hit()});
     return true;
   }
 }
@@ -93,6 +110,15 @@ bool Replayed::moving(const std::function<void()>& move) {
 /// The probe runs the site's instructions elsewhere, where no trap would catch them. If that
 /// matters, the site gets a trap in its place, and every pass is compared with the target.
 void Replayed::approach(const Target& target, Addresses stops, bool step) {
+  while (trapper_.is_watching()) {
+    trapper_.seek(&target);
+    const Finally stop_seeking{[this] { trapper_.seek(nullptr); }};
+    try {
+      run_until_caught(stops, step);
+    } catch (const Trapper::NearTarget&) {
+      if (player_.arrive()) return trapper_.forget_stop();
+    }
+  }
   const Site& site = target.site;
   const bool at_site = trapper_.rip() == site.address;
   if (at_site && arrive_at(target)) return;
@@ -125,7 +151,7 @@ bool Replayed::arrive_at(const Target& target) {
 
 /// Always throws: Caught, unless the replay has gone astray.
 void Replayed::run_until_caught(const Addresses& stops, bool step) {
-  trapper_.aim(stops, step);
+  trapper_.aim(with_landmark(stops), step);
   replay_.budget().run_to_exit(trapper_);
   throw Divergence{fmt::format("the guest exited early, at {:#x}", trapper_.rip().value)};
 }

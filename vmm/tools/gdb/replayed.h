@@ -5,6 +5,13 @@
 
 namespace twinvm::gdb {
 
+/// An instruction at which a replay stops by itself, from whichever side it comes.
+struct Landmark {
+  std::uint64_t position = 0;  ///< Of the record in whose stretch it runs, and just once.
+  VirtualAddress address;
+  std::string message;
+};
+
 /// A replay that can stop between any two instructions, and go backward.
 ///
 /// No counter says where it is. But a replay is repeatable, so the way to a point names it: the
@@ -13,7 +20,7 @@ namespace twinvm::gdb {
 class Replayed final : public Motion {
  public:
   /// The replay has not begun, and runs on `trapper`.
-  Replayed(Trapper& trapper, replay::Replay& replay);
+  Replayed(Trapper& trapper, replay::Replay& replay, std::optional<Landmark> landmark = {});
 
   Stop resume(const Order& order) override;
   bool replayed() const override { return true; }
@@ -23,9 +30,13 @@ class Replayed final : public Motion {
   void let_go();
 
  private:
+  struct Catch {
+    VirtualAddress address;
+    process::Range written;  ///< Empty if it was by a trap.
+  };
   struct Moment {
     std::uint64_t position = 0;
-    std::vector<VirtualAddress> path;
+    std::vector<Catch> path;
   };
 
   struct Interrupted {};
@@ -36,6 +47,8 @@ class Replayed final : public Motion {
     const Record* next = recording_.at(replay_.position());
     return next != nullptr && next->runs_guest() && replica_.turn();
   }
+  std::optional<Stop> landmark() const override;
+  Addresses with_landmark(Addresses stops) const;
   bool moving(const std::function<void()>& move);
   void approach(const Target& target, Addresses stops, bool step);
   bool arrive_at(const Target& target);
@@ -44,9 +57,11 @@ class Replayed final : public Motion {
   // ---- reverse.cpp
   Stop run_backward(const Order& order);
   Stop step_backward(const Order& order);
-  bool go_to_last(const Addresses& stops, Moment goal, const Order& order);
+  std::optional<Stop> go_to_last(const Addresses& stops, const Ranges& watches, Moment goal,
+                                 const Order& order);
   void rewind_towards(const Moment& goal);
-  void travel(const Moment& goal, Addresses stops, const std::function<void(bool)>& visit);
+  void travel(const Moment& goal, Addresses stops, Ranges watches,
+              const std::function<void(bool)>& visit);
   void go_to(const Moment& goal);
   Addresses find_previous(const Moment& goal, const Order& order);
   std::optional<Addresses> explore(std::optional<VirtualAddress> end, std::size_t most_moves,
@@ -56,6 +71,7 @@ class Replayed final : public Motion {
   replay::Recording& recording_;
   Player& player_;
   replay::Replay& replay_;
+  const std::optional<Landmark> landmark_;
   Moment now_;
 };
 

@@ -8,40 +8,52 @@
 namespace twinvm::gdb {
 
 Stop Replayed::run_backward(const Order& order) {
-  const bool found = go_to_last(order.breakpoints, now_, order);
-  return {found ? Stop::Kind::breakpoint : Stop::Kind::history_begins};
+  if (inferior_.booted() && !order.watches.empty())
+    return {Stop::Kind::interrupt, "a kernel's memory can only be watched forward"};
+  return go_to_last(order.breakpoints, order.watches, now_, order)
+      .value_or(Stop{Stop::Kind::history_begins});
 }
 
 Stop Replayed::step_backward(const Order& order) {
   const Moment goal = now_;
   const Addresses previous = find_previous(goal, order);
-  return {go_to_last(previous, goal, order) ? Stop::Kind::step : Stop::Kind::history_begins};
+  return {go_to_last(previous, {}, goal, order) ? Stop::Kind::step : Stop::Kind::history_begins};
 }
 
-/// Goes to the last arrival at one of `stops` before `goal`, or else to the start.
-bool Replayed::go_to_last(const Addresses& stops, Moment goal, const Order& order) {
+/// Goes to the last reason to stop before `goal`, or else to the start. A write is stopped before.
+std::optional<Stop> Replayed::go_to_last(const Addresses& stops, const Ranges& watches, Moment goal,
+                                         const Order& order) {
   std::optional<Moment> last;
+  std::optional<Stop> reason;
+  const auto why_stop = [&](bool caught) -> std::optional<Stop> {
+    if (const process::Range hit = trapper_.hit(watches); !hit.empty())
+      return Stop{Stop::Kind::watch, {}, hit.start};
+    if (!trapper_.hit().empty() || !arrived(caught)) return std::nullopt;
+    return stops.contains(place_.rip) ? Stop{Stop::Kind::breakpoint} : landmark();
+  };
   const auto look = [&](bool caught) {
-    if (arrived(caught) && stops.contains(place_.rip)) {
+    if (const std::optional<Stop> stop = why_stop(caught)) {
+      reason = stop;
       if (!last || last->position != now_.position) last = Moment{now_.position};
       const auto known = static_cast<std::ptrdiff_t>(last->path.size());
       last->path.insert(last->path.end(), now_.path.begin() + known, now_.path.end());
     }
     if (order.interrupted() && replica_.settle()) throw Interrupted{};
   };
-  while (!stops.empty() && !last && (goal.position != 0 || !goal.path.empty())) {
+  const bool may_stop = !stops.empty() || !watches.empty() || landmark_;
+  while (may_stop && !last && (goal.position != 0 || !goal.path.empty())) {
     rewind_towards(goal.path.empty() ? Moment{goal.position - 1} : goal);
     const Moment start = now_;
-    travel(goal, stops, look);
+    travel(goal, stops, watches, look);
     goal = start;
   }
   go_to(last.value_or(Moment{}));
-  return last.has_value();
+  return reason;
 }
 
 void Replayed::go_to(const Moment& goal) {
   rewind_towards(goal);
-  travel(goal, {}, [](bool /*caught*/) {});
+  travel(goal, {}, {}, [](bool /*caught*/) {});
   arrived(false);
 }
 
@@ -49,6 +61,7 @@ void Replayed::rewind_towards(const Moment& goal) {
   replay_.rewind(goal.position);
   now_ = {replay_.position()};
   place_ = {};
+  trapper_.forget_stop();
   // The guest came to a checkpoint's target in the stretch before it.
   if (now_.position != 0 && recording_.at(now_.position - 1)->target() != nullptr) {
     place_ = {inferior_.running(), trapper_.rip()};
@@ -56,21 +69,30 @@ void Replayed::rewind_towards(const Moment& goal) {
 }
 
 /// Visits every moment before `goal` at which the guest pauses, for one of `stops` or otherwise.
-void Replayed::travel(const Moment& goal, Addresses stops, const std::function<void(bool)>& visit) {
+void Replayed::travel(const Moment& goal, Addresses stops, Ranges watches,
+                      const std::function<void(bool)>& visit) {
+  trapper_.watch(watches);
   bool caught = false;
   while (now_.position < goal.position) {
     visit(caught);
     caught = advance(stops, false);
   }
   // A path ends within its stretch, so there is no need to look out for the end of that.
-  for (const VirtualAddress next : goal.path) {
-    const bool added = stops.insert(next).second;
-    do {
-      visit(caught);
+  for (const auto& [address, written] : goal.path) {
+    const bool added = written.empty() && stops.insert(address).second;
+    visit(caught);
+    if (!written.empty()) watches.push_back(written);
+    trapper_.watch(watches);
+    for (;; visit(caught)) {
       caught = moving([&] { run_until_caught(stops, false); });
-    } while (trapper_.rip() != next);
-    if (added) stops.erase(next);
+      if (trapper_.rip() == address &&
+          (written.empty() ? trapper_.hit().empty() : !trapper_.hit({written}).empty()))
+        break;
+    }
+    if (added) stops.erase(address);
+    if (!written.empty()) watches.pop_back();
   }
+  trapper_.watch({});
 }
 
 /// Addresses among which is that of the last instruction before `goal`. Leaves the guest anywhere.
@@ -84,7 +106,7 @@ Addresses Replayed::find_previous(const Moment& goal, const Order& order) {
       if (start.position == 0) return {};
     } while (!recording_.at(--start.position)->runs_guest());
   } else {
-    end = start.path.back();
+    end = start.path.back().address;
     start.path.pop_back();
   }
   go_to(start);

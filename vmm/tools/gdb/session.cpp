@@ -88,6 +88,7 @@ std::string Session::resume(Order order, Text signal) {
     motion_.send_signal(number);
   }
   order.breakpoints = breakpoints_;
+  order.watches = watches_;
   order.interrupted = [this] { return connection_.interrupted(); };
   stop_ = motion_.resume(order);
   if (!stop_.message.empty()) {
@@ -101,9 +102,10 @@ std::string Session::resume(Order order, Text signal) {
 
 std::string Session::describe_stop() {
   int signal = SIGTRAP;
-  Text reason;
+  std::string reason;
   switch (stop_.kind) {
     case Stop::Kind::breakpoint: reason = "swbreak:;"; break;
+    case Stop::Kind::watch: reason = fmt::format("watch:{:x};", stop_.watched.value); break;
     case Stop::Kind::history_begins: reason = "replaylog:begin;"; break;
     case Stop::Kind::history_ends: reason = "replaylog:end;"; break;
     case Stop::Kind::interrupt: signal = SIGINT; break;
@@ -122,10 +124,23 @@ std::string Session::describe_end() {
       (inferior_.own_end() ? inferior_.own_end() : motion_.outcome()).value().exit_status);
 }
 
-/// A hardware breakpoint is taken for an ordinary one. There are no watchpoints.
+std::string Session::change_watch(Text arguments, bool insert) {
+  constexpr std::size_t kMostWatches = 100, kLargestWatch = kMiB;
+  const VirtualAddress address{hex_number(cut(arguments, ','))};
+  const process::Range range = process::Range::of(address, hex_number(arguments));
+  const auto found = std::ranges::find(watches_, range);
+  if (!insert && found != watches_.end()) watches_.erase(found);
+  if (insert && (range.empty() || range.size() > kLargestWatch || watches_.size() == kMostWatches))
+    return kRefused;
+  if (insert) watches_.push_back(range);
+  return kDone;
+}
+
+/// A hardware breakpoint is taken for an ordinary one. Only writes can be watched.
 std::string Session::change_breakpoint(Text arguments, bool insert) {
   constexpr std::size_t kMostBreakpoints = 10'000;
   const Text type = cut(arguments, ',');
+  if (type == "2") return change_watch(arguments, insert);
   if (type != "0" && type != "1") return {};
   const VirtualAddress address{hex_number(cut(arguments, ','))};
   if (!insert) {

@@ -27,6 +27,7 @@ class Session {
   std::string describe_stop();
   std::string describe_end();
   std::string change_breakpoint(Text arguments, bool insert);
+  std::string change_watch(Text arguments, bool insert);
 
   // ---- queries.cpp: those that look at it or change it
   std::string query(Text packet);
@@ -52,6 +53,7 @@ class Session {
   Inferior& inferior_;
   RegisterFile registers_;
   Addresses breakpoints_;
+  Ranges watches_;
   Stop stop_;
   ThreadId stopped_ = 0;
   ThreadId selected_ = 0;            ///< Whose registers and memory are meant.

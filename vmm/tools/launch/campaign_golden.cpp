@@ -74,11 +74,13 @@ Bytes read_campaign_input(const CampaignPlan& plan) {
 Bytes record_golden(const CampaignPlan& plan, ByteView input) {
   const campaign::Subject& subject = plan.definition.subject;
   if (::isatty(STDERR_FILENO) != 0) say("recording the golden run");
+  const bool uses_points =
+      !plan.definition.model.is_traced() && !plan.definition.model.hits_monitor();
   std::optional<net::Backend> network;
   Bytes bytes;
   experiment::Golden::record(*hosts::open(plan.host), golden_guest(subject, network), input,
                              {.interval = subject.interval,
-                              .points = subject.points,
+                              .points = uses_points ? subject.points : 0,
                               .patience = host_patience(),
                               .cpu = cpu::parse_level(subject.cpu)},
                              state::sink_of(bytes));

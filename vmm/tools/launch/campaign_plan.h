@@ -7,6 +7,8 @@
 
 namespace twinvm::launch {
 
+constexpr std::uint64_t kMostExperiments = 1'000'000'000;
+
 /// All that `campaign run` is asked for.
 struct CampaignPlan {
   campaign::Definition definition;
@@ -16,6 +18,8 @@ struct CampaignPlan {
   std::vector<Mode> modes{Mode::reliable};
   campaign::Goal goal;
   std::optional<unsigned> jobs;
+  bool prunes = true;
+  std::optional<std::uint64_t> ranking;  ///< The most samples to spend on that.
   hosts::Kind host = hosts::Kind::automatic;
 
   bool names_guest() const {

@@ -27,10 +27,13 @@ std::vector<campaign::Store> open_stores(const Arguments& paths) {
   return stores;
 }
 
-void write_report(const std::string& path, std::string_view text) {
-  if (path == "-") return print_out(text);
+/// `write` may give its text piece by piece.
+void write_report(const std::string& path,
+                  const std::function<void(const campaign::TextSink&)>& write) {
+  if (path == "-") return write(print_out);
   if (campaign::is_database(path)) fail("{} is a database, and a report would overwrite it", path);
-  write_all(create_private(path, O_TRUNC).get(), bytes_of_text(text), path);
+  const Fd file = create_private(path, O_TRUNC);
+  write([&](std::string_view text) { write_all(file.get(), bytes_of_text(text), path); });
 }
 
 }  // namespace
@@ -40,8 +43,9 @@ int report_campaign(const ReportOptions& options) {
   if (databases.empty()) fail("a database is missing: twinvm campaign report --db FILE");
   const std::vector<campaign::Store> stores = open_stores(databases);
   const campaign::Summary summary = campaign::summarise(stores);
-  if (!html.empty()) write_report(html, campaign::as_html(summary));
-  if (!csv.empty()) write_report(csv, campaign::as_csv(stores));
+  if (!html.empty())
+    write_report(html, [&](const auto& sink) { sink(campaign::as_html(summary)); });
+  if (!csv.empty()) write_report(csv, std::bind_front(campaign::write_csv, std::span{stores}));
   if (json) print_out(campaign::as_json(summary));
   if (!json && html.empty() && csv.empty()) print_out(campaign::as_table(summary));
   return 0;

@@ -2,11 +2,10 @@
 
 #include <csignal>
 
-#include "base/cores.h"
-#include "tools/campaign/judge.h"
+#include "tools/campaign/monitor_trial.h"
 #include "tools/campaign/report/report.h"
-#include "tools/campaign/text.h"
 #include "tools/launch/campaign_golden.h"
+#include "tools/launch/campaign_groundwork.h"
 #include "tools/launch/run.h"
 #include "tools/launch/signals.h"
 
@@ -15,34 +14,8 @@ namespace {
 
 using campaign::Store;
 
-/// A golden run that is ready for experiments.
-struct Groundwork {
-  Groundwork(hosts::Kind host, const state::Source& bytes, const std::string& name,
-             const campaign::Definition& definition)
-      : golden(hosts::open(host), bytes, name), sampler(golden, definition.model, definition.seed) {
-    if (definition.judge.empty()) return;
-    campaign::try_judge(definition.judge, golden.output());
-    judge = campaign::command_judge(definition.judge);
-  }
-
-  experiment::Lab::Settings lab_settings(Mode mode, std::vector<unsigned> cores) const {
-    return {.reliable = mode == Mode::reliable,
-            .cores = std::move(cores),
-            .patience = host_patience(),
-            .judge = judge};
-  }
-
-  experiment::Golden golden;
-  experiment::Sampler sampler;
-  experiment::Judge judge;
-};
-
-std::unique_ptr<Groundwork> load_groundwork(hosts::Kind host, const Store& store,
-                                            std::int64_t golden,
-                                            const campaign::Definition& definition) {
-  return std::make_unique<Groundwork>(host, store.golden_bytes(golden),
-                                      "the golden run of " + store.path(), definition);
-}
+/// The most samples that a ranking takes by default.
+constexpr std::uint64_t kRankingSamples = 500;
 
 /// One `campaign run`. No database is made until its golden run has proved fit for the plan, so a
 /// command that fails can be corrected and given again.
@@ -54,6 +27,7 @@ class CampaignRun {
         store_(Store::find(plan_.database, Store::Access::write)) {
     if (!plan_.golden.empty()) lender_ = Store::open(plan_.golden);
     if (!names_guest_) adopt_definition(make_plan);
+    settle_model();
     const std::filesystem::path folder = std::filesystem::absolute(plan_.database).parent_path();
     checked(::access((folder / "").c_str(), W_OK), "cannot write " + plan_.database);
   }
@@ -66,13 +40,13 @@ class CampaignRun {
     if (plan_.host == hosts::Kind::nested) {
       return recorded ? continue_in_nested_host(subject) : record_in_nested_host(plan_);
     }
-    const Bytes input = names_guest_ ? read_campaign_input(plan_) : Bytes{};
-    if (names_guest_) subject.take_fingerprints(input);
+    if (names_guest_) subject.take_fingerprints(input_ = read_campaign_input(plan_));
     check_databases();
     if (!recorded) {
-      start_afresh(input);
+      start_afresh();
     } else {
-      groundwork_ = load_groundwork(plan_.host, *source(), recorded->id, plan_.definition);
+      groundwork_ =
+          std::make_unique<Groundwork>(plan_.host, *source(), recorded->id, plan_.definition);
       if (!store_) create_store(*recorded, lender_->golden_bytes(recorded->id));
     }
     if (record_only) return 0;
@@ -101,6 +75,23 @@ class CampaignRun {
     plan_ = make_plan(base);
   }
 
+  /// A campaign that exists keeps its scope.
+  void settle_model() {
+    experiment::Model& model = plan_.definition.model;
+    const bool whole = plan_.definition.subject.booted() || model.hits_monitor();
+    if (model.scope.empty())
+      model.scope = source() != nullptr ? source()->definition().model.scope
+                    : whole             ? "machine"
+                                        : "program";
+    if (plan_.definition.subject.booted() && (model.is_traced() || model.hits_monitor())) {
+      fail("{} is for a program, and not for a --kernel",
+           model.is_traced() ? "--scope " + model.scope : "the target 'monitor'");
+    }
+    if (model.hits_monitor() && !names_guest_)
+      fail("the target 'monitor' runs the program anew, so give that again, after --");
+    experiment::check_as_a_whole(model);
+  }
+
   void check_databases() const {
     if (store_) store_->require(plan_.definition);
     if (!lender_) return;
@@ -113,8 +104,8 @@ class CampaignRun {
     }
   }
 
-  void start_afresh(ByteView input) {
-    const Bytes bytes = record_golden(plan_, input);
+  void start_afresh() {
+    const Bytes bytes = record_golden(plan_, input_);
     groundwork_ = std::make_unique<Groundwork>(plan_.host, state::source_of(bytes),
                                                "the golden run", plan_.definition);
     const experiment::Golden& golden = groundwork_->golden;
@@ -131,33 +122,59 @@ class CampaignRun {
   }
 
   void create_store(campaign::GoldenRun golden, const state::Source& bytes) {
-    golden.spaces = groundwork_->sampler.spaces();
+    if (const auto& sampler = groundwork_->sampler) {
+      golden.spaces = sampler->spaces();
+      golden.coverage = sampler->coverage();
+      if (sampler->count() > kMostExperiments) {
+        fail(
+            "--exhaustive would take {} experiments, and {} is the most; choose a --function, a "
+            "--window or a smaller --target",
+            sampler->count(), kMostExperiments);
+      }
+    } else {
+      golden.spaces = {monitor_trial(plan_.modes.back()).space()};
+    }
     store_ = Store::create(plan_.database, plan_.definition, golden, bytes);
     const campaign::GoldenRun first = store_->golden_runs().front();
     if (first.checksum == golden.checksum) return;
     // Another process was quicker, and all must use its golden run.
     check_databases();
     groundwork_.reset();
-    groundwork_ = load_groundwork(plan_.host, *store_, first.id, plan_.definition);
+    groundwork_ = std::make_unique<Groundwork>(plan_.host, *store_, first.id, plan_.definition);
   }
 
-  campaign::Workshop workshop(Mode mode) const {
-    const std::vector<unsigned> cores = usable_cores();
-    const unsigned jobs =
-        plan_.jobs.value_or(std::max<unsigned>(cores.size() / campaign::cores_wanted(mode), 1));
-    const Groundwork& ground = *groundwork_;
-    const auto make_bench = [=, &ground, id = store_->golden_runs().front().id](unsigned job) {
-      const auto lab = std::make_shared<experiment::Lab>(
-          ground.golden, ground.sampler,
-          ground.lab_settings(mode, campaign::cores_of_job(cores, mode, job, jobs)));
-      return [=, &ground](std::uint64_t number) {
-        return campaign::make_row(mode, id, ground.golden.output(), lab->run(number));
-      };
-    };
-    return {.targets = ground.sampler.spaces().size(),
-            .point_of = [&ground](std::uint64_t number) { return ground.sampler.point_of(number); },
-            .jobs = jobs,
-            .make_bench = make_bench};
+  campaign::MonitorTrial monitor_trial(Mode mode) const {
+    return {plan_.definition, input_, groundwork_->golden.output(), mode};
+  }
+
+  campaign::Equipment equipment(Mode mode) const {
+    return {mode, plan_.jobs, plan_.prunes, host_patience(), groundwork_->judge};
+  }
+
+  bool run_mode(Mode mode, const std::atomic<bool>& stop) {
+    campaign::Goal goal = plan_.goal;
+    goal.mode = mode;
+    experiment::Sampler* sampler = groundwork_->sampler.get();
+    if (sampler == nullptr) {
+      const campaign::MonitorTrial trial = monitor_trial(mode);
+      return campaign::run_experiments(
+          *store_, goal, trial.workshop(store_->golden_runs().front().id, equipment(mode)), stop);
+    }
+    if (sampler->model.exhaustive) goal.experiments = sampler->count();
+    return campaign::run_experiments(
+        *store_, goal, campaign::make_laboratory(*sampler, *store_, equipment(mode)), stop);
+  }
+
+  /// What to protect is a question about the program alone, whatever the campaign's modes.
+  bool rank(const std::atomic<bool>& stop) {
+    const std::uint64_t most = plan_.ranking.value_or(
+        std::min(plan_.goal.experiments.value_or(UINT64_MAX) / 2, kRankingSamples));
+    experiment::Sampler* sampler = groundwork_->sampler.get();
+    if (sampler == nullptr || most == 0 || plan_.goal.shard.count > 1) return true;
+    if (store_->candidates().empty()) store_->add(sampler->candidates());
+    return campaign::run_samples(
+        *store_, most, campaign::make_laboratory(*sampler, *store_, equipment(Mode::performance)),
+        stop);
   }
 
   /// Returns the signal that stopped it, or 0.
@@ -170,34 +187,19 @@ class CampaignRun {
       if (signal.exchange(number) != 0) std::_Exit(status::kSignalBase + number);
       stop = true;
     }};
-    campaign::Goal goal = plan_.goal;
-    for (const Mode mode : plan_.modes) {
-      goal.mode = mode;
-      if (!campaign::run_experiments(*store_, goal, workshop(mode), stop)) return signal;
-    }
-    return 0;
+    const bool finished =
+        std::ranges::all_of(plan_.modes, [&](Mode mode) { return run_mode(mode, stop); }) &&
+        rank(stop);
+    return finished ? 0 : signal.load();
   }
 
   CampaignPlan plan_;
   bool names_guest_;
+  Bytes input_;
   std::optional<Store> store_;
   std::optional<Store> lender_;
   std::unique_ptr<Groundwork> groundwork_;
 };
-
-/// Without a mode, the one that has the experiment. If both have, the one where it did more.
-campaign::Row stored_experiment(const Store& store, const RerunOptions& options) {
-  std::vector<campaign::Row> rows;
-  for (const Mode mode : campaign::kModes) {
-    if (options.mode.value_or(mode) != mode) continue;
-    if (auto row = store.row(mode, *options.number)) rows.push_back(std::move(*row));
-  }
-  if (rows.empty()) {
-    fail("{} has no experiment {}{}", store.path(), *options.number,
-         options.mode ? fmt::format(" in {} mode", name_of(*options.mode)) : "");
-  }
-  return std::ranges::max(rows, {}, [](const campaign::Row& row) { return row.result.verdict; });
-}
 
 }  // namespace
 
@@ -205,36 +207,6 @@ void print_out(std::string_view text) { write_all(STDOUT_FILENO, bytes_of_text(t
 
 int run_campaign(const PlanMaker& make_plan, bool record_only) {
   return CampaignRun{make_plan}.run(record_only);
-}
-
-int rerun_experiment(const RerunOptions& options) {
-  if (options.database.empty() || !options.number) {
-    fail("a database and an experiment's id are needed: twinvm campaign rerun --db FILE ID");
-  }
-  const Store store = Store::open(options.database);
-  const campaign::Row stored = stored_experiment(store, options);
-  campaign::Definition definition = store.definition();
-  const hosts::Kind host = host_for_campaign(options.host, definition, &store);
-  if (host == hosts::Kind::nested) {
-    return continue_in_nested_host(definition.subject);
-  }
-  if (!definition.judge.empty() && options.judge.empty()) {
-    say(fmt::format("comparing outputs exactly; the campaign had --judge {}",
-                    campaign::printable(campaign::shell_words({definition.judge}))));
-  }
-  definition.judge = options.judge;
-
-  const auto ground = load_groundwork(host, store, stored.golden, definition);
-  const std::vector<unsigned> cores = campaign::cores_of_job(usable_cores(), stored.mode, 0, 1);
-  experiment::Result result =
-      experiment::Lab{ground->golden, ground->sampler, ground->lab_settings(stored.mode, cores)}
-          .run(*options.number);
-  const experiment::Output& output = ground->golden.output();
-  campaign::Rerun rerun{.stored = stored.result.verdict};
-  if (result.output) rerun.deviations = campaign::deviations(output, *result.output);
-  rerun.row = campaign::make_row(stored.mode, stored.golden, output, std::move(result));
-  print_out(options.json ? campaign::as_json(rerun) : campaign::as_table(rerun));
-  return 0;
 }
 
 }  // namespace twinvm::launch

@@ -19,6 +19,7 @@ struct RerunOptions {
   std::string judge;
   hosts::Kind host = hosts::Kind::automatic;
   bool json = false;
+  std::optional<std::string> gdb;  ///< Where it connects. If that is empty, one is started.
 };
 
 int rerun_experiment(const RerunOptions& options);

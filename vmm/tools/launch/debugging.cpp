@@ -2,12 +2,15 @@
 
 #include <csignal>
 
+#include "base/child.h"
+#include "base/finally.h"
 #include "tools/control/socket.h"
 #include "tools/gdb/doorkeeper.h"
 #include "tools/gdb/live.h"
 #include "tools/gdb/port.h"
 #include "tools/gdb/replayed.h"
 #include "tools/gdb/session.h"
+#include "tools/launch/run.h"
 
 namespace twinvm::launch {
 
@@ -117,6 +120,42 @@ std::optional<Outcome> debug_replay(const RunOptions& options, replay::Replay& r
     if (!outcome) replayed.let_go();
   });
   return outcome;
+}
+
+void debug_recording(const cpu::System& system, replay::Recording& recording,
+                     const std::string& address, const std::string& process,
+                     const std::optional<gdb::Landmark>& landmark) {
+  const std::unique_ptr<Guest> guest = state::revive(recording.origin());
+  Replica replica{system, *guest};
+  cpu::Alarm alarm;
+  NoDisturbance no_faults;
+  const auto inferior =
+      gdb::inspect(replica, std::bind_front(gdb::find_file_contents, std::ref(recording)));
+  gdb::Trapper trapper{replica, *inferior, alarm, no_faults};
+  const auto print = [](int stream, ByteView text) {
+    write_all(stream, text, "cannot print the guest's output");
+  };
+  replay::Replay replay{recording, trapper, host_patience(), print};
+  gdb::Replayed replayed{trapper, replay, landmark};
+
+  std::string folder = std::filesystem::temp_directory_path() / "twinvm-gdb-XXXXXX";
+  if (::mkdtemp(folder.data()) == nullptr) fail_errno(folder);
+  const Finally remove{[&] { ::rmdir(folder.c_str()); }};
+  DebuggerSocket socket{address.empty() ? folder + "/socket" : address};
+  std::optional<Child> own_gdb;
+  if (address.empty()) {
+    own_gdb.emplace(Launch{.arguments = {"gdb", "-q", "-iex", "set sysroot /", "-ex",
+                                         "target remote " + folder + "/socket"}});
+    ::signal(SIGINT, SIG_IGN);  // Ctrl-C is for gdb.
+  }
+  replay.explaining([&] {
+    if (!reach_process(replayed, process)) return;
+    gdb::Connection connection = socket.accept([&] {
+      if (own_gdb && own_gdb->wait_until(Clock::now())) fail("gdb has ended without connecting");
+    });
+    serve_gdb(connection, replayed);
+  });
+  if (own_gdb) own_gdb->wait();
 }
 
 std::shared_ptr<void> hand_over_debugger(const RunOptions& options, nested::Job& job) {

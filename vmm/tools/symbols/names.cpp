@@ -48,6 +48,13 @@ const Names::Entry* Names::at(std::uint64_t address) const {
   return nullptr;
 }
 
+Span Names::alike_around(std::uint64_t address) const {
+  if (const Entry* entry = at(address)) return entry->span;
+  const auto next = std::ranges::upper_bound(entries_, address, {}, start_of);
+  const std::uint64_t start = next == entries_.begin() ? 0 : reach_[next - entries_.begin() - 1];
+  return {start, (next == entries_.end() ? UINT64_MAX : next->span.start) - start};
+}
+
 const std::vector<Span>& Names::find(std::string_view name) {
   const auto [known, is_new] = found_.try_emplace(std::string{name});
   std::vector<Span>& spans = known->second;

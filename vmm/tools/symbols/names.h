@@ -31,6 +31,9 @@ class Names {
   /// The innermost entry that holds an address, and of aliases the plainest. Null if there is none.
   const Entry* at(std::uint64_t address) const;
 
+  /// The span around an address, in which `at` gives the same for entries that do not nest.
+  Span alike_around(std::uint64_t address) const;
+
   /// All that a user means by a name: overloads in C++, and the parts and copies that a compiler
   /// makes, such as NAME.cold. They are in order and do not overlap.
   const std::vector<Span>& find(std::string_view name);

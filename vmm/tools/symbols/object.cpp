@@ -98,43 +98,6 @@ class Object::File {
   std::map<std::size_t, Section> sections_;
 };
 
-class Object::Lines {
- public:
-  // dwarf_addrdie would need .debug_aranges, which clang does not write.
-  explicit Lines(Elf* elf) : dwarf_(dwarf_begin_elf(elf, DWARF_C_READ, nullptr), &dwarf_end) {
-    Dwarf_Die root{};
-    for (Dwarf_CU* unit = nullptr;
-         dwarf_get_units(dwarf_.get(), unit, &unit, nullptr, nullptr, &root, nullptr) == 0;) {
-      Dwarf_Addr base = 0, start = 0, end = 0;
-      for (std::ptrdiff_t at = 0; (at = dwarf_ranges(&root, at, &base, &start, &end)) > 0;) {
-        // The linker leaves code that it dropped at 0.
-        if (start != 0) units_.emplace(end, Unit{start, root});
-      }
-    }
-  }
-
-  bool empty() const { return units_.empty(); }
-
-  std::string at(std::uint64_t address) {
-    const auto unit = units_.upper_bound(address);
-    if (unit == units_.end() || unit->second.start > address) return {};
-    Dwarf_Line* line = dwarf_getsrc_die(&unit->second.root, address);
-    const char* file = dwarf_linesrc(line, nullptr, nullptr);
-    int number = 0;
-    if (file == nullptr || dwarf_lineno(line, &number) != 0) return {};
-    return fmt::format("{}:{}", file, number);
-  }
-
- private:
-  struct Unit {
-    std::uint64_t start = 0;
-    Dwarf_Die root;
-  };
-
-  std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_;
-  std::map<std::uint64_t, Unit> units_;  ///< By the end of each range of their code.
-};
-
 Object::Object(const std::string& path) : file_(std::make_unique<File>(path)) {
   GElf_Phdr header{};
   for (int i = 0; gelf_getphdr(file_->elf(), i, &header) != nullptr; ++i) {
@@ -183,14 +146,30 @@ Names& Object::symbols() {
   return *symbols_;
 }
 
-std::string Object::source_at(std::uint64_t address) {
-  if (!lines_) {
-    lines_ = std::make_unique<Lines>(file_->elf());
-    if (lines_->empty() && debug_file().elf() != nullptr) {
-      lines_ = std::make_unique<Lines>(debug_file().elf());
+DebugInfo& Object::debug_info() {
+  if (!debug_info_) {
+    debug_info_ = std::make_unique<DebugInfo>(file_->elf(), file_->elf());
+    if (debug_info_->empty() && debug_file().elf() != nullptr) {
+      debug_info_ = std::make_unique<DebugInfo>(file_->elf(), debug_file().elf());
     }
   }
-  return lines_->at(address);
+  return *debug_info_;
+}
+
+SourcePlace Object::place_at(std::uint64_t address) {
+  const std::vector<SourcePlace> places = debug_info().places_at(address);
+  const auto own = std::ranges::find_if(
+      places, [](const SourcePlace& each) { return !each.source.starts_with("/usr/"); });
+  SourcePlace place = own != places.end() ? *own : places.front();
+  const Names::Entry* entry = symbols().at(address);
+  if (place.function.empty() && entry != nullptr) place.function = demangle(entry->name);
+  return place;
+}
+
+std::uint64_t Object::entry_point() const {
+  GElf_Ehdr header{};
+  gelf_getehdr(file_->elf(), &header);
+  return header.e_entry;
 }
 
 }  // namespace twinvm::symbols

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/symbols/debug_info.h"
 #include "tools/symbols/names.h"
 
 namespace twinvm::symbols {
@@ -29,16 +30,19 @@ class Object {
   /// Those that are loaded, in order.
   const std::vector<Segment>& segments() const { return segments_; }
 
+  const std::vector<Names::Entry>& sections() const { return sections_; }
   std::optional<Span> section(std::string_view name) const;
   std::string section_at(std::uint64_t address) const;
   Names& symbols();
 
-  /// FILE:LINE, or empty.
-  std::string source_at(std::uint64_t address);
+  DebugInfo& debug_info();
+  /// The function or variable there. Of inlined functions it is the innermost that is not from a
+  /// system's header.
+  SourcePlace place_at(std::uint64_t address);
+  std::uint64_t entry_point() const;
 
  private:
   class File;
-  class Lines;
 
   const File& debug_file();
 
@@ -47,7 +51,7 @@ class Object {
   std::vector<Segment> segments_;
   std::vector<Names::Entry> sections_;
   std::optional<Names> symbols_;
-  std::unique_ptr<Lines> lines_;
+  std::unique_ptr<DebugInfo> debug_info_;
 };
 
 }  // namespace twinvm::symbols

@@ -136,13 +136,20 @@ SymbolMap::Label SymbolMap::label(Areas areas, VirtualAddress address) const {
       continue;
     }
     const std::uint64_t linked = address.value - file.bias;
-    const Names::Entry* entry = file.object->symbols().at(linked);
-    return {.region = region_of(*file.first),
-            .section = file.object->section_at(linked),
-            .symbol = entry != nullptr ? symbols::demangle(entry->name) : "",
-            .source = file.object->source_at(linked)};
+    auto [symbol, source] = file.object->place_at(linked);
+    return {region_of(*file.first), file.object->section_at(linked), std::move(symbol),
+            std::move(source)};
   }
   return {.region = region_of(*area)};
+}
+
+std::vector<SymbolMap::Module> SymbolMap::modules(Areas areas) const {
+  const std::scoped_lock lock{library_->mutex};
+  std::vector<Module> all;
+  for (const Loaded& file : library_->loaded(areas)) {
+    all.push_back({file.object, file.first->name, file.bias, extent_of(file.span)});
+  }
+  return all;
 }
 
 std::vector<Area> SymbolMap::divided(Areas areas) const {

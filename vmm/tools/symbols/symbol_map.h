@@ -10,6 +10,10 @@
 
 namespace twinvm {
 
+namespace symbols {
+class Object;
+}
+
 /// Names a guest's addresses, and finds the addresses of names. It reads the files that the areas
 /// name, each once, and knows nothing of one that is gone. Any thread may call.
 class SymbolMap {
@@ -36,6 +40,16 @@ class SymbolMap {
   ~SymbolMap();
 
   Label label(Areas areas, VirtualAddress address) const;
+
+  /// An ELF file that a guest has loaded. Its Object may be used while no other thread calls here.
+  struct Module {
+    symbols::Object* object = nullptr;
+    std::string path;
+    std::uint64_t bias = 0;  ///< From linked addresses to the guest's.
+    Extent extent;
+  };
+  /// In the order of addresses.
+  std::vector<Module> modules(Areas areas) const;
 
   /// The same memory, but with each file's zeros apart from the heap or the anonymous memory that
   /// they may be joined with, and named after the file. So no area is in two regions.

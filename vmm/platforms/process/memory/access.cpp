@@ -104,6 +104,7 @@ bool AddressSpace::for_each_span(Range range, int access,
     const Range span{at, std::min({range.end, region.range.end, unit.end})};
     const auto place = fetch(at, access == PROT_WRITE);
     if (!place) return false;
+    if (spaces_.on_copy) spaces_.on_copy(id_, span, *place, access);
     use(span, *place);
     at = span.end;
   }

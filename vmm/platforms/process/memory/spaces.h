@@ -59,6 +59,9 @@ class Spaces final : private PageCache::Views {
   /// Before any state is read.
   void clear();
 
+  /// For a trace. It hears of each span that is about to be read or written for a program.
+  std::function<void(SpaceId, Range, PhysicalAddress, int access)> on_copy;
+
   GuestMemory& ram;
   World& world;
   Frames frames;

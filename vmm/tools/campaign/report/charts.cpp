@@ -195,9 +195,9 @@ Markup histogram(const Times& times) {
   constexpr int kBins = kDecades.size() * kBinsPerDecade;
   constexpr double kBinWidth = kChartWidth / kBins;
   constexpr double kHeight = 70;
-  if (times.sorted.empty()) return {};
+  if (times.kept.empty()) return {};
   std::array<double, kBins> counts{};
-  for (const Duration time : times.sorted) {
+  for (const Duration time : times.kept) {
     const double decades = std::log10(std::max(to_seconds(time) * 1e6, 1.0));
     ++counts.at(std::min(static_cast<int>(decades * kBinsPerDecade), kBins - 1));
   }
@@ -211,7 +211,7 @@ Markup histogram(const Times& times) {
                     kHeight - height,
                     kBinWidth - 1,
                     height,
-                    counts[bin]};
+                    counts[bin] * static_cast<double>(times.stride)};
     }
     if (bin % kBinsPerDecade != 0) continue;
     svg += Markup{R"(<path d="M{} {}v{}"/>)", bin * kBinWidth, kHeight, kAxisHeight - 4};

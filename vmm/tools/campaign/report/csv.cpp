@@ -27,7 +27,7 @@ std::string csv_cell(const Cell::Value& value) {
 
 }  // namespace
 
-std::string as_csv(std::span<const Store> stores) {
+void write_csv(std::span<const Store> stores, const TextSink& sink) {
   std::string csv;
   for (const Cell& cell : cells_of({})) (csv += cell.name) += ',';
   csv += "database\r\n";
@@ -37,10 +37,11 @@ std::string as_csv(std::span<const Store> stores) {
       store.each_row(mode, [&](const Row& row) {
         for (const Cell& cell : cells_of(row)) csv += csv_cell(cell.value) + ',';
         csv += database + "\r\n";
+        if (csv.size() >= kMiB) sink(std::exchange(csv, {}));
       });
     }
   }
-  return csv;
+  sink(csv);
 }
 
 }  // namespace twinvm::campaign

@@ -1,7 +1,10 @@
 #include <algorithm>
 
+#include "tools/campaign/report/answer.h"
 #include "tools/campaign/report/charts.h"
+#include "tools/campaign/report/html_answer.h"
 #include "tools/campaign/report/report.h"
+#include "tools/campaign/report/tables.h"
 #include "tools/campaign/text.h"
 
 namespace twinvm::campaign {
@@ -34,6 +37,10 @@ th, td { text-align: left; padding: 2px 10px 2px 0; }
 .chart text { font: 9px ui-monospace, monospace; fill: var(--faint); }
 path { stroke: var(--ink); fill: none; vector-effect: non-scaling-stroke; }
 .chart path { stroke: var(--faint); }
+.listing { font: 12px/1.45 ui-monospace, monospace; } .listing td { padding: 0 10px 0 0; }
+.listing .text { white-space: pre-wrap; overflow-wrap: anywhere; width: 60%; }
+.listing .marked { background: #56b4e933; } .faint { color: var(--faint); }
+.rank { display: inline-block; width: 28px; color: var(--faint); }
 .masked { fill: var(--rule); } .recovered { fill: #009e73; } .sdc { fill: #d55e00; }
 .crash { fill: #0072b2; } .hang { fill: #e69f00; } .unrecovered { fill: #cc79a7; }
 .neutral { fill: var(--faint); } .failures { fill: #56b4e9; }
@@ -59,34 +66,9 @@ Markup section(const Summary& summary, std::string_view title, std::string_view 
                 sides};
 }
 
-/// A name, numbers, and a picture.
-Markup table_row(const Markup& name, const std::vector<std::string>& numbers,
-                 const Markup& picture) {
-  Markup cells;
-  for (const std::string& number : numbers)
-    cells += Markup{R"(<td class="number">{}</td>)", number};
-  return Markup{"<tr><td>{}</td>{}<td class=\"wide\">{}</td></tr>\n", name, cells, picture};
-}
-
-Markup table_of(std::string_view name, const std::vector<std::string_view>& numbers,
-                const Markup& rows) {
-  if (rows.empty()) return {};
-  Markup cells;
-  for (const std::string_view number : numbers)
-    cells += Markup{R"(<th class="number">{}</th>)", number};
-  return Markup{"<table><tr><th>{}</th>{}<th></th></tr>\n{}</table>", name, cells, rows};
-}
-
 Markup keyed(Verdict verdict) {
   return Markup{R"(<svg class="key"><rect width="10" height="10" class="{0}"/></svg>{0})",
                 name_of(verdict)};
-}
-
-Markup code(std::string_view text) { return Markup{"<code>{}</code>", text}; }
-
-/// A source file's folders would crowd out the figures, so they show only under the pointer.
-Markup source_line(std::string_view path) {
-  return Markup{R"(<code title="{}">{}</code>)", path, path.substr(path.rfind('/') + 1)};
 }
 
 Markup outcomes_panel(const Variant& variant) {
@@ -97,7 +79,9 @@ Markup outcomes_panel(const Variant& variant) {
                       {std::to_string(tally.count(verdict)), share_text(tally.share(verdict))},
                       interval_bar(tally.share(verdict), 1, name_of(verdict)));
   }
-  return table_of("outcome", {fmt::format("of {}", tally.total()), "share"}, rows);
+  return Markup{"{}<p>{} were run, and {} inferred.</p>",
+                table_of("outcome", {fmt::format("of {}", tally.total()), "share"}, rows),
+                variant.run(), tally.total() - variant.run()};
 }
 
 Markup extrapolation_panel(const Summary& summary, const Variant& variant, Unit unit) {
@@ -126,17 +110,17 @@ Markup extrapolation_panel(const Summary& summary, const Variant& variant, Unit 
 
 Panel breakdown_panel(std::string_view by) {
   return [by](const Variant& variant) {
-    const std::vector<Group>& groups =
-        std::ranges::find(variant.breakdowns, by, &Breakdown::by)->groups;
+    const std::vector<Group>& groups = variant.groups_by(by);
     Markup rows;
     for (const Group& group : std::span{groups}.first(std::min(groups.size(), kGroupsShown))) {
       const Tally& tally = group.tally;
-      rows += table_row(by == "line" ? source_line(group.name) : code(group.name),
-                        {fmt::format("{} of {}", tally.unmasked(), tally.total()),
-                         share_text(tally.share(tally.unmasked()))},
-                        outcome_bar(tally));
+      rows += table_row(
+          ranked(rank_text(group.rank, group.tied),
+                 by == "line" ? source_line(group.name) : code(group.name)),
+          {fmt::format("{} of {}", tally.failures(), tally.total()), failures_text(group.failures)},
+          outcome_bar(tally));
     }
-    Markup panel = table_of(by, {"not masked", "share"}, rows);
+    Markup panel = table_of("", {"failed", "extrapolated"}, rows);
     if (groups.size() > kGroupsShown) {
       panel += Markup{"<p>{} more are in the JSON report.</p>", groups.size() - kGroupsShown};
     }
@@ -145,10 +129,10 @@ Panel breakdown_panel(std::string_view by) {
 }
 
 Markup times_panel(const Times& times) {
-  if (times.sorted.empty()) return {};
+  if (times.kept.empty()) return {};
   return Markup{"{}<p>{} measured: median {}, 95th percentile {}, longest {}</p>",
                 histogram(times),
-                times.sorted.size(),
+                times.count,
                 time_text(times.quantile(0.5)),
                 time_text(times.quantile(0.95)),
                 time_text(times.quantile(1))};
@@ -174,8 +158,8 @@ Markup introduction(const Summary& summary) {
   for (const Variant* previous = nullptr; const Variant& variant : summary.variants) {
     if (previous == nullptr || previous->database != variant.database) {
       const std::vector<std::string> lines = describe(variant);
-      html += Markup{"<h3>{}: {}</h3><p>{}. {}.</p>\n", variant.database, code(lines.at(0)),
-                     lines.at(1), lines.at(2)};
+      html += Markup{"<h3>{}: {}</h3><p>{}.</p>\n", variant.database, code(lines.at(0)),
+                     fmt::format("{}", fmt::join(lines.begin() + 1, lines.end(), ". "))};
     }
     previous = &variant;
   }
@@ -187,6 +171,7 @@ Markup introduction(const Summary& summary) {
 
 std::string as_html(const Summary& summary) {
   Markup body = introduction(summary);
+  body += answer_sections(summary);
   const auto add = [&](std::string_view title, std::string_view explanation, const Panel& panel) {
     body += section(summary, title, explanation, panel);
   };
@@ -208,9 +193,14 @@ std::string as_html(const Summary& summary) {
   add("By time and address",
       "Faults in memory, coloured likewise. A row starts at the address beside it.", memory_map);
   add("By program", "What was running when the fault struck.", breakdown_panel("program"));
-  add("By function", "Likewise.", breakdown_panel("function"));
+  add("By function",
+      "The code that first used the bad value, or that made a wrong result. Those that these "
+      "experiments cannot tell apart share a rank.",
+      breakdown_panel("function"));
   add("By source line", "Likewise.", breakdown_panel("line"));
-  add("By variable", "What a fault in memory hit. Brackets mark places without a symbol.",
+  add("By variable in a register", "What the register held, as far as DWARF tells.",
+      breakdown_panel("register_variable"));
+  add("By variable in memory", "What these experiments hit. Brackets mark places without a name.",
       breakdown_panel("variable"));
   add("By region", "The file or the kind of memory that it hit.", breakdown_panel("region"));
   add("By register", "All bits together.", breakdown_panel("register"));

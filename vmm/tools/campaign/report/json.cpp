@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/overloaded.h"
+#include "tools/campaign/report/answer.h"
 #include "tools/campaign/report/report.h"
 
 namespace twinvm::campaign {
@@ -35,9 +36,9 @@ Json shares_of(const Tally& tally) {
 
 Json json_of(const Times& times) {
   const auto milliseconds = [&](double share) {
-    return times.sorted.empty() ? Json() : Json(to_seconds(times.quantile(share)) * 1e3);
+    return times.kept.empty() ? Json() : Json(to_seconds(times.quantile(share)) * 1e3);
   };
-  return {{"count", times.sorted.size()},
+  return {{"count", times.count},
           {"median", milliseconds(0.5)},
           {"p95", milliseconds(0.95)},
           {"max", milliseconds(1)}};
@@ -62,12 +63,32 @@ Json json_of(const GoldenRun& golden) {
           {"host", golden.host},
           {"seconds", to_seconds(golden.duration)},
           {"points", golden.points},
+          {"instructions", golden.coverage.instructions},
+          {"before_main", golden.coverage.before_main},
           {"exit_status", golden.exit_status}};
 }
 
 Json json_of(const Group& group) {
   Json json{{"name", group.name}};
   json.update(counts_of(group.tally));
+  json["rank"] = group.rank != 0 ? Json(group.rank) : Json();
+  json["extrapolated_failures"] = json_of(group.failures);
+  return json;
+}
+
+Json json_of(const Standing& standing) {
+  const experiment::Candidate& candidate = standing.candidate;
+  Json json{{"name", candidate.name},
+            {"kind", candidate.kind},
+            {"source", candidate.source},
+            {"bytes", candidate.bytes},
+            {"rank", standing.rank != 0 ? Json(standing.rank) : Json()},
+            {"expected_failures", json_of(standing.failures())},
+            {"live", candidate.live}};
+  json.update(counts_of(standing.tally));
+  json["first_used_at"] = standing.by_line;
+  json["fields"] = standing.by_field;
+  json["example"] = standing.example ? Json(*standing.example) : Json();
   return json;
 }
 
@@ -89,6 +110,10 @@ Json json_of(const Variant& variant, const std::vector<Unit>& units) {
   Json json{
       {"name", variant.name}, {"database", variant.database}, {"mode", name_of(variant.mode)}};
   json.update(counts_of(variant.tally));
+  json["run"] = variant.run();
+  json["inferred"] = variant.tally.total() - variant.run();
+  for (std::size_t i = 0; i < variant.bases.size(); ++i)
+    json["basis"][std::string{experiment::kBasisNames.at(i)}] = variant.bases[i];
   json["shares"] = shares_of(variant.tally);
   for (const Unit unit : units) {
     json["extrapolated"][std::string{name_of(unit)}] = extrapolation(variant, unit);
@@ -119,6 +144,17 @@ std::string as_json(const Summary& summary) {
   Json json = counts_of(all);
   json["confidence"] = kConfidence;
   json["notes"] = summary.notes;
+  for (const Answer& answer : summary.answers) {
+    json["rankings"].push_back({{"database", answer.database},
+                                {"variables", list_of(answer.variables())},
+                                {"others", list_of(answer.others())}});
+  }
+  json["builds"] = Json::array();
+  for (const Rivals& rivals : compare_builds(summary.answers)) {
+    json["builds"].push_back({{"name", rivals.name},
+                              {"expected_failures", list_of(rivals.failures)},
+                              {"change", rivals.change()}});
+  }
   json["variants"] = std::move(variants);
   return dump(json);
 }

@@ -13,8 +13,9 @@ std::string as_table(const Summary& summary);
 std::string as_json(const Summary& summary);
 /// One page that needs no other file, no network and no script.
 std::string as_html(const Summary& summary);
+using TextSink = std::function<void(std::string_view)>;
 /// A line for each experiment.
-std::string as_csv(std::span<const Store> stores);
+void write_csv(std::span<const Store> stores, const TextSink& sink);
 
 /// An experiment that was run again.
 struct Rerun {

@@ -4,19 +4,22 @@
 #include <string>
 #include <vector>
 
+#include "tools/campaign/ranking.h"
 #include "tools/campaign/store.h"
 #include "tools/campaign/tally.h"
 
 namespace twinvm::campaign {
 
-/// What a fault space is measured in. The two cannot be added.
-enum class Unit { bit_seconds, requests };
+/// What a fault space is measured in. These cannot be added.
+enum class Unit { bit_seconds, requests, result_bits };
 
 constexpr std::string_view name_of(Unit unit) {
-  return unit == Unit::bit_seconds ? "bit-seconds" : "requests";
+  return unit == Unit::bit_seconds ? "bit-seconds"
+         : unit == Unit::requests  ? "requests"
+                                   : "result-bits";
 }
 
-/// The experiments of one target, which are a uniform sample of its fault space.
+/// The experiments of one target, which are a uniform sample of its fault space, or all of it.
 struct Stratum {
   std::string target;
   Unit unit = Unit::bit_seconds;
@@ -32,9 +35,12 @@ struct Stratum {
 struct Group {
   std::string name;
   Tally tally;
+  Estimate failures;  ///< Extrapolated, in the unit of the campaign's first target.
+  unsigned rank = 0;  ///< As from `ranks_of`.
+  bool tied = false;
 };
 
-/// One way to group experiments. Groups with the most that were not masked come first.
+/// One way to group experiments. Those with the most failures come first.
 struct Breakdown {
   std::string_view by;  ///< Such as "register", "function" or "program".
   std::vector<Group> groups;
@@ -47,12 +53,31 @@ struct Hit {
   Verdict verdict = Verdict::masked;
 };
 
-/// Measured times, in ascending order.
-struct Times {
-  std::vector<Duration> sorted;
+/// Keeps every second item once it has too many, so that a report's memory stays flat.
+template <class T>
+struct Thinned {
+  static constexpr std::size_t kMost = 20'000;
 
+  void add(const T& item) {
+    if (count++ % stride != 0) return;
+    kept.push_back(item);
+    if (kept.size() < kMost) return;
+    for (std::size_t i = 0; i < kMost / 2; ++i) kept[i] = kept[2 * i];
+    kept.resize(kMost / 2);
+    stride *= 2;
+  }
+
+  std::vector<T> kept;
+  std::uint64_t count = 0;
+  std::uint64_t stride = 1;
+};
+
+/// Measured times. Those that are kept are in ascending order.
+struct Times : Thinned<Duration> {
   /// By nearest rank. There must be some.
   Duration quantile(double share) const;
+
+  Duration longest{};
 };
 
 /// One campaign in one mode.
@@ -63,7 +88,9 @@ struct Variant {
   Definition definition;
   std::vector<GoldenRun> golden_runs;
 
-  Tally tally;
+  Tally tally;  ///< Of an exhaustive campaign, it counts faults and not experiments.
+  std::array<std::uint64_t, experiment::kBasisNames.size()>
+      bases{};             ///< The same, by how their outcomes are known.
   std::uint64_t gaps = 0;  ///< Experiments that are missing below the highest number.
   std::uint64_t rejoined = 0;
   std::vector<Stratum> strata;
@@ -74,6 +101,9 @@ struct Variant {
   Times detection;
   Times recovery;
 
+  std::uint64_t run() const { return bases.at(static_cast<std::size_t>(experiment::Basis::run)); }
+  const std::vector<Group>& groups_by(std::string_view by) const;
+
   /// The size of all strata with this unit, and how much of that ends in an outcome or in any
   /// failure.
   double space(Unit unit) const;
@@ -81,7 +111,21 @@ struct Variant {
   Estimate extrapolate_failures(Unit unit) const;
 };
 
+/// What one campaign says about its program.
+struct Answer {
+  std::string name;  ///< The database's.
+  std::string database;
+  std::vector<Standing> standings;
+  Store::Sources sources;
+
+  std::span<const Standing> variables() const;
+  std::span<const Standing> others() const {
+    return std::span{standings}.subspan(variables().size());
+  }
+};
+
 struct Summary {
+  std::vector<Answer> answers;  ///< One for each database.
   std::vector<Variant> variants;
   std::vector<std::string> notes;  ///< What a reader must know before trusting the figures.
 
@@ -91,7 +135,7 @@ struct Summary {
 
 Summary summarise(std::span<const Store> stores);
 
-/// The guest, the fault model and the golden run, in a line each.
+/// The guest, the fault model, the golden run and what is left out, in a line each.
 std::vector<std::string> describe(const Variant& variant);
 
 }  // namespace twinvm::campaign

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/units.h"
+#include "tools/campaign/report/answer.h"
 #include "tools/campaign/report/report.h"
 #include "tools/campaign/text.h"
 
@@ -34,7 +36,7 @@ std::string counted(const Tally& tally, std::uint64_t count) {
 }
 
 std::string spread(const Times& times) {
-  if (times.sorted.empty()) return "-";
+  if (times.kept.empty()) return "-";
   return fmt::format("{} / {}", time_text(times.quantile(0.5)), time_text(times.quantile(1)));
 }
 
@@ -78,6 +80,10 @@ std::string compare(const Summary& summary) {
   table.add("", [](const Variant& variant) { return variant.name; });
   table.add("experiments",
             [](const Variant& variant) { return std::to_string(variant.tally.total()); });
+  table.add("  run", [](const Variant& variant) { return std::to_string(variant.run()); });
+  table.add("  inferred", [](const Variant& variant) {
+    return std::to_string(variant.tally.total() - variant.run());
+  });
   for (const Verdict verdict : kVerdicts) {
     table.add(name_of(verdict), [&](const Variant& variant) {
       return counted(variant.tally, variant.tally.count(verdict));
@@ -103,6 +109,37 @@ std::string compare(const Summary& summary) {
   return table.text();
 }
 
+std::string ranking_of(const Answer& answer, bool named) {
+  constexpr std::size_t kShown = 10;
+  if (answer.standings.empty()) return {};
+  std::vector<Line> lines{
+      {"rank", "variable", "kind", "expected failures", "failed", "first used at"}};
+  for (const Standing& standing : answer.variables()) {
+    if (standing.rank == 0 || lines.size() > kShown) break;
+    lines.push_back({rank_text(standing.rank, standing.tied), title_of(standing),
+                     standing.candidate.kind, amount_text(standing.failures()),
+                     fmt::format("{} of {}", standing.tally.failures(), standing.tally.total()),
+                     commonest(standing.by_line)});
+  }
+  const std::string unranked = describe_unranked(answer);
+  return fmt::format("What to protect{}, in failing flips of a bit at an instruction\n{}{}\n",
+                     named ? " in " + answer.name : "",
+                     lines.size() > 1 ? align(lines) : "No variable was seen to fail.\n",
+                     unranked.empty() ? "" : unranked + '\n');
+}
+
+std::string builds_of(const Summary& summary) {
+  std::vector<Line> lines{{"Build by build"}};
+  for (const Answer& answer : summary.answers) lines[0].push_back(answer.name);
+  lines[0].emplace_back("change");
+  for (const Rivals& rivals : compare_builds(summary.answers)) {
+    Line& line = lines.emplace_back(Line{rivals.name});
+    std::ranges::transform(rivals.failures, std::back_inserter(line), failures_text);
+    line.push_back(rivals.change());
+  }
+  return lines.size() > 1 ? align(lines) + '\n' : "";
+}
+
 std::string describe_label(const SymbolMap::Label& label, std::uint64_t address) {
   std::string home = label.section.empty() ? label.region : label.section + " of " + label.region;
   if (home.empty()) home = "memory";
@@ -120,6 +157,9 @@ std::string as_table(const Summary& summary) {
     }
     previous = &variant;
   }
+  for (const Answer& answer : summary.answers)
+    text += ranking_of(answer, summary.answers.size() > 1);
+  text += builds_of(summary);
   if (!summary.variants.empty()) text += compare(summary);
   for (const std::string& note : summary.notes) text += note + '\n';
   return text;
@@ -127,7 +167,13 @@ std::string as_table(const Summary& summary) {
 
 std::string describe_place(const experiment::Result& result) {
   std::string place = printable(result.place);
-  if (result.address) {
+  if (result.address && !result.object.empty()) {
+    place =
+        printable(fmt::format("{}{}{} at {:#x}", result.object, result.element.empty() ? "" : ", ",
+                              result.element, result.address->value));
+  } else if (!result.object.empty() && !result.object.starts_with('(')) {
+    place += printable(fmt::format(" ({})", result.object));
+  } else if (result.address) {
     place = describe_label(result.data, result.address->value);
   } else if (result.physical) {
     place = fmt::format("physical address {:#x}", result.physical->value);
@@ -143,9 +189,15 @@ std::string as_table(const Rerun& rerun) {
       {"experiment", fmt::format("{}, in {} mode", result.number, name_of(rerun.row.mode))},
       {"fault", describe_place(result)}};
   if (rerun.row.mode == Mode::reliable) lines.push_back({"replica", printable(result.replica)});
-  lines.push_back({"time", time_text(result.at)});
+  lines.push_back(
+      {"time", time_text(result.at) +
+                   (result.executed ? fmt::format(", instruction {}", *result.executed) : "")});
   lines.push_back({"running", describe_label(result.code, result.instruction.value)});
   if (!result.code.source.empty()) lines.push_back({"source", printable(result.code.source)});
+  if (const SymbolMap::Label& reader = result.reader;
+      !reader.symbol.empty() || !reader.source.empty()) {
+    lines.push_back({"first used", printable(trim(reader.symbol + ' ' + reader.source))});
+  }
   lines.push_back({"outcome", result.verdict == rerun.stored
                                   ? fmt::format("{}, as before", name_of(result.verdict))
                                   : fmt::format("{}, but it was {} before", name_of(result.verdict),

@@ -1,0 +1,4 @@
+// build: dynamic -g
+
+#define HARDENED
+#include "planted.c"  // NOLINT(bugprone-suspicious-include)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "tools/campaign/judge.h"
+#include "tools/campaign/store.h"
+#include "tools/launch/campaign_plan.h"
+
+namespace twinvm::launch {
+
+/// A golden run that is ready for experiments.
+struct Groundwork {
+  Groundwork(hosts::Kind host, const state::Source& bytes, const std::string& name,
+             const campaign::Definition& definition)
+      : golden(hosts::open(host), bytes, name) {
+    if (!definition.judge.empty()) {
+      campaign::try_judge(definition.judge, golden.output());
+      judge = campaign::command_judge(definition.judge);
+    }
+    if (!definition.model.hits_monitor())
+      sampler = experiment::Sampler::make(golden, definition.model, definition.seed);
+  }
+
+  Groundwork(hosts::Kind host, const campaign::Store& store, std::int64_t id,
+             const campaign::Definition& definition)
+      : Groundwork(host, store.golden_bytes(id), "the golden run of " + store.path(), definition) {}
+
+  experiment::Golden golden;
+  experiment::Judge judge;
+  std::unique_ptr<experiment::Sampler> sampler;  ///< Faults in the monitor need none.
+};
+
+}  // namespace twinvm::launch

@@ -1,0 +1,1 @@
+twinvm_module(trace twinvm_rendezvous twinvm_process Zydis::Zydis)
