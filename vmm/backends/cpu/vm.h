@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include "backends/cpu/system.h"
 #include "backends/cpu/vcpu.h"
 #include "base/address.h"
@@ -55,6 +56,8 @@ class Vm {
   /// A page stays in the log, and writing to it stays cheap, until it is cleared.
   virtual PageSet read_log() = 0;
   virtual void clear_log(PageSet pages) = 0;
+  /// Once it is cleared, this one page is listed only if it is really written.
+  virtual void log_exactly(std::optional<PageNumber> /*page*/) {}
 
   // ---- Translations
 

@@ -46,6 +46,11 @@ void Vm::clear_log(PageSet pages) {
   if (logging_) close(pages);
 }
 
+void Vm::log_exactly(std::optional<PageNumber> page) {
+  const Lock lock{mutex_};
+  log_.exact = page;
+}
+
 void Vm::close(const PageSet& pages) {
   log_.close(pages, [&](std::span<const cpu::Pages> frames) {
     for (const cpu::Pages frame : frames) refresh(frame);

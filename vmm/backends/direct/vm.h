@@ -33,6 +33,7 @@ class Vm final : public cpu::Vm {
   void set_logging(bool on) override;
   PageSet read_log() override;
   void clear_log(PageSet pages) override;
+  void log_exactly(std::optional<PageNumber> page) override;
 
   void drop_translations(cpu::Pages pages) override;
   void drop_all_translations() override;

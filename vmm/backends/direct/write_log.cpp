@@ -49,7 +49,7 @@ void WriteLog::open(PageNumber page) {
   const Bits before = closed;
   for (std::size_t i = place - std::min(place, above); i <= std::min(place + below, kFrame - 1);
        ++i) {
-    closed[i] = false;
+    if (i == place || first + i != exact) closed[i] = false;
   }
   if (!set_closed(first, closed)) set_closed(first, {});
   for (std::size_t i = 0; i < kFrame; ++i) {

@@ -3,6 +3,7 @@
 #include <bitset>
 #include <functional>
 
+#include <optional>
 #include "backends/direct/ram.h"
 
 namespace twinvm::direct {
@@ -38,6 +39,8 @@ class WriteLog {
 
   /// Opens everything.
   void reset();
+
+  std::optional<PageNumber> exact;  ///< It is not opened along with another.
 
  private:
   using Bits = std::bitset<kFrame>;

@@ -105,6 +105,7 @@ class GuestMemory {
   const PageSet& read_log_bits();
   void clear_log_bits(PageSet pages);
 
+  void log_exactly(std::optional<PageNumber> page) { vm_.log_exactly(page); }
   /// Pages discarded since the last call. They get no log bit, as most were never touched.
   PageSet take_discarded() { return std::exchange(discarded_, {}); }
 

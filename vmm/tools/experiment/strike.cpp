@@ -42,22 +42,24 @@ void Strike::strike(Role /*role*/, Replica& replica, unsigned cpu) {
     }
     faults_.push_back(fault);
   }
-  // A page that the host has never backed would count as written on some back ends, and the outcome
-  // would depend on the experiments before.
-  for (const PageNumber page : pages_) {
-    GuestMemory& memory = replica.memory();
-    memory.populate(address_of(page), kPageSize);
-    if (!memory.read_log_bits().contains(page) || !draw_.tick ||
-        image_->page(page).sum != page_checksum(memory.page(page)))
-      continue;
-    PageSet only;
-    only.insert(page);
-    memory.clear_log_bits(std::move(only));
-  }
+  if (draw_.place && !pages_.empty()) log_exactly(replica.memory(), page_of(*draw_.place));
   apply(replica, cpu);
   // A shadow page table would hide a flip in the guest's own.
   if (!pages_.empty()) replica.platform().pages_replaced(pages_);
   landed_at_ = Clock::now();
+}
+
+/// A back end may take a page for written that is fresh, or next to one that is. Whether a pair
+/// sees the flip would then depend on the back end, and on the experiments before.
+void Strike::log_exactly(GuestMemory& memory, PageNumber page) {
+  memory.log_exactly(page);
+  memory.populate(address_of(page), kPageSize);
+  if (!memory.read_log_bits().contains(page) ||
+      image_->page(page).sum != page_checksum(memory.page(page)))
+    return;
+  PageSet only;
+  only.insert(page);
+  memory.clear_log_bits(std::move(only));
 }
 
 void Strike::after_exit(Role role, Replica& replica) {
@@ -108,6 +110,7 @@ void Strike::own_up() {
 
 void Strike::stop() {
   own_up();
+  if (!pages_.empty()) victim_->memory().log_exactly(std::nullopt);
   due_ = false;
   if (has_defect()) processor_of(draw_.role).set_defect(draw_.defect = {});
   faults_.clear();

@@ -36,6 +36,7 @@ class Strike final : public NoDisturbance {
 
  private:
   bool has_defect() const { return draw_.defect.index() != 0; }
+  void log_exactly(GuestMemory& memory, PageNumber page);
   void apply(Replica& replica, unsigned cpu);
   trace::SoftProcessor& processor_of(Role role);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/x86/xsave.h"
 #include "tools/trace/decoded.h"
 
 namespace twinvm::trace {
@@ -110,6 +111,16 @@ std::vector<RegisterUse> uses_of(const Decoded& decoded, Step::Kind kind) {
   return uses;
 }
 
+Step::Vectors vectors_of(const Decoded& decoded) {
+  const bool trap = decoded.raw.mnemonic == ZYDIS_MNEMONIC_OUT &&
+                    decoded.all[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+                    (decoded.all[0].imm.value.u == x86::kXsavePort ||
+                     decoded.all[0].imm.value.u == x86::kXsaveWithRexPort);
+  if (trap || decoded.mnemonic().starts_with("xsave")) return Step::Vectors::saves;
+  return decoded.mnemonic().starts_with("xrstor") ? Step::Vectors::restores
+                                                  : Step::Vectors::nothing;
+}
+
 std::optional<Product> product_of(const Decoded& decoded, Step::Kind kind) {
   using enum ResultClass;
   if (kind == Step::Kind::push) return Product{store, {}, 64};
@@ -152,7 +163,8 @@ Step Decoded::step() const {
           its_kind,
           static_cast<std::uint16_t>(raw.mnemonic),
           product_of(*this, its_kind),
-          uses_of(*this, its_kind)};
+          uses_of(*this, its_kind),
+          vectors_of(*this)};
 }
 
 }  // namespace twinvm::trace

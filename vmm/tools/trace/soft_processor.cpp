@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <bit>
 #include "platforms/process/platform.h"
 #include "tools/trace/translator.h"
 
@@ -86,7 +87,7 @@ SoftProcessor::Stop SoftProcessor::run_block(const Block& block) {
 /// Takes in the trace. If its last block was left half way, returns that, and sets RIP there.
 const Block* SoftProcessor::report(std::span<const Access> split) {
   for (const Touch* next = context_.trace.data(); next != context_.trace_end;) {
-    const auto header = load<Context::Header>(bytes_of(*next));
+    const auto header = std::bit_cast<Context::Header>(*next);
     const Block& block = *header.block;
     Passage passage{block,        static_cast<unsigned>(block.steps.size()), now,
                     header.stack, split.empty() ? next + 1 : nullptr,        split};

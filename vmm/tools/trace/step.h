@@ -63,12 +63,16 @@ struct Step {
     lost,     ///< The same, and there is no telling where it leads.
   };
 
+  /// What it does with all vector registers at once.
+  enum class Vectors : std::uint8_t { nothing, saves, restores };
+
   VirtualAddress address;
   std::uint8_t size = 0;
   Kind kind = Kind::foreign;
   std::uint16_t operation = 0;  ///< The same for all instructions with one mnemonic.
   std::optional<Product> product;
   std::vector<RegisterUse> registers;  ///< Those that are read come first.
+  Vectors vectors = Vectors::nothing;
 
   VirtualAddress end() const { return address + size; }
   bool is_translated() const { return kind < Kind::string; }

@@ -31,7 +31,10 @@ void Fates::end(Watches& watches, std::uint64_t first, std::uint64_t count,
   for (auto watch = watches.lower_bound(first);
        watch != watches.end() && watch->first < first + count; watch = watches.erase(watch)) {
     Fate& fate = fates_[watch->second.fault];
-    if (use != nullptr && !fate.use) fate.use = (*use)();
+    if (use != nullptr && !fate.use) {
+      fate.use = (*use)();
+      fate.has_copy = !saved_.empty();
+    }
     --open_;
   }
 }
@@ -56,6 +59,36 @@ void Fates::touch(const trace::Access& access, const std::function<Moment()>& us
   end(page->watches, access.place.page_offset(), access.size, access.reads ? &use : nullptr);
   std::fill_n(&page->marks[access.place.page_offset()], access.size, 0);
   if (page->watches.empty()) page.reset();
+}
+
+/// At the first call of each function in a library, the dynamic linker saves all vector registers
+/// and puts them back. Taking that for a use would leave hardly one of their flips unread.
+bool Fates::follow_linker(const Sight& sight) {
+  using trace::cell::kCount, trace::cell::kMasks;
+  const trace::Step& step = sight.passage.block.steps.front();
+  const std::size_t thread = sight.strand.serial;
+  const bool saves = step.vectors == trace::Step::Vectors::saves;
+  if (!tracker_.catalogue.code_at(*sight.strand.resident->layout, step.address)
+           .region.starts_with("ld-linux") ||
+      (!saves && !saved_.contains(thread))) {
+    return false;
+  }
+  Watches& watches = watches_of(sight.strand);
+  const std::function<Moment()> use = [&] {
+    return tracker_.moment(sight.strand, sight.passage.start, step.address);
+  };
+  end(watches, 0, kMasks, &use);
+  if (saves) {
+    open_ += saved_[thread].emplace_back(watches).size();
+    for (const auto& [cell, watch] : watches) fates_[watch.fault].may_be_compared = true;
+    return true;
+  }
+  end(watches, kMasks, kCount, nullptr);
+  watches = std::move(saved_[thread].back());
+  saved_[thread].pop_back();
+  if (saved_[thread].empty()) saved_.erase(thread);
+  registers_changed_ = ++order_;
+  return true;
 }
 
 void Fates::follow_registers(const Sight& sight, unsigned first, unsigned end_step) {
@@ -104,6 +137,7 @@ void Fates::follow(const Sight& sight, unsigned first, unsigned end_step) {
     if (note(access)) touch(access, moment_of(step));
   });
 
+  if (block.steps.front().vectors != trace::Step::Vectors::nothing && follow_linker(sight)) return;
   if (block.id >= harmless_.size()) harmless_.resize(block.id + 1);
   if (harmless_[block.id] == registers_changed_ || watches_of(sight.strand).empty()) return;
   follow_registers(sight, first, end_step);
@@ -146,23 +180,6 @@ void Fates::exiting(const Strand& strand) {
   }
 }
 
-/// Where pages are written in a row, the direct back end takes as many more for written.
-bool Fates::may_be_opened(PageNumber page, Order since) const {
-  constexpr PageNumber kReach = kHugePageSize / kPageSize;
-  for (const PageNumber direction : {PageNumber{1}, ~PageNumber{}}) {
-    const auto is_written = [&](PageNumber distance) {
-      const PageNumber other = page + direction * distance;
-      return other < written_.size() && written_[other] >= since;
-    };
-    PageNumber gap = 1;
-    while (gap <= kReach && !is_written(gap)) ++gap;
-    PageNumber row = 0;
-    while (gap <= kReach && row <= gap && is_written(gap + row)) ++row;
-    if (row > gap) return true;
-  }
-  return false;
-}
-
 void Fates::checkpoint() {
   for (std::size_t thread = 0; thread < registers_.size(); ++thread) {
     for (const auto& [cell, watch] : registers_[thread]) {
@@ -171,17 +188,11 @@ void Fates::checkpoint() {
       if (!fate.use) (thread == running_ ? fate.compared : fate.may_be_compared) = true;
     }
   }
-  for (PageNumber number = 0; number < pages_.size(); ++number) {
+  for (PageNumber number = 0; number < std::min(pages_.size(), written_.size()); ++number) {
     if (!pages_[number]) continue;
-    // The newer a watch, the fewer writes have come since.
-    Order sure_from = UINT64_MAX;
     for (const auto& [offset, watch] : pages_[number]->watches) {
       Fate& fate = fates_[watch.fault];
-      if (fate.use || fate.compared) continue;
-      fate.compared = number < written_.size() && written_[number] >= watch.since;
-      if (fate.compared || fate.may_be_compared || watch.since >= sure_from) continue;
-      fate.may_be_compared = may_be_opened(number, watch.since);
-      if (!fate.may_be_compared) sure_from = watch.since;
+      if (!fate.use && written_[number] >= watch.since) fate.compared = true;
     }
   }
 }

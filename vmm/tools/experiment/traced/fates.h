@@ -14,6 +14,7 @@ namespace twinvm::experiment {
 /// What becomes of some flipped bits in the golden run, for as long as that is also the faulty one.
 struct Fate {
   std::optional<Moment> use;  ///< The first. Nothing if there is none.
+  bool has_copy = false;      ///< At that use, the flip is somewhere else too.
   bool compared = false;      ///< Before that, a pair would surely have seen the flip.
   bool may_be_compared = false;
 };
@@ -61,8 +62,9 @@ class Fates {
            const std::function<Moment()>* use);
   void touch(const trace::Access& access, const std::function<Moment()>& use);
   bool note(const trace::Access& access);
+  bool follow_linker(const Sight& sight);
   void follow_registers(const Sight& sight, unsigned first, unsigned end);
-  bool may_be_opened(PageNumber page, Order since) const;
+
   Watches& watches_of(const Strand& strand);
 
   Tracker& tracker_;
@@ -70,7 +72,8 @@ class Fates {
   std::size_t open_ = 0;
   Order order_ = 1;
 
-  std::vector<Watches> registers_;  ///< By thread.
+  std::vector<Watches> registers_;                     ///< By thread.
+  std::map<std::size_t, std::vector<Watches>> saved_;  ///< By thread, the last on top.
   std::size_t running_ = 0;
   /// For each block, the order at which it was last found to touch no watched register.
   std::vector<Order> harmless_;

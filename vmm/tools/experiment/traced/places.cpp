@@ -27,11 +27,9 @@ std::uint64_t Tracker::bits_at(std::size_t stratum, const trace::Step& step) {
   return step.product && step.product->kind == target.result_class ? step.product->bits : 0;
 }
 
-std::uint64_t Tracker::volume(std::size_t stratum, const Sight& sight) {
+std::uint64_t Tracker::result_bits(std::size_t stratum, const Sight& sight) {
   const trace::Passage& passage = sight.passage;
-  if (sampler_.strata[stratum].kind != Stratum::Kind::result) {
-    return bits_at(stratum, passage.block.steps.front()) * sight.admitted_before(passage.steps);
-  }
+  if (sampler_.strata[stratum].kind != Stratum::Kind::result) return 0;
   std::uint64_t bits = 0;
   for (unsigned step = 0; step < passage.steps && !passage.unfinished; ++step) {
     if (sight.admits(step)) bits += bits_at(stratum, passage.block.steps[step]);

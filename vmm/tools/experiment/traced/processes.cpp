@@ -48,8 +48,10 @@ void Tracker::resume(const cpu::Registers& regs) {
   const VirtualAddress rip{regs.rip}, rsp{regs.rsp};
 
   const auto known = strands_.find(thread.id);
+  // A trap is shorter than the instruction that it stands for.
   const bool diverted =
-      known != strands_.end() && rip != known->second.following && rip != known->second.instruction;
+      known != strands_.end() && rip != known->second.following &&
+      rip - known->second.instruction > (known->second.call ? 0 : x86::kLongestInstruction);
   if (diverted) survey_->upset(known->second);
   if (diverted && is_call(known->second, {SYS_execve, SYS_execveat})) {
     processes_[process.id()] = make_resident(process);

@@ -27,7 +27,7 @@ void prune_for_pair(Result& result, const Fate& fate) {
 void prune_alone(Experiment& experiment, const Fate& fate) {
   auto& [draw, result, kinship] = experiment;
   if (!fate.use) result.basis = Basis::unread;
-  if (!fate.use || draw.bits.size() != 1 || fate.use->tick < draw.tick) return;
+  if (!fate.use || fate.has_copy || draw.bits.size() != 1 || fate.use->tick < draw.tick) return;
   // Until its use the flip changes nothing, so it may as well strike then.
   draw.tick = fate.use->tick;
   draw.early = false;

@@ -109,7 +109,8 @@ void Tracker::ran(const trace::Passage& passage) {
   }
 
   const std::uint64_t all = first_bits(passage.steps);
-  std::uint64_t admitted = strand.resident->begun ? all & note_of(passage.block).in_function : 0;
+  std::uint64_t admitted = strand.resident->begun ? all : 0;
+  if (!sampler_.model.function.empty()) admitted &= note_of(passage.block).in_function;
   if (passage.start < first_) admitted &= ~first_bits(first_ - passage.start);
   if (passage.start + passage.steps > end_)
     admitted &= first_bits(end_ - std::min(end_, passage.start));

@@ -45,7 +45,11 @@ class Tracker final : private Listener {
   /// How many bits a fault in a target could hit at an admitted step.
   std::uint64_t bits_at(std::size_t stratum, const trace::Step& step);
   /// The same for all of some steps.
-  std::uint64_t volume(std::size_t stratum, const Sight& sight);
+  std::uint64_t volume(std::size_t stratum, const Sight& sight) {
+    if (measured_ != version_) measure_widths();
+    return widths_[stratum] != 0 ? widths_[stratum] * sight.admitted_before(sight.passage.steps)
+                                 : result_bits(stratum, sight);
+  }
   /// A byte of a target in memory. Each is as likely as another.
   std::pair<std::shared_ptr<Resident>, VirtualAddress> pick(std::size_t stratum,
                                                             inject::Random& random);
@@ -96,7 +100,9 @@ class Tracker final : private Listener {
   void refresh(Resident& resident);
   Ground ground_of(const Resident& resident, const Stratum& stratum) const;
 
+  // ---- places.cpp
   void measure_widths();
+  std::uint64_t result_bits(std::size_t stratum, const Sight& sight);
 
   const Sampler& sampler_;
   const Tick first_;
