@@ -32,6 +32,8 @@ struct {
   volatile uint64_t rounds_done;
 } settings;
 volatile uint64_t history[kWords];
+// In memory, this pointer would be a fourth.
+register volatile uint64_t* total __asm__("r15");
 
 /// It reads all that it is given, and nothing comes of that.
 __attribute__((noipa)) static void stir(volatile uint64_t* words, size_t count) {
@@ -42,7 +44,7 @@ int main(int count, char** arguments) {
   const int rounds = count > 1 ? atoi(arguments[1]) : kRounds;
   volatile uint64_t offset[kCopies];
   volatile uint64_t scratch[kOnStack] = {0};
-  volatile uint64_t* total = malloc(kCopies * sizeof *total);
+  total = malloc(kCopies * sizeof *total);
   volatile uint64_t* cache = calloc(kWords, sizeof *cache);
   volatile uint64_t* journal = malloc(kWords * sizeof *journal);
   if (total == NULL || cache == NULL || journal == NULL) abort();
@@ -63,5 +65,6 @@ int main(int count, char** arguments) {
   free((void*)journal);
   free((void*)cache);
   free((void*)total);
-  return 0;
+
+  exit(0);  // The caller of main would miss its register.
 }

@@ -36,10 +36,22 @@ bool ignores_its_sources(const Decoded& decoded) {
          sources[0].reg.value == sources[1].reg.value;
 }
 
+/// Whether it works on one floating-point number, at the low end of its registers.
+bool is_scalar(const Decoded& decoded, const ZydisDecodedOperand& operand) {
+  const std::string_view name = decoded.mnemonic();
+  return (name.ends_with("sd") || name.ends_with("ss") || name.ends_with("2si")) &&
+         (operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT32 ||
+          operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT64);
+}
+
 void add_register(const Decoded& decoded, const ZydisDecodedOperand& operand,
                   std::vector<RegisterUse>& uses) {
   std::optional<RegisterUse> use = cells_of(operand.reg.value);
   if (!use) return;
+  const bool keeps_the_rest =
+      decoded.raw.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY || !is_written(operand);
+  if (is_vector(operand.reg.value) && is_scalar(decoded, operand) && keeps_the_rest)
+    use->count = operand.size / 8;
   const bool clears = ignores_its_sources(decoded);
   const bool whole = operand.size == use->count * 8;
   const bool replaces = clears ? is_written(operand) : decoded.only_writes(operand) && whole;
@@ -147,11 +159,8 @@ std::optional<Product> product_of(const Decoded& decoded, Step::Kind kind) {
   const cell::Number first = cells_of(written->reg.value).value().first;
   if (moves) return Product{load, first, std::min(written->size, decoded.memory()->size)};
   if (general_index(*written)) return Product{integer, first, written->size};
-  const bool scalar = (decoded.mnemonic().ends_with("sd") || decoded.mnemonic().ends_with("ss")) &&
-                      (written->element_type == ZYDIS_ELEMENT_TYPE_FLOAT32 ||
-                       written->element_type == ZYDIS_ELEMENT_TYPE_FLOAT64);
-  return scalar ? Product{floating, first, written->element_size}
-                : Product{vector, first, written->size};
+  return is_scalar(decoded, *written) ? Product{floating, first, written->element_size}
+                                      : Product{vector, first, written->size};
 }
 
 }  // namespace
