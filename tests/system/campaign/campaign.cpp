@@ -1,6 +1,7 @@
 #include "system/campaign/campaign.h"
 
 #include <sstream>
+#include "support/seed.h"
 
 namespace twinvm::test {
 
@@ -38,6 +39,24 @@ std::string CampaignTest::results(const std::string& database) const {
   return sql(database,
              "SELECT mode, id, target, at_ns, replica, place, bits, address, instruction, outcome "
              "FROM experiments ORDER BY mode, id");
+}
+
+int CampaignTest::check_pruning(const std::string& line, const Arguments& program) const {
+  for (const char* name : {"pruned", "plain"}) std::filesystem::remove(scratch_ / name);
+  const std::string start = "run --ranking 0 --seed " + std::to_string(seed()) + " " + line;
+  EXPECT_TRUE(succeeds(campaign(start + " --db pruned --", program)));
+  EXPECT_TRUE(succeeds(campaign(start + " --db plain --prune off --golden pruned --", program)));
+  const std::string both = "ATTACH 'plain' AS plain; SELECT ";
+  const std::string pairs =
+      " FROM experiments AS a JOIN plain.experiments AS b USING (mode, id) WHERE ";
+  EXPECT_EQ(
+      sql("pruned",
+          both + "mode, id, a.place, a.bits, a.object, a.basis, a.outcome, b.outcome, b.detail" +
+              pairs + "a.outcome != b.outcome OR a.executed != b.executed OR a.bits != b.bits"),
+      "")
+      << program[0];
+  return std::stoi(
+      sql("pruned", both + "count(*)" + pairs + "a.basis != 'run' AND b.basis = 'run'"));
 }
 
 }  // namespace twinvm::test

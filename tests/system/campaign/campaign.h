@@ -27,6 +27,10 @@ class CampaignTest : public testing::Test {
   /// Every experiment, without what is measured.
   std::string results(const std::string& database) const;
 
+  /// Runs a campaign with pruning and without, and expects the same outcome of each experiment.
+  /// Returns how many of those were inferred.
+  int check_pruning(const std::string& line, const Arguments& program) const;
+
   Scratch scratch_;
 };
 

@@ -45,6 +45,12 @@ TEST_F(CampaignUsage, MistakesAreNamedAndLeaveNoDatabase) {
       {on_known_answers("--db db --target regs"), "--target: "},
       {on_known_answers("--db db --target symbol:no_such"), "no_such"},
       {on_known_answers("--db db --margin 1% --shard 0/2"), "--margin"},
+      {on_known_answers("--db db --scope all"), "--scope: 'all' is not a scope"},
+      {on_known_answers("--db db --exhaustive --experiments 5"), "neither --experiments nor"},
+      {on_known_answers("--db db --exhaustive --fault burst:2"), "covers single flips"},
+      {on_known_answers("--db db --fault lasting"), "for 'reg', try stuck-0"},
+      {on_known_answers("--db db --scope machine --target result:load"), "needs a program"},
+      {on_known_answers("--db db --target monitor,reg"), "no other target beside it"},
       {on_known_answers("--db db --judge false"), "rejects the golden run's own stdout"},
       {campaign("report --db db"), "db: No such file"}};
   for (const auto& [command, message] : mistakes) {
@@ -79,7 +85,7 @@ Page().feed(open("db.html", encoding="utf-8").read())
                               .directory = scratch_.path()});
   ASSERT_EQ(parsed.status, 0) << parsed;
   EXPECT_THAT(parsed.out, testing::StartsWith("'" + name + "\n'" + output + "\n"));
-  EXPECT_THAT(parsed.out, HasSubstr("\n" + name + "\n"));
+  EXPECT_THAT(parsed.out, HasSubstr("\nsymbol:" + name + "\n"));
   EXPECT_THAT(parsed.out, HasSubstr("\n" + output + "\n"));
 
   EXPECT_THAT(run(campaign("report --db db --html db")).err, HasSubstr("would overwrite"));

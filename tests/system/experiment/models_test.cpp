@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include <sstream>
 #include "support/seed.h"
 #include "system/campaign/campaign.h"
 
@@ -44,6 +45,57 @@ TEST_F(FaultModels, AStuckBitComesBackAfterEveryRollback) {
                "--target symbol:quarter_live"));
   const std::string harmful = "id IN (SELECT id FROM experiments WHERE outcome = 'sdc')";
   EXPECT_EQ(distinct("mode, outcome", harmful), "performance|sdc\nreliable|unrecovered\n");
+}
+
+// The guest adds to it millions of times between two exits.
+TEST_F(FaultModels, AStuckBitHoldsAtEveryWrite) {
+  ASSERT_TRUE(
+      on_program("--function compute --target symbol:accumulator --fault stuck-1 --experiments 8 "
+                 "--mode performance",
+                 {guest_program("known_answers"), "100"}));
+  std::istringstream rows{sql(
+      "db", "SELECT id, address % 8 * 8 + bits FROM experiments WHERE outcome = 'sdc' LIMIT 3")};
+  int checked = 0;
+  for (unsigned id = 0, bit = 0; rows >> id && rows.ignore() >> bit; ++checked) {
+    const Report again{
+        scratch_.write("again", run(campaign("rerun --json --db db " + std::to_string(id))).out)};
+    const std::string text = again.text("deviations/0/faulty");
+    EXPECT_EQ(std::stoull(text.substr(text.find(' ')), nullptr, 16) >> bit & 1, 1) << text;
+  }
+  EXPECT_EQ(checked, 3);
+}
+
+TEST_F(FaultModels, AWrongResultHitsItsClassOfInstructionAndReliableModeUndoesIt) {
+  ASSERT_TRUE(
+      on_program("--function sum --target result:float,result:integer,result:load,result:store "
+                 "--experiments 60 --mode both --seed 1",
+                 {guest_program("short_sum")}));
+  EXPECT_EQ(distinct("target, substr(place, 1, 3)", "target IN ('result:float', 'result:store')"),
+            "result:float|xmm\nresult:store|mem\n");
+  const std::string harmful = "id IN (SELECT id FROM experiments WHERE outcome = 'sdc')";
+  EXPECT_EQ(distinct("target", harmful),
+            "result:float\nresult:integer\nresult:load\nresult:store\n");
+  EXPECT_EQ(distinct("mode, outcome", harmful), "performance|sdc\nreliable|recovered\n");
+}
+
+TEST_F(FaultModels, ALastingFaultComesBackUntilReliableModeStops) {
+  ASSERT_TRUE(on_program(
+      "--function sum --target result:store --fault lasting --experiments 2 --mode both --seed 1",
+      {guest_program("short_sum")}));
+  EXPECT_EQ(distinct("mode, outcome = 'masked', outcome = 'unrecovered'"),
+            "performance|0|0\nreliable|0|1\n");
+}
+
+TEST_F(FaultModels, TheMonitorsOwnMemoryIsHitInARunOfItsOwn) {
+  ASSERT_TRUE(on_program("--target monitor --experiments 8", {guest_program("known_answers")}));
+  EXPECT_EQ(sql("db",
+                "SELECT count(DISTINCT address), max(outcome = 'masked'), max(outcome = 'sdc') "
+                "FROM experiments"),
+            "8|1|0\n");
+  EXPECT_GT(report("db").number("variants/0/targets/0/bits"), 8 * kMiB / 10);
+  EXPECT_THAT(run(campaign("run --db db")).err, HasSubstr("give that again"));
+  EXPECT_THAT(run(campaign("run --db other --target monitor -- date +%N")).err,
+              HasSubstr("the same each time"));
 }
 
 TEST_F(FaultModels, AWildInstructionPointerCrashesAndACounterCanHang) {
@@ -89,7 +141,7 @@ TEST_F(FaultModels, ARunThatRejoinsEndsEarlyAndNoFileIsTouched) {
 }
 
 TEST_F(FaultModels, ANullFaultIsMaskedAmongRacingThreads) {
-  ASSERT_TRUE(on_program("--fault null --experiments 4 --mode both",
+  ASSERT_TRUE(on_program("--fault null --scope machine --experiments 4 --mode both",
                          {guest_program("thread_calls"), "racing"}));
   EXPECT_EQ(distinct("outcome, rejoined"), "masked|0\n");
 }

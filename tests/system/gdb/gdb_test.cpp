@@ -184,6 +184,44 @@ TEST_F(Debugging, AReplayGoesBackToThePreviousHit) {
   EXPECT_EQ(outcome_.status, 7);
 }
 
+TEST_F(Debugging, AWatchNeedsNoSettingLiveOrInAReplay) {
+  EXPECT_THAT(debug(under_exec(debuggee()),
+                    {"break main", "continue", "watch total", "continue", "continue", "print total",
+                     "print round", "delete", "continue"}),
+              ElementsAre("6", "2"));
+  EXPECT_EQ(outcome_.out, run(debuggee()).out);
+
+  ASSERT_EQ(run(under_exec(debuggee(), {"--record", scratch_ / "run", "--interval", "5ms"})).status,
+            7);
+  EXPECT_THAT(
+      debug({{twinvm_binary(), "replay", scratch_ / "run"}},
+            {"break main", "continue", "delete", "watch total", "continue", "continue", "continue",
+             "print total", "reverse-continue", "print total", "reverse-continue", "print total",
+             "print round", "continue", "print total", "delete", "continue", "print $_exitcode"}),
+      ElementsAre("12", "6", "2", "2", "6", "7"));
+}
+
+TEST_F(Debugging, AnExperimentGoesFromItsFaultToItsFirstWrongOutputAndBack) {
+  const std::string database = scratch_ / "db";
+  ASSERT_EQ(run({{twinvm_binary(), "campaign", "run", "--db", database, "--mode", "performance",
+                  "--experiments", "1", "--ranking", "0", "--function", "compute", "--target",
+                  "symbol:accumulator", "--", guest_program("known_answers"), "100"}})
+                .status,
+            0);
+  guest_.emplace(
+      Command{{twinvm_binary(), "campaign", "rerun", "--db", database, "0", "--gdb", address_}});
+  ASSERT_TRUE(guest_->await_error("waiting for gdb")) << guest_->err();
+  const Arguments values = conclude(
+      run(gdb_command({"print $_caller_is(\"compute\", 0)", "continue", "print *(char(*)[11])$rsi",
+                       "print/x accumulator", "watch accumulator", "reverse-continue",
+                       "print $_caller_is(\"compute\", 0)", "delete", "break _exit", "continue",
+                       "continue", "reverse-continue", "print *(char(*)[11])$rsi"})));
+  EXPECT_THAT(values, ElementsAre("1", "\"accumulator\"", testing::_, "1", "\"accumulator\""));
+  EXPECT_THAT(transcript_, HasSubstr("writes the first wrong output"));
+  ASSERT_EQ(values.size(), 5);
+  EXPECT_THAT(outcome_.out, testing::ContainsRegex("faulty +accumulator 0*" + values[2].substr(2)));
+}
+
 TEST_F(Debugging, AReplayGoesBackFromACrash) {
   run(recording_of(debuggee("crash")));
   EXPECT_THAT(debug(replaying(), {"continue", "print total", "break twice", "reverse-continue",

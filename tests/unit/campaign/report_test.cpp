@@ -90,6 +90,7 @@ TEST_F(CampaignReport, ReadsFormat1) {
   const Summary summary = summarise({&store, 1});
   EXPECT_THAT(store.definition().model.targets,
               testing::ElementsAre("general", "symbol:quarter_live"));
+  EXPECT_EQ(store.definition().model.scope, "machine");
   EXPECT_EQ(summary.variants.at(0).tally.count(Verdict::sdc), 4);
   EXPECT_NEAR(summary.variants.at(0).extrapolate_failures(Unit::bit_seconds).value, 180.8, 0.1);
   EXPECT_EQ(summary.variants.at(1).tally.count(Verdict::recovered), 16);
@@ -100,6 +101,7 @@ TEST_F(CampaignReport, MigratesFormat1WhenExperimentsAreAdded) {
   std::filesystem::copy(test::source_path("tests/data/campaign/format-1.db"), scratch_ / "old");
   std::array rows{row(1000, Verdict::sdc)};
   rows[0].golden = Store::open(scratch_ / "old").golden_runs().front().id;
+  rows[0].result.target = "general";
   rows[0].result.occupant = Occupant{7, "gzip"};
   EXPECT_EQ(Store::open(scratch_ / "old", Store::Access::write).add(rows), 1);
 

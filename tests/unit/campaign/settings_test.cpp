@@ -29,7 +29,8 @@ TEST(CampaignFile, NamesWhatIsWrongWithItsLine) {
   EXPECT_THAT(refusal([] { settings_in("\n[faults]\ntarget = 'reg'"); }),
               StartsWith("plan.toml:2: unknown section 'faults'"));
   EXPECT_THAT(refusal([] { settings_in("\n\ntarget = reg"); }), StartsWith("plan.toml:3: "));
-  EXPECT_THAT(refusal([] { settings_in("margin = true"); }), StartsWith("plan.toml:1: margin: "));
+  EXPECT_THAT(refusal([] { settings_in("margin = 2027-01-03"); }),
+              StartsWith("plan.toml:1: margin: "));
 }
 
 TEST(CampaignFile, SplitsListsButNotNames) {

@@ -79,7 +79,9 @@ const Block* SoftProcessor::find_block(VirtualAddress address, unsigned most) {
   if (block == nullptr) {
     const Bytes code = fetch(address, most * x86::kLongestInstruction);
     block = &translator_->translate(code, address, *place, address.page_start() + kPageSize, most);
-    blocks_.emplace(address.value, std::pair{most, block});
+    // The rest of it may be there next time.
+    if (block->steps.front().kind != Step::Kind::invalid)
+      blocks_.emplace(address.value, std::pair{most, block});
   }
   if (course_.target == nullptr) return block;
   const auto site = std::ranges::find(block->steps.begin() + 1, block->steps.end(),

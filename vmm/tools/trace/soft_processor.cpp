@@ -64,7 +64,7 @@ SoftProcessor::Stop SoftProcessor::advance() {
   if (block == nullptr) {
     ++now;
     store_state();
-    return run_for_real({.address = rip, .kind = Step::Kind::system_call}).value();
+    return run_for_real({.address = rip, .kind = Step::Kind::invalid}).value();
   }
   const bool stops = observer_ != nullptr && observer_->enter(*block, context_.regs);
   if (block->steps.front().kind == Step::Kind::string) return run_string(*block);

@@ -59,6 +59,7 @@ struct Step {
     // Each of these is a block of its own, and has no translation.
     string,  ///< MOVS and STOS.
     system_call,
+    invalid,  ///< It is no instruction, or not all of it can be fetched. So it faults.
     foreign,  ///< Only the replica's own processor can run it.
     lost,     ///< The same, and there is no telling where it leads.
   };
@@ -75,6 +76,7 @@ struct Step {
   Vectors vectors = Vectors::nothing;
 
   VirtualAddress end() const { return address + size; }
+  bool always_exits() const { return kind == Kind::system_call || kind == Kind::invalid; }
   bool is_translated() const { return kind < Kind::string; }
 };
 

@@ -89,9 +89,8 @@ const Block& Translator::translate(ByteView code, VirtualAddress address, Physic
   for (VirtualAddress at = address; at < end && block.steps.size() < most;
        at = block.steps.back().end()) {
     const std::optional<Decoded> decoded = Decoded::of(code.subspan(at - address), at);
-    // What is no instruction will fault, which needs no size.
     Step step =
-        decoded ? decoded->step() : Step{at, 1, Step::Kind::foreign, 0, {}, {{0, cell::kCount}}};
+        decoded ? decoded->step() : Step{at, 1, Step::Kind::invalid, 0, {}, {{0, cell::kCount}}};
     if (!step.is_translated() && !block.steps.empty()) break;
     block.steps.push_back(std::move(step));
     if (block.steps.back().is_translated()) instructions.push_back(*decoded);

@@ -203,8 +203,7 @@ std::optional<cpu::Exit> SoftProcessor::run_for_real(const Step& step) {
   constexpr std::uint8_t kHalt = 0xf4;
   cpu::Vcpu& vcpu = replica_->vcpu();
   if (step.kind == Step::Kind::lost) return vcpu.run();
-  const auto next =
-      step.kind == Step::Kind::system_call ? std::nullopt : find_place(step.end(), Right::execute);
+  const auto next = step.always_exits() ? std::nullopt : find_place(step.end(), Right::execute);
   std::uint8_t unused = 0;
   std::uint8_t& trap = next ? *host(*next) : unused;
   const Finally mend{[&trap, original = std::exchange(trap, kHalt)] { trap = original; }};

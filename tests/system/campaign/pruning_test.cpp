@@ -1,0 +1,93 @@
+// Inferred outcomes are judged by plain injection, and samples by an exhaustive campaign.
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include "support/seed.h"
+#include "system/campaign/campaign.h"
+
+namespace twinvm::test {
+namespace {
+
+using CampaignPruning = CampaignTest;
+
+TEST_F(CampaignPruning, ChangesNoOutcomeAmongOddInstructionsThreadsAndProcesses) {
+  EXPECT_GT(check_pruning("--mode both --experiments 90 --target general,vector,symbol:bytes",
+                          {guest_program("odd_steps")}),
+            40);
+}
+
+using LongPruning = CampaignTest;
+
+TEST_F(LongPruning, ChangesNoOutcomeOfTwentyThousandInferred) {
+  std::string numbers;
+  for (std::uint64_t i = 0; i < 4'000; ++i) numbers += std::to_string(i * i % 99'991) + '\n';
+  scratch_.write("numbers", numbers);
+  const std::vector<std::pair<std::string, Arguments>> cases{
+      {"", {"gzip", "-9", "-c", "numbers"}},
+      {"", {"sh", "-c", "sort -n numbers | tr 1 2 | md5sum"}},
+      {"",
+       {"lua5.4", "-e",
+        "local t = {} for i = 1, 5000 do t[i] = math.sin(i) end print(#table.concat(t))"}},
+      {"--scope process", {"sort", "numbers"}},
+      {"--target general,flags,vector,mem,symbol:bytes", {guest_program("odd_steps")}},
+      {"--fault multi:3", {guest_program("odd_steps")}},
+      {"--target result:integer,result:float,result:load,result:store,mem",
+       {guest_program("short_sum")}}};
+  int inferred = 0;
+  for (const auto& [line, program] : cases) {
+    inferred += check_pruning("--mode performance --experiments 3800 " + line, program);
+    inferred += check_pruning("--mode reliable --experiments 600 " + line, program);
+  }
+  fmt::print("{} inferred outcomes were checked by a run\n", inferred);
+  EXPECT_GE(inferred, 20'000);
+}
+
+TEST_F(LongPruning, IntervalsCoverTheExhaustiveValueAtTheirRate) {
+  constexpr int kCampaigns = 200;
+  const std::string line =
+      "run --mode performance --function sum --target general,mem,result:integer ";
+  const Arguments program{"--", guest_program("short_sum")};
+  ASSERT_TRUE(succeeds(campaign(line + "--db all --exhaustive --ranking 0", program)));
+  const Report all = report("all");
+  const auto failing = [&](const std::string& name) {
+    return std::stod(sql("all",
+                         "SELECT total(weight) FROM experiments WHERE outcome != 'masked' AND "
+                         "target = 'mem' AND object = '" +
+                             name + "'"));
+  };
+
+  std::map<std::string, int> covered;
+  for (int i = 0; i < kCampaigns; ++i) {
+    std::filesystem::remove(scratch_ / "some");
+    ASSERT_TRUE(succeeds(campaign(
+        line + fmt::format(
+                   "--db some --golden all --prune off --experiments 300 --ranking 150 --seed {}",
+                   seed() / 2 + i),
+        program)));
+    const Report some = report("some");
+    const auto note = [&](const std::string& what, const std::string& field, double truth) {
+      const double rounding = truth * 1e-9;
+      covered[what] += some.number(field + "/low") <= truth + rounding &&
+                               truth - rounding <= some.number(field + "/high")
+                           ? 1
+                           : 0;
+    };
+    for (const std::string field : {"targets/0/shares/failures", "targets/1/shares/failures",
+                                    "targets/2/shares/sdc", "extrapolated/bit-seconds/failures"}) {
+      note(field, "variants/0/" + field, all.number("variants/0/" + field + "/value"));
+    }
+    for (const std::string place : {"0", "1", "2", "3"}) {
+      const std::string name = some.text("rankings/0/variables/" + place + "/name");
+      note(name, "rankings/0/variables/" + place + "/expected_failures", failing(name));
+    }
+  }
+  // With a rate of 95%, fewer would come once in thousands of runs.
+  for (const auto& [what, count] : covered) {
+    fmt::print("{:>4} of {}  {}\n", count, kCampaigns, what);
+    EXPECT_GE(count, 176) << what;
+  }
+}
+
+}  // namespace
+}  // namespace twinvm::test
