@@ -57,13 +57,14 @@ TEST_F(LongPruning, IntervalsCoverTheExhaustiveValueAtTheirRate) {
                              name + "'"));
   };
 
+  const std::uint64_t first_seed = seed();
   std::map<std::string, int> covered;
   for (int i = 0; i < kCampaigns; ++i) {
     std::filesystem::remove(scratch_ / "some");
     ASSERT_TRUE(succeeds(campaign(
         line + fmt::format(
                    "--db some --golden all --prune off --experiments 300 --ranking 150 --seed {}",
-                   seed() / 2 + i),
+                   first_seed + i),
         program)));
     const Report some = report("some");
     const auto note = [&](const std::string& what, const std::string& field, double truth) {

@@ -70,6 +70,11 @@ TEST_F(CampaignShards, ThatWereStartedApartAreMergedToo) {
   const std::string id = sql("all", "SELECT min(id) FROM experiments WHERE golden = 2");
   EXPECT_THAT(run(campaign("rerun --db all " + id)).out, HasSubstr(", as before"));
 
+  for (const std::string name : {"x", "y"}) {
+    ASSERT_TRUE(succeeds(
+        on_known_answers("--exhaustive --target symbol:never_read --record-only --db " + name)));
+  }
+  EXPECT_THAT(run(campaign("merge --db x y")).err, HasSubstr("must share one"));
   ASSERT_TRUE(succeeds(on_known_answers(plan + "--db other --seed 9 --record-only")));
   EXPECT_THAT(run(campaign("merge --db new 0 other")).err, HasSubstr("its seed is 9, not 1"));
   EXPECT_FALSE(std::filesystem::exists(scratch_ / "new"));

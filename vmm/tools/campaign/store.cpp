@@ -271,6 +271,13 @@ std::optional<Row> Store::row(Mode mode, std::uint64_t number) const {
 Store::Merged Store::merge(const Store& other) {
   constexpr std::size_t kBatch = 1000;
   other.require(definition());
+  if (definition().model.exhaustive &&
+      other.golden_runs().front().checksum != golden_runs().front().checksum) {
+    fail(
+        "{} has another golden run, and the shards of an exhaustive campaign must share one by "
+        "--golden",
+        other.path());
+  }
   Transaction transaction{database_};
   std::map<std::int64_t, std::int64_t> golden_ids;
   for (const GoldenRun& golden : other.golden_runs()) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "backends/x86/emitter.h"
 #include "tools/trace/step.h"
 
 namespace twinvm::trace {
@@ -34,6 +35,9 @@ struct Decoded {
 
   Step::Kind kind() const;
   Step step() const;
+  /// A plain one with its memory at `pointer`, and with `stack` in the place of RSP. Both must be
+  /// among RCX, RDX, RBX, RSI and RDI.
+  Bytes renamed(x86::Gpr pointer, x86::Gpr stack) const;
 
   VirtualAddress address;
   ZydisDecodedInstruction raw{};

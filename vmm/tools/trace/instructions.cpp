@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <bitset>
-#include "backends/x86/operand.h"
 #include "tools/trace/translator.h"
 
 namespace twinvm::trace {
@@ -21,44 +20,6 @@ Gpr take_spare(std::bitset<cpu::kGeneralRegisters>& taken) {
       *std::ranges::find_if(kSpare, [&](Gpr reg) { return !taken[static_cast<unsigned>(reg)]; });
   taken.set(static_cast<unsigned>(spare));
   return spare;
-}
-
-/// Clears the bits of a prefix that extend the registers of an address.
-void drop_extensions(const ZydisDecodedInstruction& raw, Bytes& bytes) {
-  constexpr std::uint8_t kInvertedIndexAndBase = 0x60;
-  if ((raw.attributes & ZYDIS_ATTRIB_HAS_REX) != 0)
-    bytes[raw.raw.rex.offset] &= ~(x86::kRexX | x86::kRexB);
-  if (raw.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX)
-    bytes[raw.raw.evex.offset + 1] |= kInvertedIndexAndBase;
-  if (raw.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX && raw.raw.vex.size == 3) {
-    bytes[raw.raw.vex.offset + 1] |= kInvertedIndexAndBase;
-  }
-}
-
-/// The same instruction with its memory at `pointer`, and with `stack` in the place of RSP.
-Bytes renamed(const Decoded& decoded, Gpr pointer, Gpr stack) {
-  constexpr std::uint8_t kReg = 0x38, kRm = 0x07, kHarmlessPrefix = 0x3e;
-  const ZydisDecodedInstruction& raw = decoded.raw;
-  Bytes bytes = copy_of(ByteView{decoded.bytes}.first(raw.length));
-  std::uint8_t& modrm = bytes[raw.raw.modrm.offset];
-  for (const ZydisDecodedOperand& operand : decoded.operands()) {
-    if (general_index(operand) != kStackPointer) continue;
-    const bool in_reg = operand.encoding == ZYDIS_OPERAND_ENCODING_MODRM_REG;
-    modrm = (modrm & ~(in_reg ? kReg : kRm)) | static_cast<unsigned>(stack) << (in_reg ? 3 : 0);
-  }
-  if (decoded.memory() == nullptr) return bytes;
-
-  modrm = (modrm & kReg) | static_cast<unsigned>(pointer);
-  drop_extensions(raw, bytes);
-  // Those of FS, GS and a short address have had their effect.
-  std::replace_if(
-      bytes.begin(), bytes.begin() + raw.raw.prefix_count,
-      [](std::uint8_t byte) { return byte == 0x64 || byte == 0x65 || byte == 0x67; },
-      kHarmlessPrefix);
-  const auto after = bytes.begin() + raw.raw.modrm.offset + 1;
-  bytes.erase(after, after + ((raw.attributes & ZYDIS_ATTRIB_HAS_SIB) != 0 ? 1 : 0) +
-                         raw.raw.disp.size / 8);
-  return bytes;
 }
 
 }  // namespace
@@ -134,7 +95,7 @@ void Translator::write_plain(const Decoded& decoded, const Step& step) {
   for (unsigned index = 0; index < loaded.size(); ++index) {
     if (loaded[index]) out_.mov(host_register(index), field(index));
   }
-  out_.emit(renamed(decoded, pointer, stack));
+  out_.emit(decoded.renamed(pointer, stack));
   for (unsigned index = 0; index < stored.size(); ++index) {
     if (stored[index]) out_.mov(field(index), host_register(index));
   }

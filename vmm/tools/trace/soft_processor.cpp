@@ -129,10 +129,7 @@ SoftProcessor::Stop SoftProcessor::run_granted(const Block::Operand& operand,
   if (operand.writes && stops_before_writing(range)) return Arrival::watch;
   const Block& block = *find_block(VirtualAddress{context_.regs.rip}, 1);
   std::vector<Access> pieces;
-  add_accesses(range, operand.reads, operand.writes, pieces);
-  if (pieces.empty() ||
-      pieces.front().size + (pieces.size() > 1 ? pieces.back().size : 0) < operand.size)
-    return hand_over(block);
+  if (!add_accesses(range, operand.reads, operand.writes, pieces)) return hand_over(block);
 
   // It is aligned as the operand is, so that the same instructions fault.
   alignas(cell::kVectorSize) std::array<std::uint8_t, 2 * cell::kVectorSize> room{};

@@ -89,7 +89,7 @@ class SoftProcessor {
   Stop hand_over(const Block& block);
   std::optional<cpu::Exit> run_for_real(const Step& step);
   std::vector<process::Range> reach_of(const Decoded& decoded) const;
-  void add_accesses(process::Range range, bool reads, bool writes, std::vector<Access>& accesses);
+  bool add_accesses(process::Range range, bool reads, bool writes, std::vector<Access>& accesses);
   void hold_stuck_bit();
 
   const cpu::XsaveLayout& layout_;

@@ -42,14 +42,15 @@ Range passed(std::uint64_t from, std::uint64_t to, std::uint64_t width) {
 
 }  // namespace
 
-/// Ends at the first page that is not there.
-void SoftProcessor::add_accesses(Range range, bool reads, bool writes,
+/// False if it ends early, at a page that is not there.
+bool SoftProcessor::add_accesses(Range range, bool reads, bool writes,
                                  std::vector<Access>& accesses) {
   for (VirtualAddress at = range.start; at < range.end; at = at.page_start() + kPageSize) {
     const auto place = find_place(at, writes ? Right::write : Right::read);
-    if (!place) return;
+    if (!place) return false;
     accesses.push_back({at, *place, (range & process::page_around(at)).size(), reads, writes});
   }
+  return true;
 }
 
 SoftProcessor::Stop SoftProcessor::run_string(const Block& block) {
@@ -71,21 +72,12 @@ SoftProcessor::Stop SoftProcessor::run_string(const Block& block) {
   const VirtualAddress to{regs.rdi}, from{regs.rsi};
   if (stops_before_writing(Range::of(to, turns * width))) return Arrival::watch;
 
-  // It goes as far as both sides have pages.
+  // How far a processor gets before a page fault is its own affair.
   std::vector<Access> sources, accesses;
-  const auto whole_turns = [&](const std::vector<Access>& found, VirtualAddress start) {
-    return found.empty() ? 0 : (found.back().address + found.back().size - start) / width;
-  };
-  const std::uint64_t wanted = turns;
-  add_accesses(Range::of(to, turns * width), false, true, accesses);
-  turns = whole_turns(accesses, to);
-  if (copies) add_accesses(Range::of(from, turns * width), true, false, sources);
-  if (copies) turns = whole_turns(sources, from);
-  if (turns == 0 && wanted != 0) return hand_over(block);
-  sources.clear();
-  accesses.clear();
-  add_accesses(Range::of(to, turns * width), false, true, accesses);
-  if (copies) add_accesses(Range::of(from, turns * width), true, false, sources);
+  if (!add_accesses(Range::of(to, turns * width), false, true, accesses) ||
+      (copies && !add_accesses(Range::of(from, turns * width), true, false, sources))) {
+    return hand_over(block);
+  }
 
   const auto byte_of = [&](const std::vector<Access>& side, std::uint64_t offset) {
     const Access& piece = side[(side.front().address.page_offset() + offset) / kPageSize];

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <set>
 #include "tools/experiment/timed_sampler.h"
 #include "tools/experiment/traced/tracker.h"
 
@@ -131,8 +132,8 @@ void Tracker::take_stock() {
     return true;
   });
   residents_.clear();
-  for (const auto& [id, resident] : processes_) {
-    if (std::ranges::count(residents_, resident) == 0) residents_.push_back(resident);
+  for (std::set<const Resident*> seen; const auto& [id, resident] : processes_) {
+    if (seen.insert(resident.get()).second) residents_.push_back(resident);
   }
   ++version_;
 }
