@@ -76,7 +76,8 @@ void LoneTrial::run_experiment(const Draw& draw, Result& result) {
   land();
   // With a defect the guest is slow, and its instructions are counted instead.
   const int factor = kHangFactor * (draw.defect.index() != 0 ? Lab::kDefectSlowdown : 1);
-  time_limit_ = thread_cpu_time() + factor * golden_.timeline.back() + kHangSlack * patience_;
+  looked_ = thread_cpu_time();
+  time_limit_ = looked_ + factor * golden_.timeline.back() + kHangSlack * patience_;
   try {
     result.rejoined = follow_script(draw);
     if (result.rejoined) return;
@@ -89,10 +90,18 @@ void LoneTrial::run_experiment(const Draw& draw, Result& result) {
 }
 
 cpu::Exit LoneTrial::run(Instant until) {
-  const Duration left = time_limit_ - thread_cpu_time();
-  if (left <= 0s || strike_.overran())
-    throw Hang{fmt::format("it was still running at {:#x}", replica().vcpu().regs().rip)};
-  return Runner::run(std::min(until, Clock::now() + left));
+  constexpr Duration kSlice = 10ms;
+  for (;;) {
+    // A virtual host can stall for a long time and count that as ours, which is no hang.
+    const Duration now = thread_cpu_time();
+    time_limit_ +=
+        std::max<Duration>(now - std::exchange(looked_, now) - 2 * kSlice * patience_, 0s);
+    if (now >= time_limit_ || strike_.overran())
+      throw Hang{fmt::format("it was still running at {:#x}", replica().vcpu().regs().rip)};
+    const Instant end = Clock::now() + std::min(time_limit_ - now, kSlice);
+    cpu::Exit exit = Runner::run(std::min(until, end));
+    if (!kicked(exit) || Clock::now() < end || Clock::now() >= until) return exit;
+  }
 }
 
 /// Goes on until the guest ends or leaves the script. True if it has rejoined the golden run.

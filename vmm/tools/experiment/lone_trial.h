@@ -47,6 +47,7 @@ class LoneTrial final : private Runner {
   std::optional<Stage> stage_;
   std::optional<Player> player_;
   Duration time_limit_{};           ///< On this thread's processor time.
+  Duration looked_{};               ///< When that was last read.
   Duration unsought_{};             ///< The stretches that were skipped since the last exit.
   std::optional<cpu::Exit> stray_;  ///< An exit that came before a target, and is not served yet.
 };

@@ -200,11 +200,14 @@ std::optional<cpu::Exit> SoftProcessor::run_for_real(const Step& step) {
   std::uint8_t& trap = next ? *host(*next) : unused;
   const Finally mend{[&trap, original = std::exchange(trap, kHalt)] { trap = original; }};
 
-  // A call or a jump is handed over only to fault. Should it not, nothing would stop the processor.
-  const bool may_escape = step.kind >= Step::Kind::call && step.is_translated();
-  cpu::Exit exit = vcpu.run();
-  while (kicked(exit) && !(may_escape && observer_ == nullptr)) exit = vcpu.run();
+  // A call or a jump is handed over only to fault. Should it not, no trap is where it leads.
   const unsigned cpu = replica_->turn().value();
+  const auto has_escaped = [&] {
+    return cpus_->between_instructions(cpu) && vcpu.regs().rip != step.address.value &&
+           vcpu.regs().rip != step.end().value;
+  };
+  cpu::Exit exit = vcpu.run();
+  while (kicked(exit) && !has_escaped()) exit = vcpu.run();
   if (!next || kicked(exit) ||
       cpus_->faulting_instruction(cpu, x86::exception::kGeneralProtection) != step.end())
     return exit;

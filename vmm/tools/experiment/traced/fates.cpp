@@ -40,11 +40,11 @@ void Fates::end(Watches& watches, std::uint64_t first, std::uint64_t count,
 }
 
 /// Returns whether it meets a watch.
-inline bool Fates::note(const trace::Access& access) {
+inline bool Fates::note(const trace::Access& access, bool is_sure) {
   const PageNumber number = page_of(access.place);
   if (access.writes) {
     if (number >= written_.size()) written_.resize(number + 1);
-    written_[number] = order_;
+    (is_sure ? written_[number].surely : written_[number].perhaps) = order_;
   }
   if (number >= pages_.size() || !pages_[number]) return false;
   const std::uint8_t* marks = &pages_[number]->marks[access.place.page_offset()];
@@ -134,7 +134,7 @@ void Fates::follow(const Sight& sight, unsigned first, unsigned end_step) {
     if (rest && note(fetch)) touch(fetch, moment_of(end_step - 1));
   }
   passage.each_access(first, end_step, [&](unsigned step, const trace::Access& access) {
-    if (note(access)) touch(access, moment_of(step));
+    if (note(access, !passage.unfinished)) touch(access, moment_of(step));
   });
 
   if (block.steps.front().vectors != trace::Step::Vectors::nothing && follow_linker(sight)) return;
@@ -192,7 +192,9 @@ void Fates::checkpoint() {
     if (!pages_[number]) continue;
     for (const auto& [offset, watch] : pages_[number]->watches) {
       Fate& fate = fates_[watch.fault];
-      if (!fate.use && written_[number] >= watch.since) fate.compared = true;
+      if (fate.use) continue;
+      if (written_[number].surely >= watch.since) fate.compared = true;
+      if (written_[number].perhaps >= watch.since) fate.may_be_compared = true;
     }
   }
 }

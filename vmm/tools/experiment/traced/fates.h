@@ -61,7 +61,7 @@ class Fates {
   void end(Watches& watches, std::uint64_t first, std::uint64_t count,
            const std::function<Moment()>* use);
   void touch(const trace::Access& access, const std::function<Moment()>& use);
-  bool note(const trace::Access& access);
+  bool note(const trace::Access& access, bool is_sure = true);
   bool follow_linker(const Sight& sight);
   void follow_registers(const Sight& sight, unsigned first, unsigned end);
 
@@ -80,7 +80,11 @@ class Fates {
   Order registers_changed_ = 1;
 
   std::vector<std::unique_ptr<Page>> pages_;
-  std::vector<Order> written_;  ///< By page, when that last was.
+  struct Written {
+    Order surely = 0;
+    Order perhaps = 0;
+  };
+  std::vector<Written> written_;  ///< By page, when that last was.
 };
 
 }  // namespace twinvm::experiment
