@@ -24,6 +24,7 @@ TEST_F(LongCampaignScale, AMillionFaultsSurviveAKillAndABrowserShowsTheirNamesAs
   ASSERT_TRUE(succeeds(campaign(line + " --db db --record-only", program)));
   {
     Running running{campaign(line + " --db db", program)};
+    running.close_input();
     ASSERT_TRUE(
         eventually([&] { return sql("db", "SELECT max(id) > 300000 FROM experiments") == "1\n"; },
                    10min, 100ms));
@@ -65,7 +66,7 @@ TEST_F(LongCampaignScale, ReliableModeLetsNoWrongOutputOfAHundredThousandFaultsO
       "lua5.4", "-e",
       "local n = 0 for i = 1, 300 do n = n + math.sin(i) end print(('%.17g'):format(n):rep(9))"};
   const std::vector<std::tuple<int, std::string, Arguments>> cases{
-      {30'000, "--target " + stored, sum},
+      {33'000, "--target " + stored, sum},
       {15'000, "--target " + stored, lua},
       {3'000, "--target " + stored, odd},
       {8'000, "--target " + stored + " --fault multi:3", sum},
