@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <fmt/format.h>
 #include "support/seed.h"
 #include "system/campaign/campaign.h"
 
@@ -17,9 +18,8 @@ class CampaignRanking : public CampaignTest {
   void expect_the_planted_first_and_a_gain(const std::string& line,
                                            const std::string& rounds) const {
     for (const std::string build : {"planted", "planted_hardened"}) {
-      ASSERT_TRUE(succeeds(
-          campaign("run " + line + " --seed " + std::to_string(seed()) + " --db " + build + " --",
-                   {guest_program(build), rounds})));
+      ASSERT_TRUE(succeeds(campaign(fmt::format("run {} --seed {} --db {} --", line, seed(), build),
+                                    {guest_program(build), rounds})));
     }
     const Report both{scratch_.write(
         "both", run(campaign("report --json --db planted --db planted_hardened")).out)};

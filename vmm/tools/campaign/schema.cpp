@@ -1,6 +1,7 @@
 #include "tools/campaign/schema.h"
 
 #include <fmt/ranges.h>
+#include <algorithm>
 #include <array>
 #include <set>
 #include <span>
@@ -145,9 +146,9 @@ void create_schema(Database& database) {
 std::string select_list(const Database& database, const char* table,
                         const std::vector<std::string_view>& columns) {
   const auto present = columns_of(database, table);
-  std::vector<std::string_view> names;
-  for (const std::string_view name : columns)
-    names.push_back(present.contains(name) ? name : "NULL");
+  std::vector<std::string_view> names = columns;
+  std::ranges::replace_if(
+      names, [&](std::string_view name) { return !present.contains(name); }, "NULL");
   return present.empty() ? "" : fmt::format("{}", fmt::join(names, ", "));
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <bit>
+#include <functional>
 #include "backends/x86/xsave.h"
 #include "tools/trace/decoded.h"
 
@@ -119,7 +121,7 @@ std::vector<RegisterUse> uses_of(const Decoded& decoded, Step::Kind kind) {
   const std::uint32_t replaced = decoded.replaced_flags();
   add_flags(decoded.raw.cpu_flags->tested | (decoded.written_flags() & ~replaced), true, uses);
   add_flags(replaced, false, uses);
-  std::ranges::stable_partition(uses, &RegisterUse::reads);
+  std::stable_partition(uses.begin(), uses.end(), std::mem_fn(&RegisterUse::reads));
   return uses;
 }
 

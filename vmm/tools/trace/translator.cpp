@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <bit>
 #include "base/error.h"
 #include "tools/trace/host_faults.h"
 

@@ -133,6 +133,7 @@ std::vector<Rivals> compare_builds(std::span<const Answer> answers) {
   Rivals sum{"all of these"};
   for (std::size_t build = 0; build < answers.size(); ++build) {
     std::vector<Estimate> parts;
+    parts.reserve(all.size());
     for (const Rivals& rivals : all) parts.push_back(rivals.failures[build]);
     sum.failures.push_back(sum_of(parts));
   }

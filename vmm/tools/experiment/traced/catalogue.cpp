@@ -110,7 +110,8 @@ bool Catalogue::is_in(const Layout& layout, VirtualAddress address, const std::s
                                             function, &symbols::SourcePlace::function) != 0);
 }
 
-const Thing& Catalogue::thing(std::string name, std::string_view kind, const std::string& source) {
+const Thing& Catalogue::thing(const std::string& name, std::string_view kind,
+                              const std::string& source) {
   return things_.try_emplace(name, Thing{name, std::string{kind}, source, things_.size()})
       .first->second;
 }

@@ -77,7 +77,8 @@ class Catalogue {
   /// Whether an instruction belongs to the function of that name, inlined or not.
   static bool is_in(const Layout& layout, VirtualAddress address, const std::string& function);
 
-  const Thing& thing(std::string name, std::string_view kind, const std::string& source = {});
+  const Thing& thing(const std::string& name, std::string_view kind,
+                     const std::string& source = {});
   Holder in_file(const Layout::Module& module, VirtualAddress address);
   /// `frame` is from the stack pointer to the top, of the function that is at `instruction`.
   Holder in_frame(const Layout& layout, VirtualAddress instruction, Range frame,

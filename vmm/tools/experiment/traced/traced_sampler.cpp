@@ -184,7 +184,8 @@ void TracedSampler::set_register(Experiment& experiment, const Layout& layout) {
 void TracedSampler::set_result(Experiment& experiment, Tracker& tracker, const Sight& sight,
                                unsigned step, unsigned bit, inject::Random& random) const {
   constexpr unsigned kNarrowestVector = 128;
-  auto& [draw, result, kinship] = experiment;
+  Draw& draw = experiment.draw;
+  Result& result = experiment.result;
   const trace::Step& made = sight.passage.block.steps[step];
   const trace::Product& product = made.product.value();
   set_time(experiment, tracker.moment(sight.strand, sight.passage.start + step, made.address));

@@ -25,7 +25,7 @@ struct Moment {
 class Tracker final : private Listener {
  public:
   /// Only the instructions from `first` up to `end` are admitted.
-  Tracker(const Sampler& sampler, Catalogue& catalogue, Tick first, Tick end);
+  Tracker(const Sampler& sampler, Catalogue& names, Tick first, Tick end);
 
   /// `drive` takes the Tracer as far as the survey needs it.
   void run(Survey& survey, const std::function<void(Tracer&)>& drive);
