@@ -18,6 +18,12 @@ bool is_described(const Layout::Module& module) {
   return module.own && !module.object->debug_info().empty();
 }
 
+/// A local variable of a system's header is not the user's. `this` is declared nowhere.
+std::string_view kind_of(const symbols::Variable& local, const Code& code) {
+  const bool own = local.source.empty() ? code.own : !local.source.starts_with("/usr/");
+  return own ? "stack" : "other";
+}
+
 /// As DWARF numbers them. Flags and the like hold no variable.
 std::optional<unsigned> dwarf_number(const inject::Place& place) {
   constexpr std::array<unsigned, cpu::kGeneralRegisters> kGeneral{0, 2, 1,  3,  7,  6,  4,  5,
@@ -183,8 +189,8 @@ const Catalogue::Frames& Catalogue::frames_at(const Layout& layout, VirtualAddre
   frames.return_address = &thing(fmt::format("(return address of {})", function), "other");
   if (module == nullptr || !module->own) return frames;
   for (symbols::DebugInfo::Slot& slot : module->object->debug_info().slots_at(key.second)) {
-    const Thing& named = thing(
-        slot.variable, slot.variable.source.starts_with("/usr/") ? "other" : "stack", *module);
+    const Thing& named =
+        thing(slot.variable, kind_of(slot.variable, code_at(layout, instruction)), *module);
     frames.slots.push_back({std::move(slot), &named});
   }
   return frames;
@@ -213,7 +219,7 @@ const Thing& Catalogue::in_register(const Layout& layout, VirtualAddress instruc
   if (module != nullptr && module->own && number) {
     if (const auto variable =
             module->object->debug_info().in_register(instruction.value - module->bias, *number)) {
-      return thing(*variable, "stack", *module);
+      return thing(*variable, kind_of(*variable, code_at(layout, instruction)), *module);
     }
   }
   const Code& code = code_at(layout, instruction);
