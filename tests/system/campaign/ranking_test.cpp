@@ -67,6 +67,17 @@ TEST_F(CampaignRanking, AFaultIsNamedAsTheSourceHasIt) {
             report("db").number("variants/0/shares/sdc/high"));
 }
 
+TEST_F(CampaignRanking, ThreadLocalVariablesAreTheProgramsOwn) {
+  ASSERT_TRUE(succeeds(
+      campaign("run --db db --mode performance --target mem --experiments 2 --ranking 60 --",
+               {guest_program("thread_locals")})));
+  EXPECT_EQ(sql("db",
+                "SELECT DISTINCT object, used_by FROM object_samples WHERE outcome = 'sdc' AND "
+                "object LIKE '%only' ORDER BY object"),
+            "first_only|main\ntally.second_only|second\n");
+  EXPECT_EQ(sql("db", "SELECT count(*) FROM objects WHERE name = 'tally.unread'"), "0\n");
+}
+
 TEST_F(CampaignRanking, TheScopeSaysWhatIsLeftOutAndIsKept) {
   const std::string line = "run --mode performance --experiments 200 --ranking 0 ";
   const Arguments program{"--", guest_program("planted"), "0"};

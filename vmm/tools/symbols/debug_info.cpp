@@ -29,19 +29,6 @@ std::span<const Dwarf_Op> location_at(Dwarf_Die die, unsigned attribute, std::ui
   return {ops, count};
 }
 
-std::optional<std::uint64_t> fixed_address(Dwarf_Die die) {
-  Dwarf_Attribute location, indirect;
-  Dwarf_Op* ops = nullptr;
-  std::size_t count = 0;
-  if (dwarf_getlocation(dwarf_attr(&die, DW_AT_location, &location), &ops, &count) != 0 ||
-      count != 1)
-    return {};
-  Dwarf_Addr address = ops->atom == DW_OP_addr ? ops->number : 0;
-  if (ops->atom == DW_OP_addrx && dwarf_getlocation_attr(&location, ops, &indirect) == 0)
-    dwarf_formaddr(&indirect, &address);
-  return address != 0 ? std::optional{address} : std::nullopt;
-}
-
 std::string place_of_call(Dwarf_Die inlined) {
   Dwarf_Die unit;
   Dwarf_Files* files = nullptr;
@@ -83,18 +70,44 @@ void DebugInfo::index(Dwarf_Die parent, const std::string& prefix, unsigned dept
       each_range(die, [&](std::uint64_t start, std::uint64_t end) {
         functions_.emplace(end, Unit{start, die});
       });
-    } else if (const auto address = tag == DW_TAG_variable ? fixed_address(die) : std::nullopt) {
-      for (auto& [offset, part] : Variable::of(die, prefix).parts())
-        globals_.emplace(*address + offset, std::move(part));
+    } else if (tag == DW_TAG_variable) {
+      index_variable(die, prefix);
     }
     if (dwarf_haschildren(&die) != 0)
       index(die, tag == DW_TAG_subprogram ? name_of(die) : prefix, depth + 1);
   }
 }
 
-const std::map<std::uint64_t, Variable>& DebugInfo::globals() {
+/// Only if it is in one place for as long as the program or its thread lives.
+void DebugInfo::index_variable(Dwarf_Die die, const std::string& function) {
+  Dwarf_Attribute location, indirect;
+  Dwarf_Op* ops = nullptr;
+  std::size_t count = 0;
+  if (dwarf_getlocation(dwarf_attr(&die, DW_AT_location, &location), &ops, &count) != 0) return;
+  const bool of_thread = count == 2 && (ops[1].atom == DW_OP_form_tls_address ||
+                                        ops[1].atom == DW_OP_GNU_push_tls_address);
+  if (!of_thread && (count != 1 || (ops->atom != DW_OP_addr && ops->atom != DW_OP_addrx))) return;
+  Dwarf_Addr place = ops->number;
+  if (ops->atom == DW_OP_addrx && dwarf_getlocation_attr(&location, ops, &indirect) == 0)
+    dwarf_formaddr(&indirect, &place);
+  // The linker leaves data that it dropped at 0.
+  if (place == 0 && !of_thread) return;
+  for (auto& [offset, part] : Variable::of(die, function).parts())
+    (of_thread ? thread_locals_ : globals_).emplace(place + offset, std::move(part));
+}
+
+void DebugInfo::index_all() {
   for (const Dwarf_Die& root : std::exchange(roots_, {})) index(root, "", 0);
+}
+
+const DebugInfo::Variables& DebugInfo::globals() {
+  index_all();
   return globals_;
+}
+
+const DebugInfo::Variables& DebugInfo::thread_locals() {
+  index_all();
+  return thread_locals_;
 }
 
 /// The function first, and then ever smaller parts of it.

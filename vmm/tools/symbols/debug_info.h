@@ -32,8 +32,11 @@ class DebugInfo {
   /// The inlined functions that hold an instruction, innermost first, and last its real function.
   std::vector<SourcePlace> places_at(std::uint64_t address);
 
+  using Variables = std::map<std::uint64_t, Variable>;
   /// Those with a fixed address, by that.
-  const std::map<std::uint64_t, Variable>& globals();
+  const Variables& globals();
+  /// By their offsets in a thread's block.
+  const Variables& thread_locals();
 
   struct Slot {
     /// From the stack pointer, or else from where that was before the call of the function.
@@ -59,6 +62,8 @@ class DebugInfo {
 
   Dwarf_Die* unit_at(std::uint64_t address);
   void index(Dwarf_Die parent, const std::string& prefix, unsigned depth);
+  void index_variable(Dwarf_Die die, const std::string& function);
+  void index_all();
   std::vector<Dwarf_Die> scopes_at(std::uint64_t address);
   std::vector<Local> locals_at(std::uint64_t address);
   std::optional<Slot> slot_of(Dwarf_Op op, Dwarf_Die function, std::uint64_t address) const;
@@ -71,7 +76,8 @@ class DebugInfo {
   // Of the units that have been asked about.
   std::set<Dwarf_Off> indexed_;
   std::map<std::uint64_t, Unit> functions_;
-  std::map<std::uint64_t, Variable> globals_;
+  Variables globals_;
+  Variables thread_locals_;
 };
 
 }  // namespace twinvm::symbols

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/bytes.h"
 #include "base/fd.h"
 
 namespace twinvm::symbols {
@@ -101,6 +102,8 @@ class Object::File {
 Object::Object(const std::string& path) : file_(std::make_unique<File>(path)) {
   GElf_Phdr header{};
   for (int i = 0; gelf_getphdr(file_->elf(), i, &header) != nullptr; ++i) {
+    if (header.p_type == PT_TLS)
+      thread_local_size_ = round_up(header.p_memsz, std::max<std::uint64_t>(header.p_align, 1));
     if (header.p_type != PT_LOAD) continue;
     segments_.push_back({{header.p_vaddr, header.p_memsz}, header.p_offset, header.p_filesz});
   }

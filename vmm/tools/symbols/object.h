@@ -40,6 +40,8 @@ class Object {
   /// system's header.
   SourcePlace place_at(std::uint64_t address);
   std::uint64_t entry_point() const;
+  /// The room that its thread-local variables take in each thread.
+  std::uint64_t thread_local_size() const { return thread_local_size_; }
 
  private:
   class File;
@@ -50,6 +52,7 @@ class Object {
   std::unique_ptr<File> debug_file_;
   std::vector<Segment> segments_;
   std::vector<Names::Entry> sections_;
+  std::uint64_t thread_local_size_ = 0;
   std::optional<Names> symbols_;
   std::unique_ptr<DebugInfo> debug_info_;
 };

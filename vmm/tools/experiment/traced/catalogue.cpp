@@ -18,6 +18,18 @@ bool is_described(const Layout::Module& module) {
   return module.own && !module.object->debug_info().empty();
 }
 
+/// The variable at an address or else the gap between two, as far as that is `within`.
+Holder among(const symbols::DebugInfo::Variables& variables, std::uint64_t bias, Range within,
+             VirtualAddress address) {
+  const auto next = variables.upper_bound(address.value - bias);
+  if (next != variables.end()) within.end = VirtualAddress{next->first + bias};
+  if (next == variables.begin()) return {within};
+  const auto& [start, variable] = *std::prev(next);
+  const Range range = range_of({start, variable.size}, bias);
+  return range.contains(address) ? Holder{range, nullptr, &variable}
+                                 : Holder{{range.end, within.end}};
+}
+
 /// A local variable of a system's header is not the user's. `this` is declared nowhere.
 std::string_view kind_of(const symbols::Variable& local, const Code& code) {
   const bool own = local.source.empty() ? code.own : !local.source.starts_with("/usr/");
@@ -143,20 +155,9 @@ Holder Catalogue::in_file(const Layout::Module& module, VirtualAddress address) 
     return holder;
   };
 
-  if (module.own) {
-    const auto& globals = object.debug_info().globals();
-    const auto next = globals.upper_bound(linked);
-    if (next != globals.end()) holder.range.end = VirtualAddress{next->first + module.bias};
-    if (next != globals.begin()) {
-      const auto& [start, variable] = *std::prev(next);
-      const Range range = range_of({start, variable.size}, module.bias);
-      holder.range.start = range.end;
-      if (range.contains(address)) {
-        holder = {range, nullptr, &variable};
-        return named([&]() -> const Thing& { return thing(*holder.variable, "global", module); });
-      }
-    }
-  }
+  if (module.own) holder = among(object.debug_info().globals(), module.bias, holder.range, address);
+  if (holder.variable != nullptr)
+    return named([&]() -> const Thing& { return thing(*holder.variable, "global", module); });
   const std::string section = object.section_at(linked);
   holder.range =
       holder.range & (section.empty() ? Range::of(address, 1)
@@ -171,6 +172,16 @@ Holder Catalogue::in_file(const Layout::Module& module, VirtualAddress address) 
     return thing(
         fmt::format("({}{}{})", last_name(module.path), section.empty() ? "" : " ", section), kind);
   });
+}
+
+Holder Catalogue::in_thread_locals(const Layout& layout, Range block, VirtualAddress address) {
+  const Layout::Module& program = layout.modules.front();
+  Holder holder =
+      among(program.object->debug_info().thread_locals(), block.start.value, block, address);
+  holder.thing = holder.variable != nullptr
+                     ? &thing(*holder.variable, "global", program)
+                     : &thing("(thread-local data)", is_described(program) ? "other" : "global");
+  return holder;
 }
 
 const Catalogue::Frames& Catalogue::frames_at(const Layout& layout, VirtualAddress instruction) {

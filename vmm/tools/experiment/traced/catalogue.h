@@ -24,6 +24,8 @@ struct Layout {
 
   const Module* module_at(VirtualAddress address) const;
   bool has_symbol(std::string_view name) const;
+  /// It has no malloc, as far as can be seen. So its data may be in any anonymous memory.
+  bool allocates_itself() const { return !has_symbol("malloc"); }
 
   std::vector<Module> modules;
 };
@@ -60,7 +62,6 @@ struct Code : SymbolMap::Label {
 struct Frame {
   VirtualAddress top;  ///< RSP before it.
   VirtualAddress call;
-  std::uint64_t serial = 0;
 };
 
 /// Gives names to the code and data of traced programs. All that it returns lasts as long as it
@@ -80,6 +81,8 @@ class Catalogue {
   const Thing& thing(const std::string& name, std::string_view kind,
                      const std::string& source = {});
   Holder in_file(const Layout::Module& module, VirtualAddress address);
+  /// `block` has one thread's copies of the program's thread-local variables.
+  Holder in_thread_locals(const Layout& layout, Range block, VirtualAddress address);
   /// `frame` is from the stack pointer to the top, of the function that is at `instruction`.
   Holder in_frame(const Layout& layout, VirtualAddress instruction, Range frame,
                   VirtualAddress address);

@@ -63,6 +63,8 @@ Holder Tracker::holder_of(const Resident& resident, VirtualAddress address,
   if (const Holder* block = resident.heap.find(address); block != nullptr)
     return born(*block, region);
   for (const Strand* strand : resident.strands) {
+    if (strand->locals.contains(address))
+      return born(catalogue.in_thread_locals(*resident.layout, strand->locals, address), region);
     const std::vector<Frame>& frames = strand->frames;
     if (!strand->stack.contains(address) || frames.empty() || address >= frames.front().top)
       continue;

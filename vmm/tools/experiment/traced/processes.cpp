@@ -62,21 +62,24 @@ void Tracker::resume(const cpu::Registers& regs) {
       !processes_.contains(process.id()))
     take_stock();
 
-  if (!strands_.contains(thread.id)) {
+  const bool is_new = !strands_.contains(thread.id);
+  if (is_new) {
     // Only the first thread's stack can grow.
     const process::Region* region = process.memory().regions().find(rsp - 1);
     Range stack = region != nullptr ? region->range : Range{};
     if (region != nullptr && region->growth != 0) stack.start = stack.end - region->growth;
     add_strand(thread.id, process.id(),
-               {.stack = stack, .used = {rsp, rsp}, .frames = {{rsp + 1, rip, ++next_frame_}}});
+               {.stack = stack, .used = {rsp, rsp}, .frames = {{rsp + 1, rip}}});
   } else if (Strand& strand = strands_.at(thread.id);
              diverted && strand.stack.contains(rsp) && !is_call(strand, {SYS_rt_sigreturn})) {
-    strand.frames.push_back({rsp + sizeof regs.rip, strand.instruction, ++next_frame_});
+    strand.frames.push_back({rsp + sizeof regs.rip, strand.instruction});
   }
-  if (std::exchange(strand_, &strands_.at(thread.id)) != strand_) ++version_;
-  strand_->call.reset();
+  if (strand_ != &strands_.at(thread.id)) ++version_;
+  strand_ = &strands_.at(thread.id);
   strand_->following = rip;
   if (strand_->resident->stale) refresh(*strand_->resident);
+  if (is_new || is_call(*strand_, {SYS_arch_prctl})) find_thread_locals();
+  strand_->call.reset();
   survey_->resumed(*strand_);
 }
 
@@ -156,6 +159,15 @@ void Tracker::refresh(Resident& resident) {
   ++version_;
 }
 
+/// The program's own end where FS points.
+void Tracker::find_thread_locals() {
+  const Layout& layout = *strand_->resident->layout;
+  const VirtualAddress end{replica_.vcpu().special().fs.base};
+  if (layout.modules.empty() || layout.allocates_itself() || end.value == 0) return;
+  strand_->locals = {end - layout.modules[0].object->thread_local_size(), end};
+  ++version_;
+}
+
 Ground Tracker::ground_of(const Resident& resident, const Stratum& stratum) const {
   Ground ground;
   for (const SymbolMap::Extent& extent :
@@ -164,8 +176,7 @@ Ground Tracker::ground_of(const Resident& resident, const Stratum& stratum) cons
   }
   if (stratum.kind == Stratum::Kind::memory) {
     const bool whole = sampler_.model.scope == "process";
-    // A program without malloc, as far as can be seen, has its data somewhere in these.
-    const bool allocates_itself = !resident.layout->has_symbol("malloc");
+    const bool allocates_itself = resident.layout->allocates_itself();
     ground.grows = !whole;
     for (const Area& area : sampler_.golden.symbols.divided(resident.areas)) {
       const process::Region* region = tree_.memory.at(resident.space).regions().find(area.start);

@@ -50,14 +50,17 @@ VirtualAddress Heap::pick(inject::Random& random) const {
 std::uint64_t Resident::bytes_of(const Ground& ground) const {
   if (!begun || !ground.grows) return begun ? ground.bytes : 0;
   std::uint64_t bytes = ground.bytes + heap.bytes();
-  for (const Strand* strand : strands) bytes += strand->used.size();
+  for (const Strand* strand : strands) {
+    for (const Range own : strand->own_memory()) bytes += own.size();
+  }
   return bytes;
 }
 
 VirtualAddress Resident::pick(const Ground& ground, inject::Random& random) const {
   std::uint64_t byte = random() % bytes_of(ground);
   std::vector<Range> ranges = ground.ranges;
-  for (const Strand* strand : strands) ranges.push_back(strand->used);
+  for (const Strand* strand : strands)
+    std::ranges::copy(strand->own_memory(), std::back_inserter(ranges));
   for (const Range range : ranges) {
     if (byte < range.size()) return range.start + byte;
     byte -= range.size();
@@ -72,7 +75,9 @@ std::pair<Range, bool> Resident::first_part(const Ground& ground, Range range) c
   if (next != ground.ranges.end()) range.end = std::min(range.end, next->start);
   if (!ground.grows) return {range, false};
   for (const Strand* strand : strands) {
-    if (strand->used.contains(range.start)) return {range & strand->used, true};
+    for (const Range own : strand->own_memory()) {
+      if (own.contains(range.start)) return {range & own, true};
+    }
   }
   if (const Holder* block = heap.find(range.start)) return {range & block->range, true};
   // Blocks and frames are aligned.

@@ -70,17 +70,20 @@ struct Strand {
   VirtualAddress stack_pointer;       ///< After the last jump.
   std::optional<std::uint64_t> call;  ///< The system call that it is in.
 
-  Range stack;  ///< All that it could use.
-  Range used;   ///< From the deepest that it has been, up to and with the frame of main.
+  Range stack;   ///< All that it could use.
+  Range used;    ///< From the deepest that it has been, up to and with the frame of main.
+  Range locals;  ///< Its copies of the program's thread-local variables.
   std::vector<Frame> frames;
   Allocation allocation;
+
+  std::array<Range, 2> own_memory() const { return {used, locals}; }
 };
 
 /// The memory that one target has in one address space.
 struct Ground {
   std::vector<Range> ranges;  ///< In order.
   std::uint64_t bytes = 0;    ///< Of those.
-  bool grows = false;         ///< It has the heap and the stacks too.
+  bool grows = false;         ///< It has the heap and each thread's own memory too.
 };
 
 /// An address space, as far as the trace has come.

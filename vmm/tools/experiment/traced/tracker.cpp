@@ -131,7 +131,7 @@ void Tracker::ran(const trace::Passage& passage) {
                         [&](unsigned /*step*/, const trace::Access& access) {
                           pushed = access.address + access.size;
                         });
-    strand.frames.push_back({pushed, last.address, ++next_frame_});
+    strand.frames.push_back({pushed, last.address});
   }
 }
 

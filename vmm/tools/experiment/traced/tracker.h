@@ -98,6 +98,7 @@ class Tracker final : private Listener {
   std::shared_ptr<Resident> make_resident(process::Process& process);
   Strand& add_strand(int thread, int process, Strand strand);
   void refresh(Resident& resident);
+  void find_thread_locals();
   Ground ground_of(const Resident& resident, const Stratum& stratum) const;
 
   // ---- places.cpp
@@ -124,7 +125,6 @@ class Tracker final : private Listener {
   std::optional<Strand> forking_;
   std::pair<std::size_t, std::size_t> head_count_;
   std::size_t next_strand_ = 0;
-  std::uint64_t next_frame_ = 0;
 
   std::uint64_t version_ = 1;
   std::uint64_t measured_ = 0;  ///< The version that the widths are of.
