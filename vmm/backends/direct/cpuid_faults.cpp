@@ -18,23 +18,31 @@ bool set_cpuid_faults(bool on) {
   return ::syscall(SYS_arch_prctl, ARCH_SET_CPUID, !on) == 0;
 }
 
-/// If the fault had another cause, the instruction faults again and that is fatal.
-void on_monitor_fault(int number, siginfo_t* info, void* /*context*/) {
+struct sigaction earlier_handler;
+
+/// If the fault had another cause, the instruction faults again, and that goes on to the earlier
+/// handler.
+void on_monitor_fault(int number, siginfo_t* info, void* context) {
   if (info->si_code == SI_KERNEL && ::syscall(SYS_arch_prctl, ARCH_GET_CPUID, 0) == 0) {
     set_cpuid_faults(false);
     return;
   }
+  if (earlier_handler.sa_handler != SIG_DFL)
+    return earlier_handler.sa_sigaction(number, info, context);
   ::signal(number, SIG_DFL);
   ::raise(number);
 }
 
-/// Not if the signal is ignored or blocked, which a guest inherits, or a sanitizer has it.
+/// Not if the signal is ignored or blocked, which a guest inherits. A tracing processor's handler
+/// can share it.
 bool catch_monitor_faults() {
-  struct sigaction action {};
   sigset_t blocked;
-  ::sigaction(SIGSEGV, nullptr, &action);
+  ::sigaction(SIGSEGV, nullptr, &earlier_handler);
   ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
-  if (action.sa_handler != SIG_DFL || sigismember(&blocked, SIGSEGV) == 1) return false;
+  const bool can_share =
+      earlier_handler.sa_handler == SIG_DFL || (earlier_handler.sa_flags & SA_SIGINFO) != 0;
+  if (!can_share || sigismember(&blocked, SIGSEGV) == 1) return false;
+  struct sigaction action {};
   action.sa_sigaction = on_monitor_fault;
   action.sa_flags = SA_SIGINFO;
   return ::sigaction(SIGSEGV, &action, nullptr) == 0;

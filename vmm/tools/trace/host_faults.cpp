@@ -34,16 +34,14 @@ void on_host_fault(int number, siginfo_t* info, void* context) {
 }  // namespace
 
 void catch_host_faults() {
-  static std::mutex mutex;
-  const std::scoped_lock lock{mutex};
-  for (const int number : {SIGFPE, SIGILL, SIGSEGV}) {
+  static std::once_flag caught;
+  std::call_once(caught, [] {
     struct sigaction action {};
     action.sa_sigaction = on_host_fault;
     action.sa_flags = SA_SIGINFO;
-    struct sigaction earlier {};
-    checked(::sigaction(number, &action, &earlier), "sigaction");
-    if (earlier.sa_sigaction != on_host_fault) earlier_handlers.at(number) = earlier;
-  }
+    for (const int number : {SIGFPE, SIGILL, SIGSEGV})
+      checked(::sigaction(number, &action, &earlier_handlers.at(number)), "sigaction");
+  });
 }
 
 GuardedCode::GuardedCode(ByteView its_code, const std::uint8_t* its_way_out,

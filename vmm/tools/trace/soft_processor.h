@@ -97,8 +97,8 @@ class SoftProcessor {
   std::unique_ptr<Translator> translator_;
   Context& context_;
   Defect defect_;
-  std::unordered_multimap<std::uint64_t, std::pair<unsigned, const Block*>>
-      blocks_;  ///< With their most steps.
+  /// By address, with their most steps.
+  std::unordered_multimap<std::uint64_t, std::pair<unsigned, const Block*>> blocks_;
 
   // Of one run.
   Replica* replica_ = nullptr;
