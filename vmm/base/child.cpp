@@ -139,7 +139,7 @@ Captured capture(Launch launch, const std::function<int(Child&)>& wait) {
   Child child{launch};
   const int status = shell_status(wait(child));
   const auto text = [](const Fd& file) {
-    return std::string{text_of(read_file(fmt::format("/proc/self/fd/{}", file.get())))};
+    return std::string{text_of(read_file(path_to_descriptor(file.get())))};
   };
   return {status, text(out), text(err)};
 }

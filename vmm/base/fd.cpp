@@ -18,6 +18,8 @@ Fd open_file(const std::filesystem::path& path, int flags, mode_t mode) {
 
 Fd duplicate(int fd) { return Fd{checked(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "dup")}; }
 
+std::string path_to_descriptor(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
+
 Fd memory_file() { return Fd{checked(::memfd_create("twinvm", MFD_CLOEXEC), "memfd_create")}; }
 
 std::pair<Fd, Fd> socket_pair(int type) {

@@ -37,6 +37,9 @@ Fd open_file(const std::filesystem::path& path, int flags, mode_t mode = 0666);
 /// Another descriptor for the same open file, closed on exec.
 Fd duplicate(int fd);
 
+/// A path by which this process reaches whatever one of its descriptors refers to.
+std::string path_to_descriptor(int fd);
+
 /// An empty file that has no name, closed on exec.
 Fd memory_file();
 

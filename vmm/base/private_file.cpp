@@ -14,6 +14,15 @@ constexpr mode_t kOwnerReadsAndWrites = S_IRUSR | S_IWUSR;
 
 }  // namespace
 
+TemporaryFolder::TemporaryFolder() {
+  if (::mkdtemp(path_.data()) == nullptr) fail_errno(path_);
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
 bool is_open_on(int fd, const std::filesystem::path& path) {
   struct stat opened {};
   struct stat named {};

@@ -24,6 +24,21 @@ void close_to_everyone(const std::filesystem::path& path);
 /// Makes a folder, with those above it, and closes it to everyone. Throws an Error if it cannot.
 void make_private_folder(const std::filesystem::path& path);
 
+/// A new folder among the temporary files, which is removed with all that is in it.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::string& path() const { return path_; }
+  std::string operator/(std::string_view name) const { return std::filesystem::path{path_} / name; }
+
+ private:
+  std::string path_ = std::filesystem::temp_directory_path() / "twinvm-XXXXXX";
+};
+
 /// Whether a descriptor is open on the regular file at `path`.
 bool is_open_on(int fd, const std::filesystem::path& path);
 

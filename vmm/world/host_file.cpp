@@ -109,8 +109,6 @@ Reply control(int fd, const Request& request) {
 
 }  // namespace
 
-std::string path_to_descriptor(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
-
 Found open_on_host(int directory, const std::string& path, int flags, mode_t mode) {
   // O_ASYNC would signal the monitor.
   const int safe_flags = (flags & ~O_ASYNC) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;

@@ -4,9 +4,6 @@
 
 namespace twinvm::world {
 
-/// A path by which this process reaches whatever one of its descriptors refers to.
-std::string path_to_descriptor(int fd);
-
 /// Lets the kernel apply the guest's umask, since a default ACL can override it.
 class ScopedUmask {
  public:

@@ -39,7 +39,7 @@ HostProcess::HostProcess(const Fd& stub, const Fd& ram) {
 
   std::string name = "twinvm-replica";
   const std::array<char*, 2> arguments{name.data(), nullptr};
-  const std::string program = fmt::format("/proc/self/fd/{}", STUB_OWN_FD);
+  const std::string program = path_to_descriptor(STUB_OWN_FD);
   if (const int error = ::posix_spawn(&pid_, program.c_str(), &actions, &attributes,
                                       arguments.data(), &arguments.back())) {
     fail("cannot start a replica's process from memory: {}", describe_errno(error));

@@ -48,8 +48,7 @@ Kind two_way_kind(int fd) {
 /// The path under which the same file, or a device just like it, can be opened inside.
 std::optional<std::string> path_inside(int fd, bool output) {
   std::error_code ignored;
-  const std::string path =
-      std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd), ignored);
+  const std::string path = std::filesystem::read_symlink(path_to_descriptor(fd), ignored);
   for (const char* device : {"/dev/null", "/dev/zero", "/dev/full", "/dev/urandom"}) {
     if (path == device) return path;
   }

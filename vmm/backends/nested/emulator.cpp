@@ -178,7 +178,7 @@ void Emulator::fail_with_console() {
     std::error_code ignored;
     fs::remove(state_, ignored);  // QEMU may have refused it. The next run makes another.
   }
-  const Bytes console = read_file(fmt::format("/proc/self/fd/{}", console_.get()));
+  const Bytes console = read_file(path_to_descriptor(console_.get()));
   fail("the nested host {}. Its console ends:\n{}",
        status ? fmt::format("stopped, and QEMU's status is {}", shell_status(*status))
               : "does not answer",

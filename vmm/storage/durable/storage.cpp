@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kMostUnsyncedFiles = 128;
 
 void sync_by_proc(const Fd& place, int (*sync)(int)) {
-  const std::string path = world::path_to_descriptor(place.get());
+  const std::string path = path_to_descriptor(place.get());
   const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!file) {
     if (errno == EACCES) sync_everything();
@@ -119,7 +119,7 @@ void DirectWriter::finish() {
 void Unsynced::add(int fd, world::Identity identity) {
   if (files_.contains(identity) || file_systems_.contains(identity.device)) return;
   // Unlike a duplicate, this holds no lock and drops none.
-  Fd place = open_file(world::path_to_descriptor(fd), O_PATH);
+  Fd place = open_file(path_to_descriptor(fd), O_PATH);
   if (files_.size() < kMostUnsyncedFiles) {
     files_.emplace(identity, std::move(place));
   } else {

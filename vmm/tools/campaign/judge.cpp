@@ -8,7 +8,7 @@
 
 #include "base/child.h"
 #include "base/error.h"
-#include "base/finally.h"
+#include "base/private_file.h"
 #include "tools/campaign/outputs.h"
 #include "tools/campaign/text.h"
 
@@ -32,20 +32,15 @@ void write_copy(const std::filesystem::path& path, const Pieces& pieces) {
 /// The command's exit status. What the guest made never becomes part of a command or of a path.
 int consult(const std::string& command, const std::string& name, const Pieces& golden,
             const Pieces& faulty, bool quiet) {
-  std::string folder = std::filesystem::temp_directory_path() / "twinvm-judge-XXXXXX";
-  if (::mkdtemp(folder.data()) == nullptr) fail_errno(folder);
-  const Finally remove{[&] {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder, ignored);
-  }};
-  write_copy(folder + "/golden", golden);
-  write_copy(folder + "/faulty", faulty);
+  const TemporaryFolder folder;
+  write_copy(folder / "golden", golden);
+  write_copy(folder / "faulty", faulty);
 
   const Fd null = open_file("/dev/null", O_RDWR);
   const int messages = quiet ? null.get() : STDERR_FILENO;
   const std::string line = command.substr(0, command.find_last_not_of(" \t\r\n") + 1) + " \"$@\"";
   Launch launch{
-      .arguments = {"/bin/sh", "-c", line, "judge", folder + "/golden", folder + "/faulty"},
+      .arguments = {"/bin/sh", "-c", line, "judge", folder / "golden", folder / "faulty"},
       .descriptors = {
           {STDIN_FILENO, null.get()}, {STDOUT_FILENO, null.get()}, {STDERR_FILENO, messages}}};
   launch.environment.push_back("TWINVM_OUTPUT=" + printable(name));

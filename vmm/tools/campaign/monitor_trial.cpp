@@ -14,7 +14,7 @@
 namespace twinvm::campaign {
 namespace {
 
-Bytes contents_of(const Fd& file) { return read_file(fmt::format("/proc/self/fd/{}", file.get())); }
+Bytes contents_of(const Fd& file) { return read_file(path_to_descriptor(file.get())); }
 
 Fd file_with(ByteView bytes) {
   Fd file = memory_file();

@@ -26,8 +26,7 @@ struct Standing {
   bool tied = false;
 
   // Of the samples that failed.
-  std::map<std::string, std::uint64_t>
-      by_line;  ///< Or by function, where that is all that is known.
+  std::map<std::string, std::uint64_t> by_line;   ///< Or by function, for want of lines.
   std::map<std::string, std::uint64_t> by_field;  ///< Such as "[].x".
   std::optional<std::uint64_t> example;
 };

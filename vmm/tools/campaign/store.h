@@ -54,8 +54,7 @@ class Store {
   std::uint64_t add(std::span<const Row> rows);
 
   /// Those with numbers from `first` up to `end`, in order. The samples of candidates are apart
-  /// from
-  /// the others, and come only if `first` is among their numbers.
+  /// from the others, and come only if `first` is among their numbers.
   void each_row(Mode mode, const std::function<void(const Row&)>& visit, std::uint64_t first = 0,
                 std::uint64_t end = INT64_MAX) const;
   std::optional<Row> row(Mode mode, std::uint64_t number) const;

@@ -77,8 +77,8 @@ struct Draw {
   // Of a guest that is traced.
   /// The experiment is taken on from its point to just before this instruction.
   std::optional<trace::Tick> tick;
-  bool early =
-      false;  ///< Instead: to just after the one before, which another thread may have made.
+  /// Instead: to just after the one before, which another thread may have made.
+  bool early = false;
   std::optional<PhysicalAddress> place;  ///< Of `byte`.
   trace::Defect defect;
   trace::Tick most_ticks = 0;  ///< With a defect, a run of more than these hangs.

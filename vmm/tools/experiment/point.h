@@ -36,8 +36,8 @@ struct Point {
   std::vector<std::uint64_t> used_pages_by_area;
   std::optional<Occupant> occupant;  ///< The areas are its.
 
-  std::uint64_t tick =
-      0;  ///< Instructions before it. Only a trace has that, whose points are not stored.
+  /// Instructions before it. Only a trace has that, whose points are not stored.
+  std::uint64_t tick = 0;
 
   std::size_t size() const;
   VirtualAddress instruction() const {

@@ -45,7 +45,7 @@ std::vector<sock_filter> make_filter() {
       "readlink");  // It would follow /proc/self/fd to names that do not exist.
   const Fd program = memory_file();
   ::seccomp_export_bpf(owner.get(), program.get());
-  return load_all<sock_filter>(read_file(world::path_to_descriptor(program.get())));
+  return load_all<sock_filter>(read_file(path_to_descriptor(program.get())));
 }
 
 /// In the child. It sends the descriptor on which its calls are announced.
@@ -78,7 +78,7 @@ Captured Reader::run(const std::vector<std::string>& command) {
                 .descriptors = {{socket_there, theirs.get()}},
                 .prepare = [&] { return submit_to(filter, Fd{socket_there}); }};
   for (int fd = kFirstDiskFd; const Disk& disk : disks_) {
-    launch.arguments.push_back(world::path_to_descriptor(fd));
+    launch.arguments.push_back(path_to_descriptor(fd));
     launch.descriptors[fd++] = disk.file.get();
   }
   launch.arguments.insert(launch.arguments.end(), command.begin(), command.end());
@@ -131,7 +131,7 @@ bool Reader::fill_for_read(pid_t reader, int descriptor, std::size_t size) {
   for (Disk& disk : disks_) {
     std::error_code ignored;
     if (!std::filesystem::equivalent(fmt::format("/proc/{}/fd/{}", reader, descriptor),
-                                     world::path_to_descriptor(disk.file.get()), ignored))
+                                     path_to_descriptor(disk.file.get()), ignored))
       continue;
     std::string label;
     std::uint64_t offset = 0;

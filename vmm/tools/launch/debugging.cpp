@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "base/child.h"
-#include "base/finally.h"
+#include "base/private_file.h"
 #include "tools/control/socket.h"
 #include "tools/gdb/doorkeeper.h"
 #include "tools/gdb/live.h"
@@ -138,14 +138,12 @@ void debug_recording(const cpu::System& system, replay::Recording& recording,
   replay::Replay replay{recording, trapper, host_patience(), print};
   gdb::Replayed replayed{trapper, replay, landmark};
 
-  std::string folder = std::filesystem::temp_directory_path() / "twinvm-gdb-XXXXXX";
-  if (::mkdtemp(folder.data()) == nullptr) fail_errno(folder);
-  const Finally remove{[&] { ::rmdir(folder.c_str()); }};
-  DebuggerSocket socket{address.empty() ? folder + "/socket" : address};
+  const TemporaryFolder folder;
+  DebuggerSocket socket{address.empty() ? folder / "socket" : address};
   std::optional<Child> own_gdb;
   if (address.empty()) {
     own_gdb.emplace(Launch{.arguments = {"gdb", "-q", "-iex", "set sysroot /", "-ex",
-                                         "target remote " + folder + "/socket"}});
+                                         "target remote " + folder / "socket"}});
     ::signal(SIGINT, SIG_IGN);  // Ctrl-C is for gdb.
   }
   replay.explaining([&] {

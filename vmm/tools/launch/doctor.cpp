@@ -49,7 +49,7 @@ cpu::Obstacle try_nested_host() {
                                {STDOUT_FILENO, nothing.get()},
                                {STDERR_FILENO, complaints.writer.get()}}}};
   complaints.writer = {};
-  const Bytes said = read_file(fmt::format("/proc/self/fd/{}", complaints.reader.get()));
+  const Bytes said = read_file(path_to_descriptor(complaints.reader.get()));
   if (trial.wait() == 0) return std::nullopt;
   return std::string{trim(text_of(said))};
 }

@@ -10,7 +10,7 @@
 #include "backends/kvm/trial.h"
 #include "base/child.h"
 #include "base/error.h"
-#include "base/finally.h"
+#include "base/private_file.h"
 #include "base/units.h"
 #include "platforms/pc/guest.h"
 #include "tools/images/archive.h"
@@ -92,10 +92,7 @@ bool run_trial(const SoakTrial& trial, const std::filesystem::path& folder, Dura
 
 int soak(const SoakOptions& options) {
   describe_host();
-  std::string name = std::filesystem::temp_directory_path() / "twinvm-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) fail_errno(name);
-  const std::filesystem::path folder = name;
-  const Finally remove{[&] { std::filesystem::remove_all(folder); }};
+  const TemporaryFolder folder;
   const std::string program = folder / "soak", initrd = folder / "initrd";
   const std::string code{twinvm_soak_start, twinvm_soak_end};
   write_all(open_file(program, O_WRONLY | O_CREAT, S_IRWXU).get(), bytes_of_text(code), program);
@@ -127,7 +124,7 @@ int soak(const SoakOptions& options) {
     if (obstacle) {
       show(trial.subject, "not tried: " + *obstacle);
     } else {
-      ++(run_trial(trial, folder, each) ? held : failed);
+      ++(run_trial(trial, folder.path(), each) ? held : failed);
     }
   }
   show("Lockstep", failed != 0 ? "does not hold here. Please report that, with all of this text"

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 
 #include "base/error.h"
-#include "base/finally.h"
+#include "base/private_file.h"
 #include "base/units.h"
 #include "world/descriptors.h"
 
@@ -19,23 +19,18 @@ constexpr int kImageFd = 4;
 
 /// A listening socket that nobody else can reach, and the one connection that waits at it.
 std::pair<Fd, Fd> make_private_listener() {
-  std::string folder = std::filesystem::temp_directory_path() / "twinvm-XXXXXX";
-  if (::mkdtemp(folder.data()) == nullptr) fail_errno(folder);
-  const Fd place = open_file(folder, O_PATH);
-  const std::string path =
-      path_to_descriptor(place.get()) + "/nbd";  // The real one may be too long.
-  const Finally remove{[&] {
-    ::unlink(path.c_str());
-    ::rmdir(folder.c_str());
-  }};
+  const TemporaryFolder folder;
+  const Fd place = open_file(folder.path(), O_PATH);
+  // The real one may be too long.
+  const std::string path = path_to_descriptor(place.get()) + "/nbd";
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
   const auto* name = reinterpret_cast<const sockaddr*>(&address);
   Fd listener{checked(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
   Fd client{checked(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
-  checked(::bind(listener.get(), name, sizeof address), folder);
-  checked(::listen(listener.get(), 1), folder);
-  checked(::connect(client.get(), name, sizeof address), folder);
+  checked(::bind(listener.get(), name, sizeof address), folder.path());
+  checked(::listen(listener.get(), 1), folder.path());
+  checked(::connect(client.get(), name, sizeof address), folder.path());
   return {std::move(listener), std::move(client)};
 }
 

@@ -29,7 +29,7 @@ void Nodes::forget(NodeId id, std::uint64_t references) {
   nodes_.erase(id);
 }
 
-std::string Nodes::path(NodeId id) const { return fmt::format("/proc/self/fd/{}", handle(id)); }
+std::string Nodes::path(NodeId id) const { return path_to_descriptor(handle(id)); }
 
 ino_t Nodes::inode_inside(dev_t device, ino_t inode) {
   constexpr unsigned kDeviceShift = 52;

@@ -26,7 +26,7 @@ constexpr std::uint64_t kEndOfFile = INT64_MAX;
 constexpr std::size_t kMostLinkedNames = 1024;
 
 bool may_write(const File& file) {
-  const std::string path = world::path_to_descriptor(file.descriptor());
+  const std::string path = path_to_descriptor(file.descriptor());
   return ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ||
          (errno != EACCES && errno != EROFS);
 }

@@ -23,7 +23,7 @@ void Journal::note_use(const world::File& file) {
 
 void Journal::approach(world::File& file, const Request& request, std::uint64_t reach) {
   if (!S_ISREG(file.type())) return;
-  const std::string self = world::path_to_descriptor(file.descriptor());
+  const std::string self = path_to_descriptor(file.descriptor());
   if (on_remote(file.identity().device, self)) return;
   const struct stat status = world::current_status(file);
   if (status.st_nlink == 0) return;

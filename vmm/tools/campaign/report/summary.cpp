@@ -124,13 +124,15 @@ std::vector<std::string> describe(const Variant& variant) {
   faults += fmt::format("; seed {}", variant.definition.seed);
   if (!variant.definition.judge.empty()) faults += "; judged by " + variant.definition.judge;
   const auto [instructions, before_main] = golden.coverage;
+  const std::string extent =
+      instructions != 0
+          ? fmt::format(", {} instructions", amount_text(static_cast<double>(instructions)))
+      : golden.points != 0 ? fmt::format(", {} points", golden.points)
+                           : "";
   std::vector<std::string> lines{
       variant.definition.subject.title(), printable(faults),
-      fmt::format("Golden run: {}, {}, exit status {}; {} host, {} UTC", time_text(golden.duration),
-                  instructions != 0
-                      ? amount_text(static_cast<double>(instructions)) + " instructions"
-                      : fmt::format("{} points", golden.points),
-                  golden.exit_status, golden.host, golden.recorded)};
+      fmt::format("Golden run: {}{}, exit status {}; {} host, {} UTC", time_text(golden.duration),
+                  extent, golden.exit_status, golden.host, golden.recorded)};
   if (model.scope == "program" && instructions != 0) {
     lines.push_back(
         fmt::format("Left out: {} instructions before main, and from mem all code, the data of "

@@ -89,8 +89,8 @@ struct Variant {
   std::vector<GoldenRun> golden_runs;
 
   Tally tally;  ///< Of an exhaustive campaign, it counts faults and not experiments.
-  std::array<std::uint64_t, experiment::kBasisNames.size()>
-      bases{};             ///< The same, by how their outcomes are known.
+  /// The same, by how their outcomes are known.
+  std::array<std::uint64_t, experiment::kBasisNames.size()> bases{};
   std::uint64_t gaps = 0;  ///< Experiments that are missing below the highest number.
   std::uint64_t rejoined = 0;
   std::vector<Stratum> strata;
