@@ -17,6 +17,12 @@ TEST_F(CampaignPruning, ChangesNoOutcomeAmongOddInstructionsThreadsAndProcesses)
             40);
 }
 
+TEST_F(CampaignPruning, DoesNotCountOnAMaskedStoreToLogItsPage) {
+  if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";
+  check_pruning("--experiments 12 --target symbol:untouched", {guest_program("empty_mask")});
+  EXPECT_EQ(sql("pruned", "SELECT count(*) FROM experiments WHERE basis = 'caught'"), "0\n");
+}
+
 using LongPruning = CampaignTest;
 
 TEST_F(LongPruning, ChangesNoOutcomeOfTwentyThousandInferred) {

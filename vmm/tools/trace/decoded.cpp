@@ -110,12 +110,16 @@ const ZydisDecodedOperand* Decoded::memory() const {
   return found == named.end() ? nullptr : &*found;
 }
 
-bool Decoded::only_writes(const ZydisDecodedOperand& operand) const {
+bool Decoded::surely_writes(const ZydisDecodedOperand& operand) const {
   // These may leave some of it as it is, whatever the tables say.
   const bool sparing = raw.avx.mask.mode == ZYDIS_MASK_MODE_MERGING ||
                        raw.mnemonic == ZYDIS_MNEMONIC_BSF || raw.mnemonic == ZYDIS_MNEMONIC_BSR ||
                        mnemonic().find("maskmov") != std::string_view::npos;
-  return operand.actions == ZYDIS_OPERAND_ACTION_WRITE && !sparing;
+  return (operand.actions & ZYDIS_OPERAND_ACTION_WRITE) != 0 && !sparing;
+}
+
+bool Decoded::only_writes(const ZydisDecodedOperand& operand) const {
+  return operand.actions == ZYDIS_OPERAND_ACTION_WRITE && surely_writes(operand);
 }
 
 std::uint32_t Decoded::written_flags() const {

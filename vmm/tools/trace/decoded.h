@@ -27,7 +27,9 @@ struct Decoded {
 
   /// The first operand in memory that the instruction's text names.
   const ZydisDecodedOperand* memory() const;
-  /// Whether it replaces all of that operand without looking at it.
+  /// Whether it writes all of that operand, whatever its mask or its condition.
+  bool surely_writes(const ZydisDecodedOperand& operand) const;
+  /// Whether it does so without looking at it.
   bool only_writes(const ZydisDecodedOperand& operand) const;
   /// The status flags that it replaces, whatever they were.
   std::uint32_t replaced_flags() const;

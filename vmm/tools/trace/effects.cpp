@@ -175,7 +175,8 @@ Step Decoded::step() const {
           static_cast<std::uint16_t>(raw.mnemonic),
           product_of(*this, its_kind),
           uses_of(*this, its_kind),
-          vectors_of(*this)};
+          vectors_of(*this),
+          memory() != nullptr && is_written(*memory()) && !surely_writes(*memory())};
 }
 
 }  // namespace twinvm::trace

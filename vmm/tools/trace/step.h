@@ -74,6 +74,7 @@ struct Step {
   std::optional<Product> product;
   std::vector<RegisterUse> registers;  ///< Those that are read come first.
   Vectors vectors = Vectors::nothing;
+  bool may_skip_store = false;  ///< A mask or a condition can keep it from writing its memory.
 
   VirtualAddress end() const { return address + size; }
   bool always_exits() const { return kind == Kind::system_call || kind == Kind::invalid; }

@@ -134,7 +134,8 @@ void Fates::follow(const Sight& sight, unsigned first, unsigned end_step) {
     if (rest && note(fetch)) touch(fetch, moment_of(end_step - 1));
   }
   passage.each_access(first, end_step, [&](unsigned step, const trace::Access& access) {
-    if (note(access, !passage.unfinished)) touch(access, moment_of(step));
+    const bool is_sure = !passage.unfinished && !block.steps[step].may_skip_store;
+    if (note(access, is_sure)) touch(access, moment_of(step));
   });
 
   if (block.steps.front().vectors != trace::Step::Vectors::nothing && follow_linker(sight)) return;
