@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { kRounds = 5, kThreads = 3, kWork = 10000000, kBlock = 4 << 20 };
+enum { kRounds = 5, kThreads = 3, kWork = 10000000, kBlock = 4 << 20, kFills = 1000 };
 
 long total;
 volatile int spinning = 1;
@@ -50,7 +50,7 @@ int main(int argc, char** argv) {
     printf("noise %lu\n", noise);
   } else if (strcmp(scenario, "fill") == 0) {
     static char block[kBlock];
-    for (int value = 0; value < 100; ++value) fill(block, sizeof block, value);
+    for (int value = 0; value < kFills; ++value) fill(block, sizeof block, value);
   } else if (strcmp(scenario, "spin") == 0) {
     report(0);
     while (spinning) ++noise;
