@@ -23,6 +23,12 @@ TEST_F(CampaignPruning, DoesNotCountOnAMaskedStoreToLogItsPage) {
   EXPECT_EQ(sql("pruned", "SELECT count(*) FROM experiments WHERE basis = 'caught'"), "0\n");
 }
 
+TEST_F(CampaignPruning, DoesNotCountOnACheckpointAfterAnExitOrAnExec) {
+  EXPECT_GT(check_pruning("--experiments 100 --scope process --target vector --interval 1ms",
+                          {"sh", "-c", "for i in 1 2 3 4 5 6 7 8; do env true; done"}),
+            25);
+}
+
 using LongPruning = CampaignTest;
 
 TEST_F(LongPruning, ChangesNoOutcomeOfTwentyThousandInferred) {

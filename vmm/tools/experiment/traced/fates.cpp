@@ -157,7 +157,17 @@ void Fates::discarded(PhysicalAddress start, std::uint64_t size) {
   }
 }
 
+/// The exit before a checkpoint may have ended the thread, or replaced its registers. That shows
+/// only when the guest goes on.
+void Fates::doubt_last_checkpoint() {
+  for (const std::size_t fault : just_compared_) {
+    fates_[fault].compared = false;
+    fates_[fault].may_be_compared = true;
+  }
+}
+
 void Fates::upset(const Strand& strand) {
+  doubt_last_checkpoint();
   const std::function<Moment()> use = [&] { return tracker_.last_moment(strand); };
   end(watches_of(strand), 0, trace::cell::kCount, &use);
 }
@@ -165,6 +175,8 @@ void Fates::upset(const Strand& strand) {
 /// The platform keeps a copy of the registers of a thread that it has put aside, even once that
 /// runs.
 void Fates::resumed(const Strand& strand) {
+  if (strand.serial != running_) doubt_last_checkpoint();
+  just_compared_.clear();
   if (std::exchange(running_, strand.serial) == strand.serial) return;
   registers_changed_ = ++order_;
   for (const auto& [cell, watch] : watches_of(strand)) fates_[watch.fault].may_be_compared = true;
@@ -185,8 +197,10 @@ void Fates::checkpoint() {
   for (std::size_t thread = 0; thread < registers_.size(); ++thread) {
     for (const auto& [cell, watch] : registers_[thread]) {
       Fate& fate = fates_[watch.fault];
+      if (fate.use || fate.compared) continue;
       // A thread that is not running may have ended.
-      if (!fate.use) (thread == running_ ? fate.compared : fate.may_be_compared) = true;
+      (thread == running_ ? fate.compared : fate.may_be_compared) = true;
+      if (fate.compared) just_compared_.push_back(watch.fault);
     }
   }
   for (PageNumber number = 0; number < std::min(pages_.size(), written_.size()); ++number) {

@@ -64,6 +64,7 @@ class Fates {
   bool note(const trace::Access& access, bool is_sure = true);
   bool follow_linker(const Sight& sight);
   void follow_registers(const Sight& sight, unsigned first, unsigned end);
+  void doubt_last_checkpoint();
 
   Watches& watches_of(const Strand& strand);
 
@@ -75,6 +76,7 @@ class Fates {
   std::vector<Watches> registers_;                     ///< By thread.
   std::map<std::size_t, std::vector<Watches>> saved_;  ///< By thread, the last on top.
   std::size_t running_ = 0;
+  std::vector<std::size_t> just_compared_;  ///< Its faults, by a checkpoint since it last ran.
   /// For each block, the order at which it was last found to touch no watched register.
   std::vector<Order> harmless_;
   Order registers_changed_ = 1;
