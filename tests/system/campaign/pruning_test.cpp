@@ -29,6 +29,12 @@ TEST_F(CampaignPruning, DoesNotCountOnACheckpointAfterAnExitOrAnExec) {
             25);
 }
 
+TEST_F(CampaignPruning, FollowsAFlipInAnUntouchedPageIntoAChild) {
+  check_pruning("--mode performance --experiments 20 --target symbol:zeros",
+                {guest_program("forked_zeros")});
+  EXPECT_GT(std::stoi(sql("pruned", "SELECT count(*) FROM experiments WHERE outcome = 'sdc'")), 10);
+}
+
 using LongPruning = CampaignTest;
 
 TEST_F(LongPruning, ChangesNoOutcomeOfTwentyThousandInferred) {
