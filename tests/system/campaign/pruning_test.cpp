@@ -31,7 +31,7 @@ TEST_F(CampaignPruning, DoesNotCountOnACheckpointAfterAnExitOrAnExec) {
 
 TEST_F(CampaignPruning, FollowsAFlipInAnUntouchedPageIntoAChild) {
   check_pruning("--mode performance --experiments 20 --target symbol:zeros",
-                {guest_program("forked_zeros")});
+                {guest_program("inherited")});
   EXPECT_GT(std::stoi(sql("pruned", "SELECT count(*) FROM experiments WHERE outcome = 'sdc'")), 10);
 }
 

@@ -78,6 +78,17 @@ TEST_F(CampaignRanking, ThreadLocalVariablesAreTheProgramsOwn) {
   EXPECT_EQ(sql("db", "SELECT count(*) FROM objects WHERE name = 'tally.unread'"), "0\n");
 }
 
+TEST_F(CampaignRanking, WhatOnlyAChildReadsIsAtRiskInItsParentToo) {
+  ASSERT_TRUE(succeeds(
+      campaign("run --db db --mode performance --target mem --experiments 2 --ranking 60 --",
+               {guest_program("inherited")})));
+  // The parent's pause has a million turns, of two or three instructions.
+  EXPECT_EQ(sql("db",
+                "SELECT name FROM objects WHERE live / bytes / 8 BETWEEN 2e6 AND 3.3e6 AND "
+                "name IN ('preset', 'zeros') ORDER BY name"),
+            "preset\nzeros\n");
+}
+
 TEST_F(CampaignRanking, TheScopeSaysWhatIsLeftOutAndIsKept) {
   const std::string line = "run --mode performance --experiments 200 --ranking 0 ";
   const Arguments program{"--", guest_program("planted"), "0"};

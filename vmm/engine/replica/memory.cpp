@@ -72,15 +72,13 @@ ByteSpan GuestMemory::edit(PhysicalAddress address, std::uint64_t size) {
 }
 
 void GuestMemory::copy_to_zeros(PhysicalAddress from, PhysicalAddress to, std::uint64_t size) {
-  // A watcher must hear of all, as a fault in an untouched page would be copied too.
-  const ByteView source = view(from, size);
   const PageSet used = used_pages(page_of(from), page_of(from + size));
   for (PageNumber first = used.next_present(page_of(from)); first < page_of(from + size);) {
     const PageNumber end = used.next_absent(first);
     const std::uint64_t length = (end - first) * kPageSize;
-    const std::uint64_t offset = address_of(first) - from;
-    populate(to + offset, length);
-    copy_bytes(source.subspan(offset, length), edit(to + offset, length));
+    const PhysicalAddress place = to + (address_of(first) - from);
+    populate(place, length);
+    copy_bytes(view(address_of(first), length), edit(place, length));
     first = used.next_present(end);
   }
 }

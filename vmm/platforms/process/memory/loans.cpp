@@ -74,8 +74,14 @@ void AddressSpace::stop_borrowing(VirtualAddress chunk, Blocks blocks, Blocks co
   for (const auto& [id, borrowed] : std::map{loans.from}) {
     AddressSpace& lender = spaces_.at(id);
     for_each_range(chunk, borrowed & blocks & copied, [&](Range range) {
-      ram_.copy_to_zeros(lender.tables_.frame_of(range.start), tables_.frame_of(range.start),
-                         range.size());
+      const PhysicalAddress from = lender.tables_.frame_of(range.start);
+      const PhysicalAddress to = tables_.frame_of(range.start);
+      // Untouched pages too, as they would be copied if a fault had touched them.
+      if (spaces_.on_copy) {
+        spaces_.on_copy(lender.id_, range, from, PROT_READ);
+        spaces_.on_copy(id_, range, to, PROT_WRITE);
+      }
+      ram_.copy_to_zeros(from, to, range.size());
     });
     remove_blocks(loans.from, id, blocks);
     remove_blocks(lender.loans_.at(chunk).to, id_, blocks);

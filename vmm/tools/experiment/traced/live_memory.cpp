@@ -19,14 +19,17 @@ void LiveMemory::see(const Sight& sight) {
 }
 
 void LiveMemory::served(const trace::Access& access, Resident* owner) {
+  if (tracker_.strand() == nullptr) return;
   const PageNumber number = page_of(access.place);
   trace::Access named = access;
-  // Such as the copy of a page after a fork.
   if (owner == nullptr && number < pages_.size() && pages_[number]) {
     owner = tracker_.resident_of(pages_[number]->space);
     named.address = pages_[number]->address + access.place.page_offset();
   }
-  if (owner == nullptr || owner->layout == nullptr || tracker_.strand() == nullptr) return;
+  // A child may get its copy of a page before the tracker knows of the child. Only the time
+  // matters.
+  if (owner == nullptr && !access.reads) owner = tracker_.strand()->resident.get();
+  if (owner == nullptr || owner->layout == nullptr) return;
   tick_ = tracker_.strand()->tick;
   instruction_ = tracker_.strand()->instruction;
   Memo memo;

@@ -121,7 +121,6 @@ void Tracker::take_stock() {
       resident = std::make_shared<Resident>(*forking_->resident);
       resident->space = process->space;
       resident->root = process->memory().tables().root();
-      resident->born = clock_;
       resident->strands.clear();
       add_strand(process->threads.first().id, id, *forking_);
     }

@@ -104,7 +104,7 @@ struct Resident {
   VirtualAddress entry;
   std::optional<VirtualAddress> main;
   bool begun = false;  ///< Faults may strike while it runs, and in its memory.
-  Tick born = 0;
+  Tick born = 0;       ///< A fork inherits it, as it does the flips in its parent's memory.
 
   std::vector<Ground> grounds;  ///< By target.
   Heap heap;
