@@ -69,4 +69,18 @@ std::vector<std::size_t> find_xgetbv_opcodes(ByteView code) {
   return offsets;
 }
 
+std::vector<std::size_t> find_x87_store_opcodes(ByteView code) {
+  const std::string_view text = text_of(code);
+  std::vector<std::size_t> offsets;
+  for (const RevealingForm& form : kRevealingForms) {
+    if (form.kind == Revealing::Kind::lsl || form.kind == Revealing::Kind::xsave) continue;
+    for (std::size_t at = text.find(form.opcode); at != std::string_view::npos;
+         at = text.find(form.opcode, at + 1)) {
+      const auto found = decode_revealing(code.subspan(at));
+      if (found && found->kind == form.kind) offsets.push_back(at);
+    }
+  }
+  return offsets;
+}
+
 }  // namespace twinvm::x86

@@ -33,8 +33,10 @@ std::optional<Revealing> decode_revealing(ByteView code);
 /// The same for a trap that stands for one.
 std::optional<Revealing> decode_revealing_trap(ByteView code);
 
-/// The offsets in `code` of what may be the opcode of an LSL, and of an XGETBV.
+/// The offsets in `code` of what may be the opcode of an LSL, of an XGETBV, and of an FNSTENV,
+/// FNSAVE or FXSAVE.
 std::vector<std::size_t> find_lsl_opcodes(ByteView code);
 std::vector<std::size_t> find_xgetbv_opcodes(ByteView code);
+std::vector<std::size_t> find_x87_store_opcodes(ByteView code);
 
 }  // namespace twinvm::x86

@@ -28,6 +28,7 @@ void ProcessPlatform::load() {
   tree_.first_id = tree_.last_thread_id = facts.id;
   tree_.living = 1;
   tree_.shortcuts.enabled = invocation_.shortcuts;
+  tree_.traps_x87_stores = invocation_.traps_x87_stores;
   tree_.jobs.begin(facts);
   Process& process = *(tree_.processes[facts.id] = std::make_unique<Process>(tree_));
   process.facts = facts;

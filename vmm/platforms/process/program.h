@@ -16,7 +16,9 @@ struct Invocation {
   std::vector<std::string> environment;
   unsigned cpus = 1;
   std::optional<std::uint64_t> memory;  ///< The host's RAM if unset.
-  bool shortcuts = false;               ///< Once the guest is loaded, its own state says so.
+  // Once the guest is loaded, its own state says these.
+  bool shortcuts = false;
+  bool traps_x87_stores = false;  ///< See Scope::x87_stores.
 
   void serialize(auto& archive) { archive(arguments, environment, cpus, memory); }
 };

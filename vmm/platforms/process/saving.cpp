@@ -15,8 +15,8 @@ struct TreeState {
     if (tree.version == 1) return as_in_version_1(archive);
     archive(tree.open_files, tree.memory, tree.scheduler, tree.sockets, tree.terminals, tree.locks,
             tree.system_v, tree.jobs, tree.time, tree.shortcuts, tree.first_id, tree.living,
-            tree.dying, tree.timed, tree.last_thread_id, tree.futex_tickets, tree.time_stamp,
-            tree.slice_end, tree.result, tree.outcome);
+            tree.dying, tree.timed, tree.traps_x87_stores, tree.last_thread_id, tree.futex_tickets,
+            tree.time_stamp, tree.slice_end, tree.result, tree.outcome);
     std::vector<int> ids;
     for (const auto& [id, process] : tree.processes) ids.push_back(id);
     archive(ids);

@@ -47,6 +47,7 @@ struct ProcessTree {
   Jobs jobs;
   TimeAccount time;
   Shortcuts shortcuts{*this};
+  bool traps_x87_stores = false;
 
   std::map<int, std::unique_ptr<Process>> processes;
   int first_id = 0;

@@ -37,8 +37,10 @@ Fd golden_network(const campaign::Subject& subject, std::optional<net::Backend>&
 GuestMaker golden_guest(const campaign::Subject& subject, std::optional<net::Backend>& network) {
   if (subject.booted())
     return prepare_pc(boot_options_of(subject), golden_network(subject, network));
-  process::Invocation invocation{
-      .arguments = subject.command, .environment = current_environment(), .cpus = subject.cpus};
+  process::Invocation invocation{.arguments = subject.command,
+                                 .environment = current_environment(),
+                                 .cpus = subject.cpus,
+                                 .traps_x87_stores = true};
   if (subject.memory != 0) invocation.memory = subject.memory;
   return [invocation](HostWorld& /*host*/) { return process::make_program(invocation); };
 }

@@ -62,7 +62,7 @@ class Observer {
 
   /// The guest goes on after an exit or a stop, perhaps in another thread.
   virtual void resume(const cpu::Registers& regs) = 0;
-  /// The guest stops short of an exit.
+  /// The guest stops between instructions: short of an exit, or at one that it cannot fetch.
   virtual void pause(const cpu::Registers& regs) = 0;
   /// A block is about to run. Unless this returns true, its next runs may come without the call.
   virtual bool enter(const Block& block, const cpu::Registers& regs) = 0;

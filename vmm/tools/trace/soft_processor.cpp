@@ -64,6 +64,7 @@ SoftProcessor::Stop SoftProcessor::advance() {
   if (block == nullptr) {
     ++now;
     store_state();
+    if (observer_ != nullptr) observer_->pause(context_.regs);
     return run_for_real({.address = rip, .kind = Step::Kind::invalid}).value();
   }
   const bool stops = observer_ != nullptr && observer_->enter(*block, context_.regs);

@@ -175,7 +175,8 @@ void load_image(Call& call, const Executable& executable, const Words& environme
     // The dynamic linker has no interpreter either, but it has no thread-local data.
     memory.code_watch().begin(
         {.intercepts = process.cpus.system().cpuid().intercepts,
-         .linked_statically = !executable.interpreter && elf.segment(PT_TLS) != nullptr});
+         .linked_statically = !executable.interpreter && elf.segment(PT_TLS) != nullptr,
+         .x87_stores = process.tree.traps_x87_stores});
   }
   const Mapped program = map_binary(process, executable.program, layout::kRelocatableProgram);
   const Mapped interpreter = executable.interpreter

@@ -194,6 +194,8 @@ std::vector<std::size_t> find_suspect_opcodes(ByteView code, const Scope& scope)
     std::ranges::copy(x86::find_lsl_opcodes(code), std::back_inserter(offsets));
   if (scope.has_xgetbv())
     std::ranges::copy(x86::find_xgetbv_opcodes(code), std::back_inserter(offsets));
+  if (scope.x87_stores)
+    std::ranges::copy(x86::find_x87_store_opcodes(code), std::back_inserter(offsets));
   std::ranges::sort(offsets);
   return offsets;
 }
@@ -207,7 +209,8 @@ std::optional<Bytes> trap_for(ByteView code, const Scope& scope) {
     return x86::encode_trap(*unstable);
   }
   const auto revealing = scope.first_format ? std::nullopt : x86::decode_revealing(code);
-  if (!revealing || revealing->stores_state()) return x86::xsave_trap(code);
+  if (!revealing || revealing->kind == x86::Revealing::Kind::xsave) return x86::xsave_trap(code);
+  if (revealing->stores_state() && !scope.x87_stores) return std::nullopt;
   if (revealing->kind == x86::Revealing::Kind::xgetbv && !scope.has_xgetbv()) return std::nullopt;
   Bytes trap = copy_of(code.first(revealing->size));
   trap[revealing->opcode_offset] = revealing->trap_byte;

@@ -13,6 +13,9 @@ struct Scope {
   /// Every static glibc has the XSAVE of lazy binding, and runs it only for a library that is
   /// loaded by hand. That one is left to recovery.
   bool linked_statically = false;
+  /// FNSTENV, FNSAVE and FXSAVE too, which are otherwise left to recovery. It is for a run that is
+  /// traced or replayed from anywhere, as neither gives the address that they store.
+  bool x87_stores = false;
 
   /// Every static glibc has an XGETBV too, and nothing else in it may need rewriting. The host's
   /// answer is the same on all cores, and libraries use only what CPUID offers as well.
@@ -20,7 +23,9 @@ struct Scope {
     return !first_format && !intercepts.xgetbv && !(linked_statically && intercepts.cpuid);
   }
 
-  void serialize(auto& archive) { archive(intercepts, first_format, linked_statically); }
+  void serialize(auto& archive) {
+    archive(intercepts, first_format, linked_statically, x87_stores);
+  }
 };
 
 }  // namespace twinvm::process
