@@ -35,6 +35,16 @@ TEST_F(CampaignPruning, FollowsAFlipInAnUntouchedPageIntoAChild) {
   EXPECT_GT(std::stoi(sql("pruned", "SELECT count(*) FROM experiments WHERE outcome = 'sdc'")), 10);
 }
 
+TEST_F(CampaignPruning, FollowsAProgramThatStoresX87State) {
+  EXPECT_GT(check_pruning("--mode both --experiments 20", {guest_program("x87_state"), "stores"}),
+            5);
+}
+
+// A thread is put aside when the C library sets up its thread-local data.
+TEST_F(CampaignPruning, LeavesNoFlipBehindInThePlatform) {
+  EXPECT_GT(check_pruning("--experiments 200 --scope process --target vector", {"true"}), 10);
+}
+
 using LongPruning = CampaignTest;
 
 TEST_F(LongPruning, ChangesNoOutcomeOfTwentyThousandInferred) {
@@ -48,6 +58,10 @@ TEST_F(LongPruning, ChangesNoOutcomeOfTwentyThousandInferred) {
        {"lua5.4", "-e",
         "local t = {} for i = 1, 5000 do t[i] = math.sin(i) end print(#table.concat(t))"}},
       {"--scope process", {"sort", "numbers"}},
+      {"--scope process --interval 1ms",
+       {"awk", "BEGIN { for (i = 0; i < 3; ++i) { \"echo \" i | getline x; s = s x } print s }"}},
+      {"--scope process --interval 1ms", {guest_program("signal_calls"), "faults"}},
+      {"--scope process --interval 1ms", {guest_program("family_calls"), "copy_on_write"}},
       {"--target general,flags,vector,mem,symbol:bytes", {guest_program("odd_steps")}},
       {"--fault multi:3", {guest_program("odd_steps")}},
       {"--target result:integer,result:float,result:load,result:store,mem",

@@ -59,6 +59,8 @@ void Scheduler::load(Thread& thread) {
   if (std::exchange(thread.loaded, true)) return;
   cpus_.load(thread.cpu.value(), thread.context);
   cpus_.use_tables(thread.cpu.value(), thread.process->memory().tables().root());
+  // A fault in a stale copy would be rolled back for nothing.
+  if (thread.process->version != 1) thread.context = {};
 }
 
 void Scheduler::unload(Thread& thread) {

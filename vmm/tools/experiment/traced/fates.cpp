@@ -172,14 +172,12 @@ void Fates::upset(const Strand& strand) {
   end(watches_of(strand), 0, trace::cell::kCount, &use);
 }
 
-/// The platform keeps a copy of the registers of a thread that it has put aside, even once that
-/// runs.
 void Fates::resumed(const Strand& strand) {
-  if (strand.serial != running_) doubt_last_checkpoint();
+  if (std::exchange(running_, strand.serial) != strand.serial) {
+    doubt_last_checkpoint();
+    registers_changed_ = ++order_;
+  }
   just_compared_.clear();
-  if (std::exchange(running_, strand.serial) == strand.serial) return;
-  registers_changed_ = ++order_;
-  for (const auto& [cell, watch] : watches_of(strand)) fates_[watch.fault].may_be_compared = true;
 }
 
 /// An exception has its own stack pointer and flags.
