@@ -2,23 +2,9 @@
 
 #include <fcntl.h>
 
-#include <cstdlib>
-
-#include "base/error.h"
 #include "base/fd.h"
 
 namespace twinvm::test {
-
-Scratch::Scratch() {
-  std::string name = std::filesystem::temp_directory_path() / "twinvm-test-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) fail_errno("mkdtemp");
-  path_ = name;
-}
-
-Scratch::~Scratch() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
 
 std::string Scratch::write(std::string_view name, std::string_view contents) const {
   std::string path = *this / name;

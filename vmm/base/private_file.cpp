@@ -15,7 +15,9 @@ constexpr mode_t kOwnerReadsAndWrites = S_IRUSR | S_IWUSR;
 }  // namespace
 
 TemporaryFolder::TemporaryFolder() {
-  if (::mkdtemp(path_.data()) == nullptr) fail_errno(path_);
+  std::string name = std::filesystem::temp_directory_path() / "twinvm-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) fail_errno(name);
+  path_ = name;
 }
 
 TemporaryFolder::~TemporaryFolder() {

@@ -32,11 +32,11 @@ class TemporaryFolder {
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
 
-  const std::string& path() const { return path_; }
-  std::string operator/(std::string_view name) const { return std::filesystem::path{path_} / name; }
+  const std::filesystem::path& path() const { return path_; }
+  std::string operator/(std::string_view name) const { return path_ / name; }
 
  private:
-  std::string path_ = std::filesystem::temp_directory_path() / "twinvm-XXXXXX";
+  std::filesystem::path path_;
 };
 
 /// Whether a descriptor is open on the regular file at `path`.

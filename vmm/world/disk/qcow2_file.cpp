@@ -28,9 +28,9 @@ std::pair<Fd, Fd> make_private_listener() {
   const auto* name = reinterpret_cast<const sockaddr*>(&address);
   Fd listener{checked(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
   Fd client{checked(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
-  checked(::bind(listener.get(), name, sizeof address), folder.path());
-  checked(::listen(listener.get(), 1), folder.path());
-  checked(::connect(client.get(), name, sizeof address), folder.path());
+  checked(::bind(listener.get(), name, sizeof address), folder.path().native());
+  checked(::listen(listener.get(), 1), folder.path().native());
+  checked(::connect(client.get(), name, sizeof address), folder.path().native());
   return {std::move(listener), std::move(client)};
 }
 

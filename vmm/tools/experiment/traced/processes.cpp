@@ -158,7 +158,7 @@ void Tracker::refresh(Resident& resident) {
   ++version_;
 }
 
-/// The program's own end where FS points.
+/// Those of the program itself end at the address in FS.
 void Tracker::find_thread_locals() {
   const Layout& layout = *strand_->resident->layout;
   const VirtualAddress end{replica_.vcpu().special().fs.base};
