@@ -86,6 +86,17 @@ TEST_F(FaultModels, ALastingFaultComesBackUntilReliableModeStops) {
             "performance|0|0\nreliable|0|1\n");
 }
 
+// It changes only a digit of the output. So nothing but the comparison can notice it, and only a
+// real rollback comes to that output again.
+TEST_F(FaultModels, AQuietLastingFaultIsStoppedAtItsOutputEveryTime) {
+  ASSERT_TRUE(on_program(
+      "--function sum --target result:float --fault lasting --experiments 2 --mode both --seed 1",
+      {guest_program("short_sum")}));
+  EXPECT_EQ(distinct("mode, outcome", "id = 1"), "performance|sdc\nreliable|unrecovered\n");
+  EXPECT_THAT(distinct("detail", "id = 1 AND mode = 'reliable'"),
+              HasSubstr("times in a row; last, the data of a request differs"));
+}
+
 TEST_F(FaultModels, TheMonitorsOwnMemoryIsHitInARunOfItsOwn) {
   ASSERT_TRUE(on_program("--target monitor --experiments 8", {guest_program("known_answers")}));
   EXPECT_EQ(sql("db",
